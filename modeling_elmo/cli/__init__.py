@@ -1,0 +1,1 @@
+"""The `elmo` command, one file a subcommand."""

@@ -1,0 +1,56 @@
+"""Measure a language model's perplexity on a text file, in both directions."""
+
+import argparse
+import json
+from pathlib import Path
+
+import torch
+
+from ..core.errors import InputError
+from ..data.corpus import read_corpus
+from ..data.text_files import check_readable
+from ..evaluation.loading import load_language_model
+from ..evaluation.perplexity import evaluate
+from ..evaluation.window_scorer import DIRECTIONS, describe_direction
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="UTF-8 text, a sentence or paragraph a line")
+    parser.add_argument("--model", required=True, help="a model folder or a Hub id")
+    parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
+    parser.add_argument(
+        "--reset_state",
+        action="store_true",
+        help="start each line from a zero state, instead of carrying the state from line to line",
+    )
+    parser.add_argument(
+        "--batch_size",
+        type=int,
+        default=1,
+        help="with carried state, read this many stretches of the file side by side: faster, but "
+        "each starts from a zero state (default: 1)",
+    )
+    parser.add_argument("--device", default="cpu", help="a PyTorch device (default: cpu)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.batch_size < 1:
+        raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
+    try:
+        device = torch.zeros(1, device=arguments.device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"There is no device {arguments.device!r}. Try --device cpu.") from error
+    check_readable(arguments.file)
+    model, tokenizer = load_language_model(arguments.model)
+    corpus = read_corpus(arguments.file, tokenizer.word_splitting)
+    model.to(device)  # type: ignore[arg-type]
+    figures = evaluate(model, tokenizer, corpus, arguments.reset_state, arguments.batch_size)
+    if arguments.json:
+        print(json.dumps(figures))
+        return
+    for direction in DIRECTIONS:
+        print(describe_direction(figures, direction))
+    print(
+        f"{figures['targets']} targets in {figures['lines']} lines, {figures['unknown_words']} of "
+        f"them outside the vocabulary; state {figures['state']} between lines"
+    )

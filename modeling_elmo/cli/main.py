@@ -1,0 +1,40 @@
+"""The `elmo` command: finds the subcommand, and prints bad input as one short error."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from transformers.utils import logging
+
+from ..core.errors import InputError
+from . import convert, evaluate, pretrain
+
+COMMANDS = {"pretrain": pretrain, "evaluate": evaluate, "convert": convert}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="elmo", description="Train, convert and test ELMo models."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        # No abbreviations: a flag added later would break a script that used one.
+        command.add_arguments(
+            subparsers.add_parser(
+                name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+            )
+        )
+    arguments = parser.parse_args(argv)
+
+    # transformers' loading report would bury our one-line account of the same problem.
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        COMMANDS[arguments.command].run(arguments)
+    except (InputError, PermissionError) as error:
+        print(f"elmo {arguments.command}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"elmo {arguments.command}: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,116 @@
+"""`ElmoModel`: a tokenized batch to contextual vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.utils import ModelOutput, can_return_tuple
+
+from .bilm import BiLM, State
+from .configuration import ElmoConfig
+from .errors import InputError
+from .pretrained import ElmoPreTrainedModel
+from .scalar_mix import ScalarMix
+from .spelling import special_char_ids
+from .token_encoder import TokenEncoder
+from .words import BOS_ID, EOS_ID, PAD_ID
+
+
+@dataclass
+class ElmoOutput(ModelOutput):
+    """All vectors are `hidden_size` wide and zero at padding.
+
+    Attributes:
+        last_hidden_state: The mix of all layers, [batch, positions, hidden_size].
+        pooler_output: The mean of the mix over words, without the markers, [batch, hidden_size].
+        hidden_states: Layers 0 to L, if asked for.
+        state: The final LSTM state, if asked for or if one was given.
+    """
+
+    last_hidden_state: Tensor | None = None
+    pooler_output: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    state: State | None = None
+
+
+class ElmoModel(ElmoPreTrainedModel):
+    """`token_encoder`, then `bilm`, then `scalar_mix`."""
+
+    _keys_to_ignore_on_load_unexpected = [r"^softmaxes\."]  # noqa: RUF012
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__(config)
+        self.token_encoder = TokenEncoder(config)
+        self.bilm = BiLM(config)
+        self.scalar_mix = ScalarMix(
+            config.num_hidden_layers + 1,
+            dropout=config.mix_dropout,
+            layer_norm=config.mix_layer_norm,
+            l2_penalty=config.mix_l2_penalty,
+        )
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        char_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        state: tuple[Tensor, Tensor] | None = None,
+        return_state: bool = False,
+        output_hidden_states: bool | None = None,
+        **kwargs: Any,
+    ) -> ElmoOutput:
+        """Embed a batch from `ElmoTokenizer`. The model keeps nothing between calls.
+
+        Args:
+            input_ids: [batch, positions]. Only models with a word embedding need them.
+            char_ids: [batch, positions, max_word_length]. Only character models need them.
+            attention_mask: [batch, positions], 0 at padding. By default, where the ids are 0.
+            token_type_ids: Like the mask. Where it changes, a new text starts from a zero state.
+            state: An earlier output's `state`, to go on from. None is zero.
+            return_state: Return the final state even though none was given.
+            output_hidden_states: Return every layer too.
+        """
+        mask = self.real_positions(input_ids, char_ids, attention_mask)
+        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, mask)
+        layers, final_state = self.bilm(vectors, mask, token_type_ids, state, word_rows)
+        mix = self.scalar_mix(layers)
+
+        is_word = (mask & ~self._is_marker(input_ids, char_ids)).unsqueeze(2)
+        # Summed in at least float32: a long text overflows half precision.
+        total = (mix * is_word).sum(dim=1, dtype=torch.promote_types(mix.dtype, torch.float32))
+        if output_hidden_states is None:
+            output_hidden_states = self.config.output_hidden_states
+        return ElmoOutput(
+            last_hidden_state=mix,
+            pooler_output=(total / is_word.sum(dim=1).clamp(min=1)).to(mix.dtype),
+            hidden_states=layers if output_hidden_states else None,
+            state=final_state if return_state or state is not None else None,
+        )
+
+    def real_positions(
+        self, input_ids: Tensor | None, char_ids: Tensor | None, attention_mask: Tensor | None
+    ) -> Tensor:
+        """The boolean mask [batch, positions] of what is not padding."""
+        self.token_encoder.check_inputs(input_ids, char_ids)
+        ids = input_ids if char_ids is None else char_ids[..., 0]
+        assert ids is not None
+        mask = ids != PAD_ID if attention_mask is None else attention_mask.bool()
+        if ids.dim() != 2 or mask.shape != ids.shape:
+            raise InputError(
+                f"The ids are {list(ids.shape)} and the mask is {list(mask.shape)}, but both must "
+                'be [batch, positions]. Tokenize with padding=True and return_tensors="pt".'
+            )
+        return mask
+
+    def _is_marker(self, input_ids: Tensor | None, char_ids: Tensor | None) -> Tensor:
+        if self.token_encoder.char_cnn is None:
+            assert input_ids is not None
+            return (input_ids == BOS_ID) | (input_ids == EOS_ID)
+        assert char_ids is not None
+        specials = special_char_ids(self.config.char_vocab_size)
+        first = char_ids[..., 1]
+        return (first == specials.begin_sentence) | (first == specials.end_sentence)

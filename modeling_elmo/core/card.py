@@ -1,0 +1,148 @@
+"""A saved model's own card, written from its config so that it travels with the weights."""
+
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import ModelCard
+from transformers import PreTrainedModel
+
+_STAMP = "<!-- Written by modeling_elmo ({}). Once you edit this text, saving leaves it alone. -->"
+_STOCK_FORM = "This model card has been automatically generated."
+_TAGS = ["elmo", "custom_code"]
+
+_TEXT = """\
+# ELMo
+
+Contextual word vectors from a bidirectional LSTM language model
+([Peters et al. 2018](https://aclanthology.org/N18-1202/)).
+
+## Use
+
+```python
+from transformers import AutoModel, AutoTokenizer
+
+# After `import modeling_elmo`, trust_remote_code is not needed.
+name = {name}
+tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
+model = AutoModel.from_pretrained(name, trust_remote_code=True)
+batch = tokenizer(["The bank raised rates."], padding=True, return_tensors="pt")
+vectors = model(**batch).last_hidden_state  # [batch, positions, {width}]
+```
+
+## Architecture
+
+{architecture}
+
+## Where the weights come from
+
+{provenance}
+
+## Limits and biases
+
+The vectors reflect the language, the subjects and the stereotypes of the training text, and no
+bias has been measured for this model. Text should be cut into words as the training text was.
+Perplexities compare only between models with the same vocabulary and splitting rule.
+"""
+
+
+def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[str, Any]) -> None:
+    """Note in the config how the model's present weights were made.
+
+    `summary` is Markdown. Each section maps names to JSON values, which are shown as plain text.
+    """
+    model.config.provenance = {
+        "summary": summary,
+        # Pairs, because config.json sorts the keys of a mapping.
+        "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
+        "weights_checksum": _weights_checksum(model),
+    }
+
+
+def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None) -> None:
+    """Write README.md, unless it holds someone's own words. Metadata that is there is kept."""
+    path = folder / "README.md"
+    card = ModelCard(
+        path.read_text("utf-8-sig", "replace") if path.exists() else "", ignore_metadata_errors=True
+    )
+    if not _is_replaceable(card.text):
+        return
+    metadata = card.data
+    metadata.library_name = "transformers"
+    metadata.pipeline_tag = metadata.pipeline_tag or "feature-extraction"
+    metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
+    text = _TEXT.format(
+        name=json.dumps(repo_id or "path/to/this/folder"),
+        width=model.config.hidden_size,
+        architecture=_describe_architecture(model),
+        provenance=_describe_provenance(model),
+    ).strip()
+    path.write_text(f"---\n{metadata.to_yaml()}\n---\n\n{text}\n\n{_stamp(text)}\n", "utf-8")
+
+
+def _stamp(text: str) -> str:
+    return _STAMP.format(f"{zlib.crc32(text.strip().encode()):08x}")
+
+
+def _is_replaceable(text: str) -> bool:
+    body, _, last_line = text.strip().rpartition("\n")
+    return not last_line or last_line == _stamp(body) or _STOCK_FORM in text
+
+
+def _weights_checksum(model: PreTrainedModel) -> str:
+    """Covers the token encoder and the biLM, so that it is the same under every head."""
+    checksum = 0
+    for name, weight in sorted(model.base_model.named_parameters()):
+        if name.startswith(("token_encoder.", "bilm.")) and not weight.is_meta:
+            raw = weight.detach().cpu().contiguous().view(torch.uint8)
+            checksum = zlib.crc32(raw.numpy().data, checksum)
+    return f"{checksum:08x}"
+
+
+def _describe_architecture(model: PreTrainedModel) -> str:
+    config = model.config
+    inputs = []
+    if config.char_embedding_size:
+        filters = sum(count for _, count in config.char_filters)
+        inputs.append(f"character CNN (filters: {filters}, highways: {config.num_highways})")
+    if config.word_embedding_size:
+        inputs.append(f"word embedding ({config.vocab_size:,} x {config.word_embedding_size})")
+    return "\n".join(
+        [
+            f"- Token encoder: {' and '.join(inputs)}",
+            f"- LSTM layers a direction: {config.num_hidden_layers}, with {config.cell_size} cells "
+            f"and outputs of {config.projection_size}",
+            f"- Parameters, without a softmax: {model.base_model.num_parameters():,}",
+            "- Every option is in `config.json`.",
+        ]
+    )
+
+
+def _describe_provenance(model: PreTrainedModel) -> str:
+    provenance = model.config.provenance
+    if not provenance:
+        return "Nothing is recorded: they were not made by `elmo pretrain` or by a conversion."
+    parts = [provenance["summary"]]
+    if provenance["weights_checksum"] != _weights_checksum(model):
+        parts.insert(
+            0,
+            "**The weights have changed since the record below was made,** by further training or "
+            "a change of precision. It describes the model that they started from.",
+        )
+    for title, facts in provenance["sections"]:
+        parts.append(f"### {title.capitalize()}")
+        parts.append("\n".join(f"- {name}: {_as_code(value)}" for name, value in facts))
+    return "\n\n".join(parts)
+
+
+def _as_code(value: object) -> str:
+    """One line in a code span that nothing in it can close, so a file's name stays text."""
+    plain = isinstance(value, str) and value.isprintable()
+    text = str(value) if plain else json.dumps(value)
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence, gap = "`" * (longest + 1), " " if longest else ""
+    return f"{fence}{gap}{text}{gap}{fence}"

@@ -1,0 +1,85 @@
+"""The character CNN and its highway layers: a word's spelling to its features."""
+
+import torch
+from torch import Tensor, nn
+
+from .configuration import ElmoConfig
+from .spelling import special_char_ids
+
+# Spellings are cut to a multiple of this, as every group costs one call of each convolution.
+_LENGTH_STEP = 4
+# The most characters convolved at once, which bounds the memory of the feature maps.
+_BLOCK_CHARACTERS = 4096
+
+
+class HighwayGate(nn.Linear):
+    """A linear layer that starts nearly shut, so that a new highway passes its input on."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.constant_(self.bias, -2.0)
+
+
+class Highway(nn.Module):
+    """`g * relu(W x) + (1 - g) * x`, where `g` is a learned gate."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.transform = nn.Linear(size, size)
+        self.gate = HighwayGate(size, size)
+
+    def forward(self, features: Tensor) -> Tensor:
+        gate = self.gate(features).sigmoid()
+        return gate * self.transform(features).relu() + (1 - gate) * features
+
+
+class CharacterCNN(nn.Module):
+    """Character ids [..., max_word_length] to features [..., all filters]."""
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__()
+        assert config.char_embedding_size is not None
+        self.embedding = nn.Embedding(config.char_vocab_size, config.char_embedding_size)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(config.char_embedding_size, count, width)
+            for width, count in config.char_filters
+        )
+        self.activation = nn.ReLU() if config.char_activation == "relu" else nn.Tanh()
+        self.output_size = sum(count for _, count in config.char_filters)
+        self.highways = nn.Sequential(
+            *(Highway(self.output_size) for _ in range(config.num_highways))
+        )
+        self.widest_filter = max(width for width, _ in config.char_filters)
+        self.filler = special_char_ids(config.char_vocab_size).filler
+
+    def forward(self, char_ids: Tensor) -> Tensor:
+        words = char_ids.reshape(-1, char_ids.shape[-1])  # [words, max_word_length]
+        features = self.highways(self.activation(self._pool_by_length(words)))
+        return features.reshape(*char_ids.shape[:-1], self.output_size)
+
+    def pool(self, words: Tensor) -> Tensor:
+        """Each filter's maximum over all positions, filler included: [words, all filters]."""
+        characters = self.embedding(words).transpose(1, 2)  # [words, embedding, length]
+        return torch.cat([conv(characters).amax(dim=2) for conv in self.convolutions], dim=1)
+
+    def _pool_by_length(self, words: Tensor) -> Tensor:
+        """The same as `pool`, without most of the filler.
+
+        All windows of pure filler give the same value, so one of them keeps the maximum exact.
+        """
+        if len(words) == 0:
+            return self.pool(words)
+        full = words.shape[1]
+        places = torch.arange(1, full + 1, device=words.device)
+        needed = (places * (words != self.filler)).amax(dim=1) + self.widest_filter
+        lengths = (needed + -needed % _LENGTH_STEP).clamp(max=full)
+
+        lengths, order = lengths.sort()
+        distinct, counts = lengths.unique_consecutive(return_counts=True)
+        groups = zip(distinct.tolist(), words[order].split(counts.tolist()), strict=True)
+        pooled = [
+            self.pool(block[:, :length])
+            for length, group in groups
+            for block in group.split(max(1, _BLOCK_CHARACTERS // length))
+        ]
+        return torch.cat(pooled).index_select(0, order.argsort())

@@ -1,0 +1,212 @@
+"""`ElmoConfig`: the sizes and options of a model."""
+
+import math
+import os
+from dataclasses import field
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .errors import InputError
+from .remote_code import MODEL_AUTO_MAP, SavesOwnCode, copy_code
+from .softmax import SOFTMAXES
+from .spelling import BYTE_CHAR_VOCAB_SIZE, MIN_CHAR_VOCAB_SIZE, MIN_WORD_LENGTH
+from .words import MARKERS
+
+FORMAT_VERSION = 1
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "original": {},
+    "medium": {"num_highways": 1, "cell_size": 2048, "projection_size": 256},
+    "small": {"num_highways": 1, "cell_size": 1024, "projection_size": 128},
+    "tiny": {
+        "char_filters": [[1, 16], [2, 32], [3, 48], [4, 64], [5, 96]],
+        "num_highways": 1,
+        "cell_size": 256,
+        "projection_size": 64,
+    },
+}
+
+
+def _original_filters() -> list[list[int]]:
+    return [[1, 32], [2, 32], [3, 64], [4, 128], [5, 256], [6, 512], [7, 1024]]
+
+
+class ElmoConfig(SavesOwnCode, PreTrainedConfig):
+    """The defaults are the paper's model, the `original` preset. Options are keyword-only."""
+
+    model_type = "elmo"
+    keys_to_ignore_at_inference = ["state", "hidden_states"]  # noqa: RUF012
+
+    format_version: int = FORMAT_VERSION
+    vocab_size: int = len(MARKERS)
+
+    # Token encoder. An embedding size of None leaves that kind of input out.
+    char_embedding_size: int | None = 16
+    char_vocab_size: int = BYTE_CHAR_VOCAB_SIZE
+    max_word_length: int = 50
+    char_filters: list[list[int]] = field(default_factory=_original_filters)  # [width, count]
+    char_activation: str = "relu"
+    num_highways: int = 2
+    word_embedding_size: int | None = None
+    token_projection: bool = True
+
+    # biLM
+    num_hidden_layers: int = 2
+    cell_size: int = 4096
+    projection_size: int = 512
+    lstm_projection: bool = True
+    cell_clip: float | None = 3.0
+    projection_clip: float | None = 3.0
+    skip_connections: bool = True
+    dropout: float = 0.1
+
+    # ScalarMix
+    mix_dropout: float = 0.0
+    mix_layer_norm: bool = False
+    mix_l2_penalty: float = 0.0
+
+    # Language model
+    softmax: str = "full"
+    share_softmax: bool = True
+
+    # Where the weights came from. The model card is written from it.
+    provenance: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        self.check()
+
+    @classmethod
+    def from_preset(cls, name: str, **options: Any) -> "ElmoConfig":
+        """Start from `original`, `medium`, `small` or `tiny`, and change the given options."""
+        if name not in PRESETS:
+            raise InputError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
+        config = cls(**{**PRESETS[name], **options})
+        config.char_filters = [list(pair) for pair in config.char_filters]  # never the preset's own
+        return config
+
+    # Derived sizes are properties, because from_pretrained(x=...) sets options after __init__.
+    @property
+    def hidden_size(self) -> int:
+        """The width of every output vector: both directions side by side."""
+        return 2 * self.projection_size
+
+    @hidden_size.setter
+    def hidden_size(self, value: int) -> None:
+        if value != self.hidden_size:
+            raise InputError("hidden_size is twice projection_size. Set projection_size instead.")
+
+    @property
+    def token_feature_size(self) -> int:
+        """The width of the token encoder's features, before its projection."""
+        filters = sum(count for _, count in self.char_filters) if self.char_embedding_size else 0
+        return (self.word_embedding_size or 0) + filters
+
+    def check(self) -> None:
+        """Raise `InputError` unless a model can be built from these options."""
+        self._check_whole("format_version", 1)
+        if self.format_version > FORMAT_VERSION:
+            raise InputError(
+                f"This model has format version {self.format_version}, and this modeling_elmo "
+                f"reads up to {FORMAT_VERSION}. Upgrade modeling_elmo."
+            )
+        self._check_each_option()
+        self._check_combinations()
+
+    def _check_each_option(self) -> None:
+        for name in ("num_hidden_layers", "cell_size", "projection_size"):
+            self._check_whole(name, 1)
+        self._check_whole("vocab_size", len(MARKERS))
+        self._check_whole("char_vocab_size", MIN_CHAR_VOCAB_SIZE)
+        self._check_whole("max_word_length", MIN_WORD_LENGTH)
+        self._check_whole("num_highways", 0)
+        for name in ("char_embedding_size", "word_embedding_size"):
+            if getattr(self, name) is not None:
+                self._check_whole(name, 1)
+        for name in ("cell_clip", "projection_clip"):
+            clip = getattr(self, name)
+            self._require(name, clip is None or (_is_number(clip) and clip > 0), "above 0, or None")
+        for name in ("dropout", "mix_dropout"):
+            rate = getattr(self, name)
+            self._require(name, _is_number(rate) and 0 <= rate < 1, "at least 0 and below 1")
+        penalty = self.mix_l2_penalty
+        self._require("mix_l2_penalty", _is_number(penalty) and penalty >= 0, "at least 0")
+        for name in (
+            "token_projection",
+            "lstm_projection",
+            "skip_connections",
+            "mix_layer_norm",
+            "share_softmax",
+        ):
+            self._require(name, isinstance(getattr(self, name), bool), "True or False")
+        self._require("char_activation", self.char_activation in ("relu", "tanh"), "relu or tanh")
+        self._require("softmax", self.softmax in tuple(SOFTMAXES), " or ".join(SOFTMAXES))
+        self._require(
+            "char_filters",
+            self.char_embedding_size is None or _are_filters(self.char_filters),
+            "a list of [width, count] pairs of whole numbers above 0",
+        )
+
+    def _check_combinations(self) -> None:
+        if self.char_embedding_size is None and self.word_embedding_size is None:
+            raise InputError(
+                "The model would have no input. Set char_embedding_size, word_embedding_size "
+                "or both."
+            )
+        if self.char_embedding_size is not None:
+            widest = max(width for width, _ in self.char_filters)
+            self._require(
+                "max_word_length",
+                self.max_word_length >= widest,
+                f"at least {widest}, the widest of char_filters",
+            )
+        if not self.token_projection:
+            self._require(
+                "projection_size",
+                self.projection_size == self.token_feature_size,
+                f"{self.token_feature_size}, the token encoder's width, without token_projection",
+            )
+        if not self.lstm_projection:
+            self._require(
+                "cell_size",
+                self.cell_size == self.projection_size,
+                f"{self.projection_size}, the projection_size, without lstm_projection",
+            )
+
+    def _check_whole(self, name: str, least: int) -> None:
+        value = getattr(self, name)
+        self._require(name, type(value) is int and value >= least, f"a whole number from {least}")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise InputError(f"{name} is {getattr(self, name)!r}, but must be {wanted}.")
+
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any
+    ) -> None:
+        """Save config.json, and the code that its `auto_map` names."""
+        self.check()  # never write a folder that would not load
+        copy_code(save_directory)
+        # A user's subclass may have just added itself. Entries whose file is not here are stale.
+        present = {
+            auto_class: target
+            for auto_class, target in getattr(self, "auto_map", {}).items()
+            if Path(save_directory, f"{target.partition('.')[0]}.py").is_file()
+        }
+        self.auto_map = {**MODEL_AUTO_MAP, **present}
+        super().save_pretrained(os.fspath(save_directory), push_to_hub, **kwargs)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _are_filters(filters: object) -> bool:
+    return (
+        isinstance(filters, list | tuple)
+        and len(filters) > 0
+        and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in filters)
+        and all(type(size) is int and size > 0 for pair in filters for size in pair)
+    )

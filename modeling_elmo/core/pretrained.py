@@ -1,0 +1,90 @@
+"""What all ELMo model classes share: starting values, strict loading, and saving with a card."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from transformers import PreTrainedModel
+
+from .card import write_card
+from .configuration import ElmoConfig
+from .errors import InputError
+from .remote_code import SavesOwnCode
+
+
+class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
+    config: ElmoConfig
+    config_class = ElmoConfig
+    base_model_prefix = "elmo"
+    accepts_loss_kwargs = False  # or Trainer takes **kwargs as a promise to scale the loss
+    # Stock loading fills these with random numbers and warns, which would give useless vectors.
+    _required_modules: tuple[str, ...] = ("token_encoder", "bilm")
+
+    def __init__(self, config: ElmoConfig, *args: Any, **kwargs: Any) -> None:
+        config.check()  # from_pretrained(x=...) sets options without checking them
+        super().__init__(config, *args, **kwargs)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        # Each module starts itself, so that it is the same when used alone. While this runs,
+        # transformers makes torch.nn.init leave loaded weights as they are.
+        if hasattr(module, "reset_parameters"):
+            module.reset_parameters()  # type: ignore[operator]
+
+    @classmethod
+    def from_pretrained(  # type: ignore[override]
+        cls, pretrained_model_name_or_path: str | os.PathLike[str] | None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """As in transformers, but weights that disagree with the config are an error.
+
+        With `ignore_mismatched_sizes=True`, those of the wrong shape start afresh.
+        """
+        wants_report = kwargs.pop("output_loading_info", False)
+        allows_new_shapes = kwargs.pop("ignore_mismatched_sizes", False)
+        model, report = super().from_pretrained(
+            pretrained_model_name_or_path,
+            *args,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **kwargs,
+        )
+        if problem := cls._loading_problem(report, allows_new_shapes):
+            raise InputError(f"{pretrained_model_name_or_path}: {problem}")
+        return (model, report) if wants_report else model
+
+    @classmethod
+    def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:
+        def required(names: Iterable[str]) -> list[str]:
+            return sorted(
+                name for name in names if set(name.split(".")) & set(cls._required_modules)
+            )
+
+        cure = "Use the config.json that was saved with these weights, with its sizes unchanged."
+        if report["mismatched_keys"] and not allows_new_shapes:
+            name, saved, wanted = min(report["mismatched_keys"])
+            return f"{name} has shape {list(saved)}, but the config needs {list(wanted)}. {cure}"
+        if missing := required(report["missing_keys"]):
+            return f"the config needs {missing[0]}, which is not among the weights. {cure}"
+        if unused := required(report["unexpected_keys"]):
+            return f"the weights hold {unused[0]}, for which the config has no place. {cure}"
+        return None
+
+    def save_pretrained(  # type: ignore[override]
+        self,
+        save_directory: str | os.PathLike[str],
+        is_main_process: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """As in transformers, with the code and a model card beside the weights."""
+        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+        if is_main_process:
+            write_card(self, Path(save_directory))
+
+    def _upload_modified_files(  # type: ignore[override]
+        self, working_dir: str | os.PathLike[str], repo_id: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        # Both ways of pushing end here, having just put the Hub's card or a blank form over ours.
+        write_card(self, Path(working_dir), repo_id)
+        return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)

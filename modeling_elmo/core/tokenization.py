@@ -1,0 +1,316 @@
+"""`ElmoTokenizer`: text to word ids and character ids, one position a word."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import AddedToken, Encoding, Tokenizer
+from tokenizers.models import WordPiece
+from tokenizers.processors import TemplateProcessing
+from transformers import BatchEncoding, TokenizersBackend
+from transformers.tokenization_utils_base import TruncationStrategy
+from transformers.utils import PaddingStrategy
+
+from .errors import InputError
+from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
+from .spelling import Speller
+from .words import BOS, BOS_ID, EOS, EOS_ID, MARKERS, PAD, PAD_ID, UNK, word_splitter
+
+Text = str | Sequence[str]  # raw text, or given words
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
+    """Returns `input_ids` [B, T], `char_ids` [B, T, max_word_length] and `attention_mask`.
+
+    Args:
+        vocab: The known words, most frequent first. They get ids from 4, after the markers. Other
+            words are `<UNK>` in `input_ids`, and are still spelled in `char_ids`.
+        word_splitting: How raw text is cut: "punctuation", "whitespace" or "character".
+        max_word_length: The width of `char_ids`. It must be the model's.
+        characters: A table of code points to spell with, in place of UTF-8 bytes.
+    """
+
+    vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
+    model_input_names = ["input_ids", "char_ids", "attention_mask"]  # noqa: RUF012
+    model = WordPiece
+    _auto_map = TOKENIZER_AUTO_MAP
+
+    def __init__(
+        self,
+        vocab: Iterable[str] | Mapping[str, int] = (),
+        word_splitting: str = "punctuation",
+        max_word_length: int = 50,
+        characters: Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if tokenizer_file := kwargs.pop("tokenizer_file", None):
+            vocab = Tokenizer.from_file(tokenizer_file).get_vocab()
+        self._speller = Speller(max_word_length, characters)
+        self._word_splitting = word_splitting
+        self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab)))
+        self._tokenizer.pre_tokenizer = word_splitter(word_splitting)
+        self._tokenizer.post_processor = TemplateProcessing(
+            single=f"{BOS} $A {EOS}",
+            pair=f"{BOS} $A {EOS} {BOS}:1 $B:1 {EOS}:1",
+            special_tokens=[(BOS, BOS_ID), (EOS, EOS_ID)],
+        )
+        defaults = {
+            "pad_token": PAD,
+            "bos_token": BOS,
+            "eos_token": EOS,
+            "unk_token": UNK,
+            "split_special_tokens": True,
+            # The model has no limit, but libraries that truncate need a finite number.
+            "model_max_length": 100_000,
+        }
+        super().__init__(
+            word_splitting=word_splitting,
+            max_word_length=max_word_length,
+            characters=None if characters is None else list(characters),
+            **{**defaults, **kwargs},
+        )
+
+    @property
+    def word_splitting(self) -> str:
+        return self._word_splitting
+
+    @property
+    def max_word_length(self) -> int:
+        return self._speller.max_word_length
+
+    @property
+    def char_vocab_size(self) -> int:
+        """What the model's `char_vocab_size` must be."""
+        return self._speller.char_vocab_size
+
+    def spell(self, words: Sequence[str]) -> NDArray[np.int32]:
+        """The character ids of each word: [words, max_word_length]."""
+        return self._speller.spell(words)
+
+    def _encode_plus(  # type: ignore[override]
+        self,
+        text: Text | Sequence[Text],
+        text_pair: Text | Sequence[Text] | None = None,
+        add_special_tokens: bool = True,
+        is_split_into_words: bool = False,
+        return_tensors: str | None = None,
+        return_token_type_ids: bool | None = None,
+        return_attention_mask: bool | None = None,
+        return_overflowing_tokens: bool = False,
+        return_special_tokens_mask: bool = False,
+        return_offsets_mapping: bool = False,
+        return_length: bool = False,
+        **options: Any,
+    ) -> BatchEncoding:
+        samples, is_batch = _as_samples(text, text_pair, is_split_into_words)
+        whole = self._backend_for_call(is_split_into_words, **options).encode_batch(
+            [_for_backend(sample) for sample in samples],
+            add_special_tokens=add_special_tokens,
+            is_pretokenized=is_split_into_words,
+        )
+        owners, encodings = [], []  # a sample that overflows has several rows
+        for owner, encoding in enumerate(whole):
+            rows = [encoding, *encoding.overflowing] if return_overflowing_tokens else [encoding]
+            owners += [owner] * len(rows)
+            encodings += rows
+        words = [_words_of(e, samples[owner]) for e, owner in zip(encodings, owners, strict=True)]
+
+        fields: dict[str, Any] = {
+            "input_ids": [encoding.ids for encoding in encodings],
+            "char_ids": self._spell_rows(words, as_lists=return_tensors is None),
+        }
+        if return_token_type_ids is None:
+            return_token_type_ids = any(len(sample) == 2 for sample in samples)
+        if return_token_type_ids:
+            fields["token_type_ids"] = [encoding.type_ids for encoding in encodings]
+        if return_attention_mask is not False:
+            fields["attention_mask"] = [encoding.attention_mask for encoding in encodings]
+        if return_special_tokens_mask:
+            fields["special_tokens_mask"] = [encoding.special_tokens_mask for encoding in encodings]
+        if return_offsets_mapping:
+            fields["offset_mapping"] = list(map(_offsets_of, encodings, words))
+        if return_length:
+            fields["length"] = [len(encoding) for encoding in encodings]
+        if return_overflowing_tokens:
+            fields["overflow_to_sample_mapping"] = owners
+
+        if not is_batch and return_tensors is None and not return_overflowing_tokens:
+            fields = {name: rows if name == "length" else rows[0] for name, rows in fields.items()}
+        if return_tensors is not None and not any(words):
+            # No position at all. Nested lists cannot say how wide the missing ones would be.
+            fields["char_ids"] = np.zeros((len(words), 0, self.max_word_length), dtype=np.int64)
+            for name in fields.keys() & {"input_ids", "attention_mask", "token_type_ids"}:
+                fields[name] = np.zeros((len(words), 0), dtype=np.int64)
+        return BatchEncoding(fields, encodings, tensor_type=return_tensors)  # type: ignore[arg-type]
+
+    def _backend_for_call(
+        self,
+        is_split_into_words: bool,
+        padding_strategy: PaddingStrategy = PaddingStrategy.DO_NOT_PAD,
+        truncation_strategy: TruncationStrategy = TruncationStrategy.DO_NOT_TRUNCATE,
+        max_length: int | None = None,
+        stride: int = 0,
+        pad_to_multiple_of: int | None = None,
+        padding_side: str | None = None,
+        **_: Any,
+    ) -> Tokenizer:
+        """A backend with this call's settings. It shares the vocabulary, so it is cheap to make.
+
+        The stock class changes one backend in place, which lets threads see each other's settings.
+        """
+        backend = Tokenizer(self._tokenizer.model)
+        backend.post_processor = self._tokenizer.post_processor
+        if not is_split_into_words:  # or given words would be split again
+            backend.pre_tokenizer = self._tokenizer.pre_tokenizer
+        if truncation_strategy != TruncationStrategy.DO_NOT_TRUNCATE:
+            backend.enable_truncation(
+                max_length,
+                stride=stride,
+                strategy=truncation_strategy.value,
+                direction=self.truncation_side,
+            )
+        if padding_strategy != PaddingStrategy.DO_NOT_PAD:
+            backend.enable_padding(
+                length=max_length if padding_strategy == PaddingStrategy.MAX_LENGTH else None,
+                direction=padding_side or self.padding_side,
+                pad_id=PAD_ID,
+                pad_token=PAD,
+                pad_to_multiple_of=pad_to_multiple_of,
+            )
+        return backend
+
+    def _spell_rows(self, rows: list[list[str | None]], as_lists: bool) -> list[Any]:
+        """Each row's [positions, max_word_length], from one spelling of each distinct word."""
+        numbers: dict[str | None, int] = {None: 0}
+        indices = [[numbers.setdefault(word, len(numbers)) for word in row] for row in rows]
+        table = np.zeros((len(numbers), self.max_word_length), dtype=np.int64)
+        table[1:] = self.spell([word for word in numbers if word is not None])
+        return [table[row].tolist() if as_lists else table[row] for row in indices]
+
+    def _pad(  # type: ignore[override]
+        self, encoded_inputs: dict[str, Any], padding_side: str | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
+        if "char_ids" in padded:
+            rows = padded["char_ids"]
+            blank = [[0] * self.max_word_length] * (len(padded["input_ids"]) - len(rows))
+            on_left = (padding_side or self.padding_side) == "left"
+            padded["char_ids"] = [*blank, *rows] if on_left else [*rows, *blank]
+        return padded
+
+    def _add_tokens(self, new_tokens: list[str | AddedToken], special_tokens: bool = False) -> int:
+        """Add whole words. The stock method would find "rich" inside "Zürich"."""
+        vocab = self.get_vocab()
+        known = len(vocab)
+        for token in new_tokens:
+            vocab.setdefault(str(token), len(vocab))
+        if len(vocab) > known:
+            self._tokenizer.model = _lookup_model(vocab)
+        special = [t for t in new_tokens if special_tokens or getattr(t, "special", False)]
+        self._tokenizer.add_special_tokens(special)  # so that decode() can skip them
+        return len(vocab) - known
+
+    def save_pretrained(  # type: ignore[override]
+        self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any
+    ) -> tuple[str, ...]:
+        """Save the vocabulary, the settings, and the code that reads them."""
+        copy_code(save_directory)
+        return super().save_pretrained(save_directory, *args, **kwargs)
+
+
+def _number_words(vocab: Iterable[str] | Mapping[str, int]) -> dict[str, int]:
+    if isinstance(vocab, str | os.PathLike):
+        raise InputError("vocab is a list of words. To load a folder, use from_pretrained.")
+    words = sorted(vocab, key=vocab.__getitem__) if isinstance(vocab, Mapping) else vocab
+    numbers = {word: index for index, word in enumerate(dict.fromkeys([*MARKERS, *words]))}
+    if isinstance(vocab, Mapping) and numbers != vocab:
+        raise InputError(
+            f"The ids in vocab must count from 0 and begin with {', '.join(MARKERS)}. "
+            "Pass a list of words to have them numbered."
+        )
+    return numbers
+
+
+def _lookup_model(vocab: dict[str, int]) -> WordPiece:
+    # A lookup of whole words, as no entry starts with this prefix. With WordLevel, the
+    # token-classification pipeline glues punctuation to the word before it.
+    return WordPiece(
+        vocab,
+        unk_token=UNK,
+        continuing_subword_prefix=" \0 ",
+        max_input_chars_per_word=max(map(len, vocab)),
+    )
+
+
+def _as_samples(
+    text: Any, text_pair: Any, given_words: bool
+) -> tuple[list[tuple[Text, ...]], bool]:
+    """Every call as a batch of one or two texts a sample, and whether it was a batch already."""
+
+    def is_text(value: object) -> bool:
+        if given_words:
+            return isinstance(value, list | tuple) and all(isinstance(w, str) for w in value)
+        return isinstance(value, str)
+
+    is_batch = isinstance(text, Iterable) and not isinstance(text, str) and not is_text(text)
+    if not is_batch:
+        entries = [text if text_pair is None else (text, text_pair)]
+    elif text_pair is None:
+        entries = list(text)
+    elif isinstance(text_pair, str) or len(text_pair) != len(text):
+        raise InputError("text_pair must be a list with one entry for each entry of text.")
+    else:
+        entries = list(zip(text, text_pair, strict=True))
+
+    samples = []
+    for index, entry in enumerate(entries):
+        if is_text(entry):
+            samples.append((entry,))
+        elif isinstance(entry, list | tuple) and len(entry) == 2 and all(map(is_text, entry)):
+            samples.append(tuple(entry))
+        else:
+            raise InputError(
+                f"Entry {index} is neither a text nor a pair of texts. A text is a string, or with "
+                "is_split_into_words=True a list of strings."
+            )
+    return samples, is_batch
+
+
+def _for_backend(sample: tuple[Text, ...]) -> Any:
+    """The backend refuses lone surrogates and drops empty words, so it gets stand-ins for them."""
+    texts = tuple(
+        _SURROGATE.sub("\ufffd", text)
+        if isinstance(text, str)
+        else [_SURROGATE.sub("\ufffd", word) or "\0" for word in text]
+        for text in sample
+    )
+    return texts if len(texts) == 2 else texts[0]
+
+
+def _words_of(encoding: Encoding, sample: tuple[Text, ...]) -> list[str | None]:
+    """The word at each position as the user wrote it, known or not. None is padding."""
+    words: list[str | None] = []
+    for word_id, is_real, side, number, (start, end) in zip(
+        encoding.ids,
+        encoding.attention_mask,
+        encoding.type_ids,
+        encoding.word_ids,
+        encoding.offsets,
+        strict=True,
+    ):
+        if number is None:
+            words.append(MARKERS[word_id] if is_real else None)
+        else:
+            text = sample[side]
+            words.append(text[start:end] if isinstance(text, str) else text[number])
+    return words
+
+
+def _offsets_of(encoding: Encoding, words: list[str | None]) -> list[tuple[int, int]]:
+    """The backend's offsets, except that an empty word is not as long as its stand-in."""
+    return [span if word else (0, 0) for span, word in zip(encoding.offsets, words, strict=True)]

@@ -1,0 +1,1 @@
+"""Reading corpora, building vocabularies and cutting text into batches."""

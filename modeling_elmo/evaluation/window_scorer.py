@@ -1,0 +1,86 @@
+"""Running a language model over windows, for training and for perplexity alike."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from ..core.bilm import State
+from ..core.language_model import ElmoForLanguageModeling
+from ..data.streams import Window
+
+DIRECTIONS = ("forward", "backward")
+StreamStates = tuple[State | None, ...]
+ZERO_STATES: StreamStates = (None, None)
+
+
+class WindowScorer(nn.Module):
+    """The model with each direction on its own stream. A module, so that DDP can wrap it."""
+
+    def __init__(self, model: ElmoForLanguageModeling) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, window: Window, states: StreamStates) -> tuple[Tensor, StreamStates]:
+        """Return the sums that `Tally` adds, and the states for the next window.
+
+        The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
+        """
+        elmo = self.model.elmo
+        vectors, word_rows = elmo.token_encoder.encode_distinct(
+            window.input_ids, window.char_ids, window.mask
+        )
+        stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
+        softmaxes = self.model.forward_softmax, self.model.backward_softmax
+        sums, next_states = [], []
+        for direction, state in enumerate(states):
+            mask, fresh = window.mask[direction], window.fresh[direction]
+            if state is not None:
+                state = State(*(part.masked_fill(fresh[:, :1, None], 0) for part in state))
+            layers, end = stacks[direction](
+                vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
+            )
+            losses, hits = softmaxes[direction].score(
+                layers[-1][mask], window.targets[direction][mask]
+            )
+            sums.append(torch.stack([losses.sum(), hits.sum(), mask.sum()]))
+            next_states.append(State(end.hidden.detach(), end.cell.detach()))
+
+        result = torch.stack(sums)
+        if self.training and not window.mask.any():
+            # A process whose rows have run out must still hand DDP a gradient for every weight.
+            result = result + 0 * sum(weight.sum() for weight in self.parameters())
+        return result, tuple(next_states)
+
+
+@dataclass
+class Tally:
+    """Adds up what `WindowScorer` returns."""
+
+    sums: Tensor = field(default_factory=lambda: torch.zeros(2, 3, dtype=torch.float64))
+
+    def add(self, sums: Tensor) -> None:
+        self.sums += sums.detach().cpu()
+
+    @property
+    def num_targets(self) -> int:
+        """In each direction."""
+        return int(self.sums[0, 2])
+
+    def figures(self) -> dict[str, float]:
+        """Each direction's loss in nats a target, accuracy and perplexity."""
+        figures = {}
+        for direction, (loss, hits, targets) in zip(DIRECTIONS, self.sums.tolist(), strict=True):
+            figures[f"{direction}_loss"] = loss / targets
+            figures[f"{direction}_accuracy"] = hits / targets
+            figures[f"{direction}_perplexity"] = math.exp(min(loss / targets, 700))  # no overflow
+        return figures
+
+
+def describe_direction(figures: dict[str, float], direction: str) -> str:
+    return (
+        f"{direction} loss {figures[f'{direction}_loss']:.3f}, "
+        f"accuracy {figures[f'{direction}_accuracy']:.1%}, "
+        f"perplexity {figures[f'{direction}_perplexity']:.1f}"
+    )
