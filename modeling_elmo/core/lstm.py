@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers import initialization
 
 from .configuration import ElmoConfig
+from .products import repeated_product
 
 LayerState = tuple[Tensor, Tensor]  # hidden [texts, projection_size], cell [texts, cell_size]
 
@@ -71,28 +72,27 @@ class LstmLayer(nn.Module):
         if not batch_sizes:
             return inputs.new_zeros(0, self.size), state
 
+        state_gates = repeated_product(self.state_gates, len(batch_sizes))
+        project = self.projection and repeated_product(self.projection, len(batch_sizes))
         hidden, cell = state
         hiddens, finished = [], []
-        for gates in self._input_gates_by_step(inputs, batch_sizes, rows):
-            running = len(gates)
+        for input_gates in self._input_gates_by_step(inputs, batch_sizes, rows):
+            running = len(input_gates)
             if running < len(hidden):
                 # Copies, as a view would keep the whole step's memory alive.
                 finished.append((hidden[running:].clone(), cell[running:].clone()))
                 hidden, cell = hidden[:running], cell[:running]
-            hidden, cell = self.step(gates, hidden, cell)
+
+            gates = input_gates + state_gates(hidden)  # [running, 4 * cell_size]
+            write, forget, candidate, show = gates.chunk(4, dim=1)
+            cell = forget.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+            cell = _clip(cell, self.cell_clip)
+            hidden = show.sigmoid() * cell.tanh()
+            if project is not None:
+                hidden = _clip(project(hidden), self.projection_clip)  # [running, size]
             hiddens.append(hidden)
         last_hiddens, last_cells = zip((hidden, cell), *reversed(finished), strict=True)
         return torch.cat(hiddens), (torch.cat(last_hiddens), torch.cat(last_cells))
-
-    def step(self, input_gates: Tensor, hidden: Tensor, cell: Tensor) -> LayerState:
-        """Read one word, given its product with `self.input_gates`."""
-        gates = input_gates + self.state_gates(hidden)  # [texts, 4 * cell_size]
-        write, forget, candidate, show = gates.chunk(4, dim=1)
-        cell = _clip(forget.sigmoid() * cell + write.sigmoid() * candidate.tanh(), self.cell_clip)
-        hidden = show.sigmoid() * cell.tanh()
-        if self.projection is not None:
-            hidden = _clip(self.projection(hidden), self.projection_clip)  # [texts, size]
-        return hidden, cell
 
     def _input_gates_by_step(
         self, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
@@ -107,8 +107,9 @@ class LstmLayer(nn.Module):
             blocks[-1].append(size)
             words[-1] += size
 
+        products: Iterator[Tensor]
         if rows is None:
-            products = (self.input_gates(block) for block in inputs.split(words))
+            products = map(repeated_product(self.input_gates, len(words)), inputs.split(words))
         else:
             table = self.input_gates(inputs)  # [distinct, 4 * cell_size]
             products = (table.index_select(0, block) for block in rows.split(words))
