@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import ModelCard
+from huggingface_hub import ModelCard, ModelCardData
 from transformers import PreTrainedModel
 
 _STAMP = "<!-- Written by modeling_elmo ({}). Once you edit this text, saving leaves it alone. -->"
 _STOCK_FORM = "This model card has been automatically generated."
+_METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
 _TAGS = ["elmo", "custom_code"]
 
 _TEXT = """\
@@ -66,12 +67,10 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
 def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None) -> None:
     """Write README.md, unless it holds someone's own words. Metadata that is there is kept."""
     path = folder / "README.md"
-    card = ModelCard(
-        path.read_text("utf-8-sig", "replace") if path.exists() else "", ignore_metadata_errors=True
-    )
-    if not _is_replaceable(card.text):
+    before = path.read_text("utf-8-sig", "replace") if path.exists() else ""
+    if not _is_replaceable(_METADATA.sub("", before)):
         return
-    metadata = card.data
+    metadata: Any = ModelCard(before).data if _METADATA.match(before) else ModelCardData()
     metadata.library_name = "transformers"
     metadata.pipeline_tag = metadata.pipeline_tag or "feature-extraction"
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
@@ -105,6 +104,7 @@ def _weights_checksum(model: PreTrainedModel) -> str:
 
 def _describe_architecture(model: PreTrainedModel) -> str:
     config = model.config
+    parameters = sum(weight.numel() for weight in model.base_model.parameters())
     inputs = []
     if config.char_embedding_size:
         filters = sum(count for _, count in config.char_filters)
@@ -116,7 +116,7 @@ def _describe_architecture(model: PreTrainedModel) -> str:
             f"- Token encoder: {' and '.join(inputs)}",
             f"- LSTM layers a direction: {config.num_hidden_layers}, with {config.cell_size} cells "
             f"and outputs of {config.projection_size}",
-            f"- Parameters, without a softmax: {model.base_model.num_parameters():,}",
+            f"- Parameters, without a softmax: {parameters:,}",
             "- Every option is in `config.json`.",
         ]
     )

@@ -42,16 +42,17 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         """
         wants_report = kwargs.pop("output_loading_info", False)
         allows_new_shapes = kwargs.pop("ignore_mismatched_sizes", False)
-        model, report = super().from_pretrained(
+        loaded: Any = super().from_pretrained(
             pretrained_model_name_or_path,
             *args,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **kwargs,
         )
+        model, report = loaded
         if problem := cls._loading_problem(report, allows_new_shapes):
             raise InputError(f"{pretrained_model_name_or_path}: {problem}")
-        return (model, report) if wants_report else model
+        return loaded if wants_report else model
 
     @classmethod
     def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:

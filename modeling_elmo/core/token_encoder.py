@@ -8,6 +8,15 @@ from .configuration import ElmoConfig
 from .errors import InputError
 
 
+class TokenProjection(nn.Linear):
+    """Starts four times as large as a stock layer, which makes early training faster."""
+
+    def reset_parameters(self) -> None:
+        bound = 4 / self.in_features**0.5
+        nn.init.uniform_(self.weight, -bound, bound)
+        nn.init.zeros_(self.bias)
+
+
 class TokenEncoder(nn.Module):
     """`input_ids` [...] and `char_ids` [..., max_word_length] to vectors [..., projection_size].
 
@@ -24,7 +33,7 @@ class TokenEncoder(nn.Module):
         )
         self.char_cnn = CharacterCNN(config) if config.char_embedding_size else None
         self.projection = (
-            nn.Linear(config.token_feature_size, config.projection_size)
+            TokenProjection(config.token_feature_size, config.projection_size)
             if config.token_projection
             else nn.Identity()
         )

@@ -37,7 +37,8 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
 
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
     model_input_names = ["input_ids", "char_ids", "attention_mask"]  # noqa: RUF012
-    model = WordPiece
+    model: Any = WordPiece
+    _tokenizer: Any
     _auto_map = TOKENIZER_AUTO_MAP
 
     def __init__(
@@ -153,7 +154,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         is_split_into_words: bool,
         padding_strategy: PaddingStrategy = PaddingStrategy.DO_NOT_PAD,
         truncation_strategy: TruncationStrategy = TruncationStrategy.DO_NOT_TRUNCATE,
-        max_length: int | None = None,
+        max_length: Any = None,
         stride: int = 0,
         pad_to_multiple_of: int | None = None,
         padding_side: str | None = None,
@@ -203,7 +204,9 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             padded["char_ids"] = [*blank, *rows] if on_left else [*rows, *blank]
         return padded
 
-    def _add_tokens(self, new_tokens: list[str | AddedToken], special_tokens: bool = False) -> int:
+    def _add_tokens(
+        self, new_tokens: Sequence[str | AddedToken], special_tokens: bool = False
+    ) -> int:
         """Add whole words. The stock method would find "rich" inside "Zürich"."""
         vocab = self.get_vocab()
         known = len(vocab)
@@ -267,7 +270,7 @@ def _as_samples(
     else:
         entries = list(zip(text, text_pair, strict=True))
 
-    samples = []
+    samples: list[tuple[Any, ...]] = []
     for index, entry in enumerate(entries):
         if is_text(entry):
             samples.append((entry,))

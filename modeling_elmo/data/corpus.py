@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError
 from ..core.words import MARKERS, word_splitter
-from .text_files import read_lines
+from .text_files import text_dataset
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def read_corpus(path: Path, word_splitting: str, max_words: int | None = None) -
     split = word_splitter(word_splitting).pre_tokenize_str
     numbers = {marker: index for index, marker in enumerate(MARKERS)}
     words, line_lengths = array("i"), []
-    for _, line in read_lines(path):
-        pieces = split(line)[: None if max_words is None else max_words - len(words)]
+    for row in text_dataset(path):
+        pieces = split(row["text"])[: None if max_words is None else max_words - len(words)]
         words.extend([numbers.setdefault(word, len(numbers)) for word, _ in pieces])
         line_lengths.append(len(pieces))
         if len(words) == max_words:
