@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_readable(arguments.file)
     model, tokenizer = load_language_model(arguments.model)
     corpus = read_corpus(arguments.file, tokenizer.word_splitting)
-    model.to(device)  # type: ignore[arg-type]
+    model.to(device)
     figures = evaluate(model, tokenizer, corpus, arguments.reset_state, arguments.batch_size)
     if arguments.json:
         print(json.dumps(figures))

@@ -113,7 +113,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         )
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
         loaded = super().from_pretrained(*args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model.elmo.scalar_mix.requires_grad_(False)  # loading makes every weight trainable

@@ -33,7 +33,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
             module.reset_parameters()  # type: ignore[operator]
 
     @classmethod
-    def from_pretrained(  # type: ignore[override]
+    def from_pretrained(
         cls, pretrained_model_name_or_path: str | os.PathLike[str] | None, *args: Any, **kwargs: Any
     ) -> Any:
         """As in transformers, but weights that disagree with the config are an error.
@@ -71,7 +71,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
             return f"the weights hold {unused[0]}, for which the config has no place. {cure}"
         return None
 
-    def save_pretrained(  # type: ignore[override]
+    def save_pretrained(
         self,
         save_directory: str | os.PathLike[str],
         is_main_process: bool = True,
@@ -83,7 +83,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         if is_main_process:
             write_card(self, Path(save_directory))
 
-    def _upload_modified_files(  # type: ignore[override]
+    def _upload_modified_files(
         self, working_dir: str | os.PathLike[str], repo_id: str, *args: Any, **kwargs: Any
     ) -> Any:
         # Both ways of pushing end here, having just put the Hub's card or a blank form over ours.

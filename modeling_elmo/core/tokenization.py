@@ -147,7 +147,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             fields["char_ids"] = np.zeros((len(words), 0, self.max_word_length), dtype=np.int64)
             for name in fields.keys() & {"input_ids", "attention_mask", "token_type_ids"}:
                 fields[name] = np.zeros((len(words), 0), dtype=np.int64)
-        return BatchEncoding(fields, encodings, tensor_type=return_tensors)  # type: ignore[arg-type]
+        return BatchEncoding(fields, encodings, tensor_type=return_tensors)
 
     def _backend_for_call(
         self,
@@ -218,7 +218,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         self._tokenizer.add_special_tokens(special)  # so that decode() can skip them
         return len(vocab) - known
 
-    def save_pretrained(  # type: ignore[override]
+    def save_pretrained(
         self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any
     ) -> tuple[str, ...]:
         """Save the vocabulary, the settings, and the code that reads them."""
