@@ -1,0 +1,69 @@
+"""Bad input gets one line with the cause and the cure, before any training, and nothing changes."""
+
+import pytest
+
+from modeling_elmo import ElmoTokenizer
+from modeling_elmo.training.loop import TrainingLoop
+from tests.support.models import SMALL_FLAGS
+
+GOOD = ["pretrain", "--train_file=good.txt", "--output_dir=out", "--max_steps=1", *SMALL_FLAGS]
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "good.txt").write_text("a b a b c\n")
+    (tmp_path / "empty.txt").write_text("\n \n")
+    (tmp_path / "latin.txt").write_bytes(b"a a\ncaf\xe9\n")
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken/thesis.tex").write_text("mine")
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*GOOD, "--train_file=empty.txt"], "empty.txt has no words. Give"),
+        ([*GOOD, "--train_file=gone.txt"], "gone.txt does not exist. Check"),
+        ([*GOOD, "--train_file=taken"], "taken is a folder. Give"),
+        ([*GOOD, "--train_file=latin.txt"], "latin.txt, line 2: this is not UTF-8 text. Save"),
+        ([*GOOD, "--validation_file=latin.txt"], "latin.txt, line 2"),
+        ([*GOOD, "--validation_file=empty.txt"], "empty.txt has no words"),
+        ([*GOOD, "--min_count=3"], "nothing to predict. Use"),
+        ([*GOOD, "--output_dir=taken"], "taken already holds thesis.tex. Name"),
+        ([*GOOD, "--output_dir=good.txt"], "good.txt is a file. Name"),
+        ([*GOOD, "--output_dir=good.txt/below"], "cannot be written"),
+        ([*GOOD, '--config_overrides={"cell_size": 0}'], "cell_size is 0, but must be"),
+        ([*GOOD, '--config_overrides={"cell_sise": 9}'], "cannot set 'cell_sise'. It sets"),
+        ([*GOOD, '--config_overrides={"cell_size": 1000000000000}'], "does not fit in memory"),
+        ([*GOOD, "--config_overrides=cell_size=9"], "must be a JSON object"),
+        ([*GOOD, "--dropout=1.5"], "dropout is 1.5, but must be"),
+        ([*GOOD, "--max_steps=0"], "--max_steps is 0, but must be"),
+        ([*GOOD, "--learning_rate=nan"], "--learning_rate is nan"),
+        (["evaluate", "gone.txt", "--model=taken"], "gone.txt does not exist"),
+        (["evaluate", "good.txt", "--model=taken"], "elmo pretrain"),
+        (["evaluate", "good.txt", "--model=no/such/folder"], "elmo pretrain"),
+        (["evaluate", "good.txt", "--model=taken", "--device=abacus"], "no device 'abacus'"),
+        (["convert", "taken", "out"], "taken has no options.json"),
+    ],
+)
+def test_one_short_error(elmo, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setattr(TrainingLoop, "run", lambda _: pytest.fail("training began"))
+    before = snapshot(tmp_path)
+    status, _, error = elmo(*arguments)
+    assert (status, error.count("\n")) == (1, 1)
+    assert message in error
+    assert snapshot(tmp_path) == before
+
+
+def test_a_failed_save_leaves_nothing_half_written(elmo, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(ElmoTokenizer, "save_pretrained", full_disk)
+    status, _, error = elmo(*GOOD)
+    assert (status, list((tmp_path / "out").iterdir())) == (1, [])
+    assert "No space left" in error

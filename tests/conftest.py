@@ -1,0 +1,79 @@
+import os
+import tempfile
+from pathlib import Path
+
+# Before any Hugging Face import: no test may reach the real Hub, the user's cache or a GPU.
+_HF_HOME = tempfile.TemporaryDirectory()
+os.environ.update(
+    HF_HOME=_HF_HOME.name,
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    CUDA_VISIBLE_DEVICES="",
+    ACCELERATE_USE_CPU="true",
+)
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+
+from tests.support.models import SMALL_FLAGS, story_lines  # noqa: E402
+
+REFERENCES = Path(os.environ.get("ELMO_REFERENCES") or Path(__file__).parents[2] / "shared")
+
+
+def _unavailable(reason):
+    if os.environ.get("ELMO_REQUIRE_REFERENCES"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def references():
+    if not (REFERENCES / "checkpoints").is_dir():
+        _unavailable("needs the reference checkpoints, which are not shipped: see docs/testing.md")
+    return REFERENCES
+
+
+@pytest.fixture(scope="session")
+def allennlp():
+    import allennlp_peer
+
+    if not allennlp_peer.is_installed():
+        _unavailable(f"compares with AllenNLP: {allennlp_peer.INSTALL}")
+    return allennlp_peer
+
+
+@pytest.fixture
+def elmo(capsys):
+    """Runs the command in this process, and returns its exit status, output and error output."""
+    from modeling_elmo.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def stories(tmp_path_factory):
+    """A folder with train.txt and valid.txt. Only the second has the word "heldout"."""
+    folder = tmp_path_factory.mktemp("stories")
+    (folder / "train.txt").write_text("\n".join(story_lines(400, seed=0)))
+    (folder / "valid.txt").write_text("\n".join([*story_lines(40, seed=1), "heldout heldout ."]))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(stories):
+    """The output folder of a short pretraining run on `stories`."""
+    from modeling_elmo.cli.main import main
+
+    files = [f"--train_file={stories}/train.txt", f"--validation_file={stories}/valid.txt"]
+    options = ["--max_steps=120", "--save_steps=100", "--learning_rate=0.02"]
+    assert main(["pretrain", *files, f"--output_dir={stories}/model", *options, *SMALL_FLAGS]) == 0
+    return stories / "model"

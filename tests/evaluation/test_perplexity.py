@@ -1,0 +1,70 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from modeling_elmo import ElmoForLanguageModeling
+from modeling_elmo.evaluation.perplexity import unigram_perplexity
+from tests.support import plain_elmo
+from tests.support.models import SENTENCES, small
+
+
+@pytest.mark.parametrize("window", [1, 5, 2048])
+@pytest.mark.parametrize("flags", [[], ["--reset_state"], ["--reset_state", "--batch_size=3"]])
+def test_perplexity_equals_the_plain_equations(elmo, tmp_path, monkeypatch, window, flags):
+    monkeypatch.setattr("modeling_elmo.evaluation.perplexity._WINDOW_WORDS", window)
+    model, tokenizer = small(ElmoForLanguageModeling, share_softmax=False, dropout=0.5)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "text").write_text("\n\n".join(map(" ".join, SENTENCES)), "utf-8")
+    figures = json.loads(
+        elmo("evaluate", tmp_path / "text", "--model", tmp_path, "--json", *flags)[1]
+    )
+
+    with torch.no_grad():
+        losses = plain_elmo.losses(model, tokenizer, SENTENCES, carry_state=not flags)
+    actual = [figures["forward_perplexity"], figures["backward_perplexity"]]
+    assert actual == pytest.approx(losses.mean(dim=1).exp().tolist(), rel=1e-5)
+    assert (figures["lines"], figures["targets"], figures["unknown_words"]) == (4, 19 + 4, 9)
+
+
+def test_stretches_count_the_same_targets(elmo, trained, stories):
+    exact, cut = (
+        json.loads(elmo("evaluate", stories / "valid.txt", "--model", trained, "--json", flag)[1])
+        for flag in ("--batch_size=1", "--batch_size=3")
+    )
+    assert cut["targets"] == exact["targets"]
+    assert 0 < abs(cut["forward_loss"] - exact["forward_loss"]) < 0.1
+
+
+def test_unigram_perplexity():
+    # With one added, the probabilities are 1/8, 2/8 and 5/8.
+    perplexity = unigram_perplexity(np.array([0, 1, 4]), np.array([1, 1, 0]))
+    assert perplexity == pytest.approx(math.sqrt(8 * 4))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", None, "config.json"),
+        ("config.json", '{"model_type": "bert"}', "no config.json of an ELMo model"),
+        ("config.json", "{", "cannot be loaded"),
+        ("model.safetensors", "cut off", "cannot be loaded"),
+        ("tokenizer.json", None, "tokenizer"),
+        ("tokenizer.json", "{", "cannot be loaded"),
+        ("tokenizer_config.json", None, "tokenizer"),
+    ],
+)
+def test_a_damaged_model_folder_gets_one_line(
+    elmo, trained, stories, tmp_path, name, content, message
+):
+    folder = shutil.copytree(trained, tmp_path / "model")
+    (folder / name).unlink()
+    if content is not None:
+        (folder / name).write_text(content)
+    status, _, error = elmo("evaluate", stories / "valid.txt", "--model", folder)
+    assert (status, error.count("\n")) == (1, 1)
+    assert message in error

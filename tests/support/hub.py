@@ -1,0 +1,89 @@
+"""As much of the Hugging Face Hub as pushing and loading need, in memory, on 127.0.0.1."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+def _digest(data):
+    return hashlib.sha1(data).hexdigest()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def _reply(self, body, status=200, **headers):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content_Length": len(data), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(data)
+
+    def _commit(self, repo):
+        return _digest(repr(sorted(self.server.repos[repo].items())).encode())
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        path = urlsplit(self.path).path
+        if path == "/api/repos/create":
+            request = json.loads(body)
+            repo = f"{request['organization']}/{request['name']}"
+            self.server.repos.setdefault(repo, {})
+            return self._reply({"url": f"{self.server.url}/{repo}"})
+        if path == "/api/validate-yaml":
+            return self._reply({})
+        repo, action = re.match(r"/api/models/([^/]+/[^/]+)/([^/]+)", path).groups()
+        if action == "preupload":
+            answer = {"uploadMode": "regular", "shouldIgnore": False}
+            return self._reply({"files": [{**f, **answer} for f in json.loads(body)["files"]]})
+        for entry in map(json.loads, body.splitlines()):
+            if entry["key"] == "file":
+                file = entry["value"]
+                self.server.repos[repo][file["path"]] = base64.b64decode(file["content"])
+        commit = self._commit(repo)
+        url = f"{self.server.url}/{repo}/commit/{commit}"
+        return self._reply({"commitUrl": url, "commitOid": commit})
+
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/[^/]+/?(.*))?", path)
+        if not match or match[1] not in self.server.repos:
+            return self._reply({}, 404, X_Error_Code="RepoNotFound")
+        repo, action, name = match.groups()
+        files, commit = self.server.repos[repo], self._commit(repo)
+        if action == "resolve" and name in files:
+            return self._reply(files[name], ETag=f'"{_digest(files[name])}"', X_Repo_Commit=commit)
+        if name:
+            return self._reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        if action == "tree":
+            return self._reply(
+                [
+                    {"type": "file", "path": name, "size": len(data), "oid": _digest(data)}
+                    for name, data in files.items()
+                ]
+            )
+        return self._reply(
+            {"id": repo, "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+        )
+
+    do_HEAD = do_GET
+
+
+@contextmanager
+def local_hub():
+    """The server has `url`, and `repos`: each repository's files by name."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.url, server.repos = f"http://127.0.0.1:{server.server_port}", {}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
