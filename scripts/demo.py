@@ -48,7 +48,7 @@ def show_vectors(folder: Path, word: str, sentences: list[list[str]]) -> None:
     places = [sentence.index(word) + 1 for sentence in sentences]  # position 0 is <S>
     print(f"\nThe word {word!r} in two sentences, by AutoModel.from_pretrained({str(folder)!r}):")
     for row, (sentence, place) in enumerate(zip(sentences, places, strict=True)):
-        numbers = ", ".join(f"{x:+.2f}" for x in output.last_hidden_state[row, place, :6])
+        numbers = ", ".join(f"{x:+.4f}" for x in output.last_hidden_state[row, place, :6])
         print(f"  {' '.join(sentence)}\n    [{numbers}, ...]")
     print("Cosine of its two vectors. Layer 0 sees only the spelling, the others the sentence:")
     for depth, layer in enumerate(output.hidden_states):

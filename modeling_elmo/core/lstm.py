@@ -25,7 +25,7 @@ class GateInputs(nn.Linear):
         super().reset_parameters()
         # A forget bias of 1 lets a new layer remember.
         initialization.copy_(
-            self.bias, torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(len(self.bias) // 4)
+            self.bias, torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(self.out_features // 4)
         )
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from safetensors import SafetensorError
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
@@ -28,7 +29,12 @@ def load_language_model(name: str) -> tuple[ElmoForLanguageModeling, ElmoTokeniz
 
     config = model.config
     ours = len(tokenizer), tokenizer.char_vocab_size, tokenizer.max_word_length
-    if ours != (config.vocab_size, config.char_vocab_size, config.max_word_length):
+    has_settings = "word_splitting" in get_tokenizer_config(name)
+    if not has_settings or ours != (
+        config.vocab_size,
+        config.char_vocab_size,
+        config.max_word_length,
+    ):
         raise InputError(
             f"{name}: the tokenizer is missing or is another model's. Save this model's tokenizer "
             "in the same place."

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import psutil
 import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
@@ -9,6 +10,7 @@ from accelerate.utils import set_seed
 from .. import output_folder
 from ..core.card import record_provenance
 from ..core.configuration import ElmoConfig
+from ..core.errors import InputError
 from ..core.language_model import ElmoForLanguageModeling
 from ..core.tokenization import ElmoTokenizer
 from ..core.words import UNK_ID
@@ -37,6 +39,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
         held_out = read_corpus(arguments.validation_file, arguments.word_splitting)
     corpus = read_corpus(arguments.train_file, arguments.word_splitting, arguments.max_train_words)
     tokenizer = _new_tokenizer(corpus, config, arguments)
+    config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
+    _check_fits(config)
 
     accelerator = Accelerator(cpu=arguments.use_cpu)
     accelerator.wait_for_everyone()  # until every process has found the folder unused
@@ -45,7 +49,7 @@ def pretrain(arguments: PretrainingArguments) -> None:
 
     set_seed(arguments.seed)
     counts = target_counts(corpus, tokenizer)
-    model = _new_model(config, tokenizer, torch.from_numpy(counts))
+    model = _new_model(config, torch.from_numpy(counts))
     torch.manual_seed(arguments.seed + 1 + accelerator.process_index)  # each has its own dropout
     rows = arguments.per_device_train_batch_size * accelerator.num_processes
     streams = Streams(corpus, tokenizer, rows, arguments.window_length)
@@ -104,10 +108,18 @@ def _new_tokenizer(
     )
 
 
-def _new_model(
-    config: ElmoConfig, tokenizer: ElmoTokenizer, counts: torch.Tensor
-) -> ElmoForLanguageModeling:
-    config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
+def _check_fits(config: ElmoConfig) -> None:
+    """The model is built in main memory, wherever it is then trained."""
+    with torch.device("meta"):
+        needed = 4 * ElmoForLanguageModeling(config).num_parameters()
+    if needed > psutil.virtual_memory().total:
+        raise InputError(
+            f"This model does not fit in memory: its weights alone are {needed / 1e9:,.0f} GB. "
+            "Choose smaller sizes."
+        )
+
+
+def _new_model(config: ElmoConfig, counts: torch.Tensor) -> ElmoForLanguageModeling:
     model = ElmoForLanguageModeling(config)
     if config.share_softmax:
         model.forward_softmax.start_from_counts(counts.sum(dim=0))

@@ -157,7 +157,7 @@ def test_each_distinct_word_is_encoded_once_from_a_cut_spelling():
     seen = {}
     for name in ("token_encoder.char_cnn.embedding", "bilm.forward_stack.layers.0.input_gates"):
         model.get_submodule(name).register_forward_pre_hook(
-            lambda _, inputs, name=name: seen.setdefault(name, []).append(inputs[0].shape) and None
+            lambda _, inputs, name=name: seen.setdefault(name, []).append(inputs[0].shape)
         )
     model(**encode(tokenizer, [["a", "b", "a", "a"], ["b"]]))
     assert list(seen.values()) == [[(4, 12)], [(4, 12)]]

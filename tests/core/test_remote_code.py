@@ -14,7 +14,8 @@ TEXTS = ["the cat wants a mouse.", "Zürich isn't known"]
 PUSH = """
 import sys, modeling_elmo
 from transformers import AutoModelForCausalLM, AutoTokenizer
-model, tokenizer = (auto.from_pretrained(sys.argv[1]) for auto in (AutoModelForCausalLM, AutoTokenizer))
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
+tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
 tokenizer.push_to_hub("me/elmo")
 model.push_to_hub("me/elmo", tags=["stories"])
 model.push_to_hub("me/edited")
@@ -25,7 +26,8 @@ EMBED = f"""
 import json
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 def embed(name, **options):
-    tokenizer, model = (auto.from_pretrained(name, **options) for auto in (AutoTokenizer, AutoModel))
+    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    model = AutoModel.from_pretrained(name, **options)
     vectors = model(**tokenizer({TEXTS!a}, padding=True, return_tensors="pt")).last_hidden_state
     print(json.dumps([type(model).__module__, type(tokenizer).__module__, vectors.tolist()]))
     return model, tokenizer
