@@ -48,8 +48,9 @@ def show_vectors(folder: Path, word: str, sentences: list[list[str]]) -> None:
     places = [sentence.index(word) + 1 for sentence in sentences]  # position 0 is <S>
     print(f"\nThe word {word!r} in two sentences, by AutoModel.from_pretrained({str(folder)!r}):")
     for row, (sentence, place) in enumerate(zip(sentences, places, strict=True)):
-        numbers = ", ".join(f"{x:+.4f}" for x in output.last_hidden_state[row, place, :6])
-        print(f"  {' '.join(sentence)}\n    [{numbers}, ...]")
+        numbers = [f"{x:+.4f}" for x in output.last_hidden_state[row, place]]
+        # Both ends, as the first half has seen only what comes before the word.
+        print(f"  {' '.join(sentence)}\n    [{', '.join([*numbers[:3], '...', *numbers[-3:]])}]")
     print("Cosine of its two vectors. Layer 0 sees only the spelling, the others the sentence:")
     for depth, layer in enumerate(output.hidden_states):
         cosine = torch.cosine_similarity(layer[0, places[0]], layer[1, places[1]], dim=0)

@@ -47,7 +47,8 @@ def test_passing_the_state_on_equals_stateful_tensorflow(references):
         for row, words in enumerate(sentences):
             with h5py.File(folder / f"lm_embeddings_{row}.hdf5") as file:
                 top = output.hidden_states[-1][row, 1 : len(words) + 1]
-                assert_same_vectors(top, file[str(number)][...].reshape(len(words), -1))
+                # The file has [direction, words, size].
+                assert_same_vectors(top, np.concatenate(file[str(number)][...], axis=1))
     assert number == 9
 
 

@@ -11,7 +11,7 @@ def test_the_demo_shows_one_word_with_two_vectors(tmp_path, monkeypatch, capsys,
     (tmp_path / "text").write_text(text or "")
     assert demo.main(text and tmp_path / "text", steps=10) == 0
     output = capsys.readouterr().out
-    first, second = re.findall(r"\[[-+].*\.\.\.\]", output)
+    first, second = re.findall(r"\[[-+].*\.\.\..*\]", output)
     assert first != second
     assert "layer 0: 1.000" in output
     assert (tmp_path / "elmo-tiny-2/model.safetensors").is_file()
