@@ -37,13 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.batch_size < 1:
         raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
     try:
-        device = torch.zeros(1, device=arguments.device).device
+        torch.zeros(1, device=arguments.device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"There is no device {arguments.device!r}. Try --device cpu.") from error
     check_readable(arguments.file)
     model, tokenizer = load_language_model(arguments.model)
     corpus = read_corpus(arguments.file, tokenizer.word_splitting)
-    model.to(device)
+    model.to(arguments.device)
     figures = evaluate(model, tokenizer, corpus, arguments.reset_state, arguments.batch_size)
     if arguments.json:
         print(json.dumps(figures))

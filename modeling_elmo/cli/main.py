@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.disable_progress_bar()
     try:
         COMMANDS[arguments.command].run(arguments)
-    except (InputError, PermissionError) as error:
+    except (InputError, OSError) as error:
         print(f"elmo {arguments.command}: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

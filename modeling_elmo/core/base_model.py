@@ -11,6 +11,7 @@ from .bilm import BiLM, State
 from .configuration import ElmoConfig
 from .errors import InputError
 from .pretrained import ElmoPreTrainedModel
+from .resizing import with_rows
 from .scalar_mix import ScalarMix
 from .spelling import special_char_ids
 from .token_encoder import TokenEncoder
@@ -74,6 +75,8 @@ class ElmoModel(ElmoPreTrainedModel):
             return_state: Return the final state even though none was given.
             output_hidden_states: Return every layer too.
         """
+        if kwargs.get("inputs_embeds") is not None:
+            raise InputError("ELMo takes no inputs_embeds. Pass token vectors to model.bilm.")
         mask = self.real_positions(input_ids, char_ids, attention_mask)
         vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, mask)
         layers, final_state = self.bilm(vectors, mask, token_type_ids, state, word_rows)
@@ -90,6 +93,13 @@ class ElmoModel(ElmoPreTrainedModel):
             hidden_states=layers if output_hidden_states else None,
             state=final_state if return_state or state is not None else None,
         )
+
+    def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
+        """Follow the tokenizer after `add_tokens`: pass `len(tokenizer)`."""
+        self.config.vocab_size = new_num_tokens
+        if (embedding := self.token_encoder.word_embedding) is not None:
+            embedding.weight = with_rows(embedding.weight, new_num_tokens)
+            embedding.num_embeddings = new_num_tokens
 
     def real_positions(
         self, input_ids: Tensor | None, char_ids: Tensor | None, attention_mask: Tensor | None

@@ -1,5 +1,6 @@
 """`ElmoForLanguageModeling`: the biLM with the softmax that it is trained through."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from transformers.utils import ModelOutput, can_return_tuple
 from .base_model import ElmoModel
 from .bilm import State
 from .configuration import ElmoConfig
+from .errors import InputError
 from .pretrained import ElmoPreTrainedModel
 from .softmax import SOFTMAXES
 
@@ -90,6 +92,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
             return_state=return_state,
             output_hidden_states=True,
             return_dict=True,
+            **kwargs,
         )
         # Each half of the top layer alone: the mix has already seen the word to be predicted.
         ahead, behind = encoded.hidden_states[-1].chunk(2, dim=2)
@@ -97,6 +100,11 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
 
         loss = None
         if labels is not None:
+            if labels.shape != mask.shape:
+                raise InputError(
+                    f"labels is {list(labels.shape)}, but must be {list(mask.shape)} like the "
+                    "input. Pass input_ids, not shifted."
+                )
             left, right = _neighbours(mask, token_type_ids)
             loss = (
                 _loss(logits, left, labels.flatten()[right], num_items_in_batch)
@@ -111,6 +119,12 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
             hidden_states=encoded.hidden_states if output_hidden_states else None,
             state=encoded.state,
         )
+
+    def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
+        self.elmo.resize_token_embeddings(new_num_tokens)
+        softmaxes: Iterable[Any] = self.softmaxes
+        for softmax in softmaxes:
+            softmax.resize(new_num_tokens)
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:

@@ -1,11 +1,13 @@
 """Output layers, from a direction's top vector to a distribution over words.
 
-Each takes `(input size, vocabulary size)`, gives logits when called, and has `score` and
-`start_from_counts`. `config.softmax` names one in `SOFTMAXES`.
+Each takes `(input size, vocabulary size)`, gives logits when called, and has `score`, `resize`
+and `start_from_counts`. `config.softmax` names one in `SOFTMAXES`.
 """
 
 import torch
 from torch import Tensor, nn
+
+from .resizing import with_rows
 
 # The most logits made at once: 8 MB, which stays in a processor's cache.
 _BLOCK_LOGITS = 2**21
@@ -35,6 +37,11 @@ class FullSoftmax(nn.Module):
             with torch.no_grad():  # amax is several times faster than argmax
                 hits.append(logits.gather(1, some_targets[:, None])[:, 0] >= logits.amax(dim=1))
         return torch.cat(losses), torch.cat(hits)
+
+    def resize(self, vocab_size: int) -> None:
+        self.vocab_size = self.output.out_features = vocab_size
+        self.output.weight = with_rows(self.output.weight, vocab_size)
+        self.output.bias = with_rows(self.output.bias, vocab_size)
 
     @torch.no_grad()
     def start_from_counts(self, counts: Tensor) -> None:

@@ -67,6 +67,8 @@ class TokenEncoder(nn.Module):
         return vectors, rows.new_zeros(mask.shape).masked_scatter(mask, rows)
 
     def check_inputs(self, input_ids: Tensor | None, char_ids: Tensor | None) -> None:
+        if not all(ids is None or torch.is_tensor(ids) for ids in (input_ids, char_ids)):
+            raise InputError('The model takes tensors. Tokenize with return_tensors="pt".')
         if self.word_embedding is not None and input_ids is None:
             raise InputError("This model reads words, so it needs the tokenizer's input_ids.")
         if self.char_cnn is None:

@@ -1,13 +1,14 @@
 """`ElmoTokenizer`: text to word ids and character ids, one position a word."""
 
+import json
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import AddedToken, Encoding, Tokenizer
+from tokenizers import AddedToken, Tokenizer
 from tokenizers.models import WordPiece
 from tokenizers.processors import TemplateProcessing
 from transformers import BatchEncoding, TokenizersBackend
@@ -16,12 +17,12 @@ from transformers.utils import PaddingStrategy
 
 from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
+from .samples import Text, as_samples, for_backend, offsets_of, words_of
 from .spelling import Speller
-from .words import BOS, BOS_ID, EOS, EOS_ID, MARKERS, PAD, PAD_ID, UNK, word_splitter
+from .words import BOS, BOS_ID, EOS, EOS_ID, MARKERS, PAD, UNK, word_splitter
 
-Text = str | Sequence[str]  # raw text, or given words
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
+# The model has no limit on length, but libraries that truncate need a finite number.
+_NOMINAL_MAX_LENGTH = 100_000
 
 
 class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
@@ -49,8 +50,6 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         characters: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
-        if tokenizer_file := kwargs.pop("tokenizer_file", None):
-            vocab = Tokenizer.from_file(tokenizer_file).get_vocab()
         self._speller = Speller(max_word_length, characters)
         self._word_splitting = word_splitting
         self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab)))
@@ -66,8 +65,9 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             "eos_token": EOS,
             "unk_token": UNK,
             "split_special_tokens": True,
-            # The model has no limit, but libraries that truncate need a finite number.
-            "model_max_length": 100_000,
+            "model_max_length": _NOMINAL_MAX_LENGTH,
+            "add_bos_token": True,
+            "add_eos_token": True,
         }
         super().__init__(
             word_splitting=word_splitting,
@@ -75,6 +75,30 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             characters=None if characters is None else list(characters),
             **{**defaults, **kwargs},
         )
+
+    @classmethod
+    def convert_to_native_format(
+        cls, trust_remote_code: bool = False, **kwargs: Any
+    ) -> dict[str, Any]:
+        """From the saved files to `__init__`'s arguments. Defaults must not stand in for a file."""
+        tokenizer_file = kwargs.pop("tokenizer_file", None)
+        if tokenizer_file is None or "characters" not in kwargs:
+            raise InputError(
+                f"{kwargs.get('name_or_path')} lacks tokenizer.json or tokenizer_config.json. Save "
+                "or push the tokenizer too, to the same place as the model."
+            )
+        saved = json.loads(Path(tokenizer_file).read_bytes())
+        return {**kwargs, "vocab": saved["model"]["vocab"]}
+
+    def update_post_processor(self) -> None:
+        """The template is fixed, as both directions need their opening marker."""
+        if not (self.add_bos_token and self.add_eos_token):
+            raise InputError(
+                "ELMo's two markers go together. To leave both out, pass add_special_tokens=False."
+            )
+
+    def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError("ELMo has whole words, not learned pieces. Use ElmoTokenizer(your_words).")
 
     @property
     def word_splitting(self) -> str:
@@ -108,9 +132,9 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return_length: bool = False,
         **options: Any,
     ) -> BatchEncoding:
-        samples, is_batch = _as_samples(text, text_pair, is_split_into_words)
+        samples, is_batch = as_samples(text, text_pair, is_split_into_words)
         whole = self._backend_for_call(is_split_into_words, **options).encode_batch(
-            [_for_backend(sample) for sample in samples],
+            [for_backend(sample) for sample in samples],
             add_special_tokens=add_special_tokens,
             is_pretokenized=is_split_into_words,
         )
@@ -119,7 +143,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             rows = [encoding, *encoding.overflowing] if return_overflowing_tokens else [encoding]
             owners += [owner] * len(rows)
             encodings += rows
-        words = [_words_of(e, samples[owner]) for e, owner in zip(encodings, owners, strict=True)]
+        words = [words_of(e, samples[owner]) for e, owner in zip(encodings, owners, strict=True)]
 
         fields: dict[str, Any] = {
             "input_ids": [encoding.ids for encoding in encodings],
@@ -134,7 +158,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         if return_special_tokens_mask:
             fields["special_tokens_mask"] = [encoding.special_tokens_mask for encoding in encodings]
         if return_offsets_mapping:
-            fields["offset_mapping"] = list(map(_offsets_of, encodings, words))
+            fields["offset_mapping"] = list(map(offsets_of, encodings, words))
         if return_length:
             fields["length"] = [len(encoding) for encoding in encodings]
         if return_overflowing_tokens:
@@ -175,12 +199,14 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
                 strategy=truncation_strategy.value,
                 direction=self.truncation_side,
             )
+        if padding_strategy == PaddingStrategy.MAX_LENGTH and max_length == _NOMINAL_MAX_LENGTH:
+            raise InputError("ELMo has no longest input. Give max_length, or use padding=True.")
         if padding_strategy != PaddingStrategy.DO_NOT_PAD:
             backend.enable_padding(
                 length=max_length if padding_strategy == PaddingStrategy.MAX_LENGTH else None,
                 direction=padding_side or self.padding_side,
-                pad_id=PAD_ID,
-                pad_token=PAD,
+                pad_id=self.pad_token_id,
+                pad_token=self.pad_token,
                 pad_to_multiple_of=pad_to_multiple_of,
             )
         return backend
@@ -248,72 +274,3 @@ def _lookup_model(vocab: dict[str, int]) -> WordPiece:
         continuing_subword_prefix=" \0 ",
         max_input_chars_per_word=max(map(len, vocab)),
     )
-
-
-def _as_samples(
-    text: Any, text_pair: Any, given_words: bool
-) -> tuple[list[tuple[Text, ...]], bool]:
-    """Every call as a batch of one or two texts a sample, and whether it was a batch already."""
-
-    def is_text(value: object) -> bool:
-        if given_words:
-            return isinstance(value, list | tuple) and all(isinstance(w, str) for w in value)
-        return isinstance(value, str)
-
-    is_batch = isinstance(text, Iterable) and not isinstance(text, str) and not is_text(text)
-    if not is_batch:
-        entries = [text if text_pair is None else (text, text_pair)]
-    elif text_pair is None:
-        entries = list(text)
-    elif isinstance(text_pair, str) or len(text_pair) != len(text):
-        raise InputError("text_pair must be a list with one entry for each entry of text.")
-    else:
-        entries = list(zip(text, text_pair, strict=True))
-
-    samples: list[tuple[Any, ...]] = []
-    for index, entry in enumerate(entries):
-        if is_text(entry):
-            samples.append((entry,))
-        elif isinstance(entry, list | tuple) and len(entry) == 2 and all(map(is_text, entry)):
-            samples.append(tuple(entry))
-        else:
-            raise InputError(
-                f"Entry {index} is neither a text nor a pair of texts. A text is a string, or with "
-                "is_split_into_words=True a list of strings."
-            )
-    return samples, is_batch
-
-
-def _for_backend(sample: tuple[Text, ...]) -> Any:
-    """The backend refuses lone surrogates and drops empty words, so it gets stand-ins for them."""
-    texts = tuple(
-        _SURROGATE.sub("\ufffd", text)
-        if isinstance(text, str)
-        else [_SURROGATE.sub("\ufffd", word) or "\0" for word in text]
-        for text in sample
-    )
-    return texts if len(texts) == 2 else texts[0]
-
-
-def _words_of(encoding: Encoding, sample: tuple[Text, ...]) -> list[str | None]:
-    """The word at each position as the user wrote it, known or not. None is padding."""
-    words: list[str | None] = []
-    for word_id, is_real, side, number, (start, end) in zip(
-        encoding.ids,
-        encoding.attention_mask,
-        encoding.type_ids,
-        encoding.word_ids,
-        encoding.offsets,
-        strict=True,
-    ):
-        if number is None:
-            words.append(MARKERS[word_id] if is_real else None)
-        else:
-            text = sample[side]
-            words.append(text[start:end] if isinstance(text, str) else text[number])
-    return words
-
-
-def _offsets_of(encoding: Encoding, words: list[str | None]) -> list[tuple[int, int]]:
-    """The backend's offsets, except that an empty word is not as long as its stand-in."""
-    return [span if word else (0, 0) for span, word in zip(encoding.offsets, words, strict=True)]

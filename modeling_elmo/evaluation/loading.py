@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from safetensors import SafetensorError
-from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
@@ -14,7 +13,8 @@ from ..core.tokenization import ElmoTokenizer
 def load_language_model(name: str) -> tuple[ElmoForLanguageModeling, ElmoTokenizer]:
     """`name` is a folder or a Hub id. The code saved with the model is not run."""
     cure = "Give a folder or Hub id that holds the output of `elmo pretrain`."
-    if Path(name).is_absolute() and not Path(name).is_dir():
+    path = Path(name)
+    if not path.is_dir() and (path.exists() or path.is_absolute() or name.startswith(".")):
         raise InputError(f"{name} is not a folder. {cure}")
     try:
         if ElmoConfig.get_config_dict(name)[0].get("model_type") != ElmoConfig.model_type:
@@ -23,20 +23,19 @@ def load_language_model(name: str) -> tuple[ElmoForLanguageModeling, ElmoTokeniz
         tokenizer = ElmoTokenizer.from_pretrained(name)
     except InputError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, KeyError, ValueError, SafetensorError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be loaded ({cause}). {cure}") from error
 
     config = model.config
     ours = len(tokenizer), tokenizer.char_vocab_size, tokenizer.max_word_length
-    has_settings = "word_splitting" in get_tokenizer_config(name)
-    if not has_settings or ours != (
+    if ours != (
         config.vocab_size,
         config.char_vocab_size,
         config.max_word_length,
     ):
         raise InputError(
-            f"{name}: the tokenizer is missing or is another model's. Save this model's tokenizer "
+            f"{name}: the tokenizer is another model's. Save this model's tokenizer "
             "in the same place."
         )
     return model, tokenizer

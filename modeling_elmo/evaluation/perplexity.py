@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from ..core.errors import InputError
 from ..core.language_model import ElmoForLanguageModeling
 from ..core.tokenization import ElmoTokenizer
 from ..core.words import UNK_ID
@@ -43,6 +44,10 @@ def evaluate(
     with tqdm(total=streams.num_targets, desc="Evaluating", unit="word", disable=None) as progress:
         for window in streams.windows(fresh_share=float(reset_state)):
             sums, states = scorer(window.to(model.device), states)
+            if not sums.isfinite().all():
+                raise InputError(
+                    "This model's loss is not finite. Train it again with a lower --learning_rate."
+                )
             tally.add(sums)
             progress.update(tally.num_targets - progress.n)
     return {

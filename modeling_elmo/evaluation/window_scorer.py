@@ -79,8 +79,9 @@ class Tally:
 
 
 def describe_direction(figures: dict[str, float], direction: str) -> str:
+    perplexity = figures[f"{direction}_perplexity"]
     return (
         f"{direction} loss {figures[f'{direction}_loss']:.3f}, "
         f"accuracy {figures[f'{direction}_accuracy']:.1%}, "
-        f"perplexity {figures[f'{direction}_perplexity']:.1f}"
+        f"perplexity {perplexity:{'.1f' if perplexity < 1e9 else '.1e'}}"
     )

@@ -25,6 +25,7 @@ from ..evaluation.window_scorer import (
 from .arguments import PretrainingArguments
 
 _MAX_SKIPPED_IN_A_ROW = 20
+_RUINED_LOSS = 50.0  # nats a word. Guessing among a million words costs 14.
 
 
 class TrainingLoop:
@@ -40,7 +41,8 @@ class TrainingLoop:
         arguments: PretrainingArguments,
         accelerator: Accelerator,
     ) -> None:
-        self.streams, self.arguments, self.accelerator = streams, arguments, accelerator
+        self.model, self.streams = model, streams
+        self.arguments, self.accelerator = arguments, accelerator
         self.total_steps = arguments.max_steps or math.ceil(
             arguments.num_train_epochs * len(streams)
         )
@@ -87,6 +89,16 @@ class TrainingLoop:
                         parts = (describe_direction(self.latest_figures, d) for d in DIRECTIONS)
                         bar.write(f"step {self.step}: {' | '.join(parts)}")
                 yield self.step
+        self._check_result(window)
+
+    @torch.no_grad()
+    def _check_result(self, window: Window) -> None:
+        """Steps can ruin a model without any gradient showing it, the last step above all."""
+        sums, _ = WindowScorer(self.model).eval()(window.to(self.accelerator.device), ZERO_STATES)
+        if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
+            raise InputError(
+                "Training has diverged: it ends far worse than guessing. Lower --learning_rate."
+            )
 
     def settings(self) -> dict[str, Any]:
         """What has been done so far, for the model card."""

@@ -47,6 +47,9 @@ def snapshot(folder):
         (["evaluate", "good.txt", "--model=taken"], "elmo pretrain"),
         (["evaluate", "good.txt", "--model=no/such/folder"], "elmo pretrain"),
         (["evaluate", "good.txt", "--model=taken", "--device=abacus"], "no device 'abacus'"),
+        (["evaluate", "good.txt", "--model=good.txt"], "good.txt is not a folder"),
+        (["evaluate", "good.txt", "--model=./typo"], "./typo is not a folder"),
+        (["convert", "taken", "x" * 300], "too long"),
         (["convert", "taken", "out"], "taken has no options.json"),
     ],
 )
@@ -57,6 +60,12 @@ def test_one_short_error(elmo, tmp_path, monkeypatch, arguments, message):
     assert (status, error.count("\n")) == (1, 1)
     assert message in error
     assert snapshot(tmp_path) == before
+
+
+def test_a_diverged_model_is_not_saved(elmo, tmp_path):
+    status, _, error = elmo(*GOOD, "--learning_rate=1e4")
+    assert (status, list((tmp_path / "out").iterdir())) == (1, [])
+    assert "Lower --learning_rate" in error
 
 
 def test_a_failed_save_leaves_nothing_half_written(elmo, tmp_path, monkeypatch):

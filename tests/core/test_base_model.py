@@ -197,6 +197,10 @@ def test_wrong_inputs_are_explained():
     assert_close(model(char_ids=batch["char_ids"], return_dict=False), model(**batch).to_tuple())
     with pytest.raises(ValueError, match="needs char_ids"):
         model(batch["input_ids"])
+    with pytest.raises(ValueError, match="return_tensors"):
+        model(**tokenizer("a"))
+    with pytest.raises(ValueError, match="inputs_embeds"):
+        model(**batch, inputs_embeds=torch.zeros(1))
     with pytest.raises(ValueError, match="own tokenizer"):
         model(char_ids=batch["char_ids"][..., :20])
     with pytest.raises(ValueError, match=r"\[batch, positions\]"):

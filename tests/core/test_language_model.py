@@ -38,6 +38,27 @@ def test_ignored_labels_are_not_targets():
     assert model(**batch, labels=torch.full_like(labels, -100)).loss == 0
 
 
+def test_shifted_labels_are_refused():
+    model, tokenizer = small(ElmoForLanguageModeling)
+    batch = encode(tokenizer, SENTENCES)
+    with pytest.raises(ValueError, match="not shifted"):
+        model(**batch, labels=batch["input_ids"][:, 1:])
+
+
+def test_resizing_makes_room_for_added_words_and_keeps_the_old(tmp_path):
+    model, tokenizer = small(ElmoForLanguageModeling, word_embedding_size=3, share_softmax=False)
+    known = encode(tokenizer, [["the", "bank"]])
+    before = model(**known).backward_logits
+    tokenizer.add_tokens(["steep"])
+    model.resize_token_embeddings(len(tokenizer))
+    model.save_pretrained(tmp_path)
+    model = ElmoForLanguageModeling.from_pretrained(tmp_path)
+    assert_close(model(**known).backward_logits[..., :-1], before)
+    batch = encode(tokenizer, [["steep"]])
+    expected = plain_elmo.losses(model, tokenizer, [["steep"]]).mean()
+    assert_close(model(**batch, labels=batch["input_ids"]).loss, expected)
+
+
 def test_scoring_in_blocks_equals_the_whole_softmax(monkeypatch):
     monkeypatch.setattr("modeling_elmo.core.softmax._BLOCK_LOGITS", 1)
     softmax, vectors, targets = FullSoftmax(6, 5), torch.randn(200, 6), torch.randint(5, (200,))

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoTokenizer, DataCollatorWithPadding
 
-from modeling_elmo import ElmoTokenizer
+from modeling_elmo import ElmoConfig, ElmoTokenizer
 from modeling_elmo.core.words import word_splitter
 from tests.support.models import WORDS, encode
 
@@ -173,6 +173,22 @@ def test_added_tokens_are_whole_words(tokenizer, tmp_path):
         assert each.decode([1, 4, 11, 12, 2], skip_special_tokens=True) == "the rich"
 
 
+def test_habits_from_other_models_do_no_harm(tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path, add_eos_token=True)
+    tokenizer.add_bos_token = True
+    tokenizer.pad_token = tokenizer.eos_token
+    batch = tokenizer(["the", ""], padding=True)
+    assert batch["input_ids"] == [[1, 4, 2], [1, 2, 2]]
+    assert batch == tokenizer.pad(tokenizer(["the", ""]))
+
+
+def test_a_folder_without_a_tokenizer_does_not_give_an_empty_one(tmp_path):
+    ElmoConfig().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="Save or push the tokenizer too"):
+        AutoTokenizer.from_pretrained(tmp_path)
+
+
 def test_a_known_prefix_does_not_split_a_word(tokenizer):
     assert tokenizer.tokenize("thea banks bank") == ["<UNK>", "<UNK>", "bank"]
 
@@ -210,6 +226,9 @@ def test_threads_with_different_settings_do_not_disturb_each_other(tokenizer):
         (lambda: ElmoTokenizer("vocab.txt"), "list of words"),
         (lambda: ElmoTokenizer({"the": 0}), "begin with <PAD>"),
         (lambda: ElmoTokenizer()([["a", "b", "c"]]), "is_split_into_words=True"),
+        (lambda: ElmoTokenizer(add_eos_token=False), "add_special_tokens=False"),
+        (lambda: ElmoTokenizer()("a", padding="max_length"), "Give max_length"),
+        (lambda: ElmoTokenizer().train_new_from_iterator(["a"], 9), "whole words"),
         (lambda: ElmoTokenizer()(["a", None]), "Entry 1"),
         (lambda: ElmoTokenizer()(["a", "b"], ["c"]), "one entry for each"),
     ],

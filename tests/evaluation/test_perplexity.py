@@ -40,6 +40,16 @@ def test_stretches_count_the_same_targets(elmo, trained, stories):
     assert 0 < abs(cut["forward_loss"] - exact["forward_loss"]) < 0.1
 
 
+def test_a_loss_that_is_not_finite_is_an_error(elmo, stories, tmp_path):
+    model, tokenizer = small(ElmoForLanguageModeling)
+    model.forward_softmax.output.bias.data[0] = torch.nan
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    status, output, error = elmo("evaluate", stories / "valid.txt", "--model", tmp_path, "--json")
+    assert (status, output) == (1, "")
+    assert "not finite" in error
+
+
 def test_unigram_perplexity():
     # With one added, the probabilities are 1/8, 2/8 and 5/8.
     perplexity = unigram_perplexity(np.array([0, 1, 4]), np.array([1, 1, 0]))
