@@ -8,12 +8,14 @@ from .core.configuration import ElmoConfig
 from .core.language_model import ElmoForLanguageModeling
 from .core.scalar_mix import ScalarMix
 from .core.tokenization import ElmoTokenizer
+from .embedding.embedder import Embedder
 
 __all__ = [
     "ElmoConfig",
     "ElmoForLanguageModeling",
     "ElmoModel",
     "ElmoTokenizer",
+    "Embedder",
     "ScalarMix",
     "import_checkpoint",
 ]

@@ -1,6 +1,8 @@
-"""Writing a model folder so that nothing is overwritten and a half-written one never loads."""
+"""Writing a folder so that nothing is overwritten and a half-written one never loads."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -30,14 +32,23 @@ def create(folder: Path) -> None:
         ) from error
 
 
-def save_model(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> None:
-    """Write everything aside, then move it in. config.json makes it a model, so it goes last."""
+@contextmanager
+def staging(folder: Path, last: str) -> Iterator[Path]:
+    """A place aside whose files are moved into `folder` once all are written.
+
+    `last` names the one without which the others do not load.
+    """
     create(folder)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as staging:
+    with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as aside:
         try:
-            model.save_pretrained(staging)
-            tokenizer.save_pretrained(staging)
+            yield Path(aside)
         except (OSError, SafetensorError) as error:
             raise InputError(f"Saving to {folder} failed ({error}). Check its disk.") from error
-        for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == "config.json"):
+        for path in sorted(Path(aside).iterdir(), key=lambda path: path.name == last):
             path.replace(folder / path.name)
+
+
+def save_model(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> None:
+    with staging(folder, last="config.json") as aside:
+        model.save_pretrained(aside)
+        tokenizer.save_pretrained(aside)

@@ -16,10 +16,13 @@ LEVELS = {
     "core": 0,
     "data": 1,
     "output_folder": 1,
+    "saved_models": 1,
     "convert": 2,
     "evaluation": 2,
-    "training": 3,
-    "cli": 4,
+    "embedding": 3,
+    "training": 4,
+    "compat": 4,
+    "cli": 5,
 }
 
 
@@ -40,11 +43,12 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
 
 def test_imports_point_one_way():
     package = ROOT / "modeling_elmo"
-    for path in package.glob("*/*.py"):
+    for path in package.glob("*/**/*.py"):
+        folders = path.relative_to(package).parts[:-1]
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
+            if isinstance(node, ast.ImportFrom) and node.level == len(folders) + 1:
                 part = (node.module or node.names[0].name).split(".")[0]
-                assert LEVELS[part] < LEVELS[path.parent.name], f"{path} imports {part}"
+                assert LEVELS[part] < LEVELS[folders[0]], f"{path} imports {part}"
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import argparse
 import json
 from pathlib import Path
 
-import torch
-
 from ..core.errors import InputError
+from ..core.language_model import ElmoForLanguageModeling
 from ..data.corpus import read_corpus
 from ..data.text_files import check_readable
-from ..evaluation.loading import load_language_model
+from ..embedding.embedder import check_device
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import DIRECTIONS, describe_direction
+from ..saved_models import load_saved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.batch_size < 1:
         raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
-    try:
-        torch.zeros(1, device=arguments.device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"There is no device {arguments.device!r}. Try --device cpu.") from error
+    check_device(arguments.device)
     check_readable(arguments.file)
-    model, tokenizer = load_language_model(arguments.model)
+    model, tokenizer = load_saved(arguments.model, ElmoForLanguageModeling)
     corpus = read_corpus(arguments.file, tokenizer.word_splitting)
     model.to(arguments.device)
     figures = evaluate(model, tokenizer, corpus, arguments.reset_state, arguments.batch_size)

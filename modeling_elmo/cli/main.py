@@ -7,14 +7,20 @@ from collections.abc import Sequence
 from transformers.utils import logging
 
 from ..core.errors import InputError
-from . import convert, evaluate, pretrain
+from . import convert, embed, evaluate, export, pretrain
 
-COMMANDS = {"pretrain": pretrain, "evaluate": evaluate, "convert": convert}
+COMMANDS = {
+    "convert": convert,
+    "embed": embed,
+    "export": export,
+    "pretrain": pretrain,
+    "evaluate": evaluate,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="elmo", description="Train, convert and test ELMo models."
+        prog="elmo", description="Convert, use, train and test ELMo models."
     )
     subparsers = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
@@ -24,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
             )
         )
-    arguments = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in COMMANDS:
+        words = [_respell(word, subparsers.choices[words[0]]) for word in words]
+    arguments = parser.parse_args(words)
 
     # transformers' loading report would bury our one-line account of the same problem.
     logging.set_verbosity_error()
@@ -38,3 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"elmo {arguments.command}: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _respell(word: str, parser: argparse.ArgumentParser) -> str:
+    """AllenNLP's flags have hyphens and Trainer's have underscores. Here either will do."""
+    flag, equals, value = word.partition("=")
+    known = {name.replace("_", "-"): name for name in parser._option_string_actions}
+    return known.get(flag.replace("_", "-"), flag) + equals + value

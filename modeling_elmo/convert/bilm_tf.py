@@ -1,109 +1,117 @@
-"""bilm-tf checkpoints, the format of AllenNLP's, NLPL's and SeqVec's models."""
+"""Reading bilm-tf checkpoints, the format of AllenNLP's, NLPL's and SeqVec's models."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ..core.base_model import ElmoModel
 from ..core.card import record_provenance
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
 from ..core.tokenization import ElmoTokenizer
 from ..core.words import MARKERS, PAD
-from ..data.text_files import read_lines
+from ..data.text_files import exact_lines
+from .assembly import NO_RECORD, Imported, NamedTensors, assemble
 from .bilm_tf_options import read_options
-from .hdf5_weights import Hdf5Weights, open_weights
+from .weight_files import Weights, open_hdf5
 
-NamedTensors = Iterator[tuple[str, Tensor]]
+LSTM_GROUP = "RNN_{}/RNN/MultiRNNCell/Cell{}/LSTMCell"  # the direction, then the layer
+_NEVER = -1e4  # a logit that leaves padding no probability, and that half precision can hold
 
 
-def read_bilm_tf(folder: Path) -> tuple[ElmoModel, ElmoTokenizer]:
-    options_path = _find_one(folder, "options.json", ["*options.json"])
-    weights_path = _find_one(folder, "HDF5 weights", ["*weights*.hdf5", "*.hdf5", "*.h5"])
-    config = read_options(options_path)
-    words = None
-    if config.word_embedding_size:
-        words = _read_vocabulary(_find_one(folder, "vocab.txt", ["*vocab*.txt"]))
-    tokenizer = ElmoTokenizer(words or (), max_word_length=config.max_word_length)
-    config.vocab_size = len(tokenizer)
+@dataclass
+class BilmTfFiles:
+    options: Path
+    weights: Path
+    vocabulary: Path | None = None  # read for a word-level model or a softmax
+    softmax: Path | None = None
 
-    with open_weights(weights_path, options_path) as weights:
+
+def read_bilm_tf(
+    files: BilmTfFiles, with_softmax: bool, source: str, word_splitting: str
+) -> Imported:
+    """`source` names the checkpoint in the model's card."""
+    with open_hdf5(files.weights, files.options.name) as weights:
+        config = read_options(
+            files.options,
+            token_projection="CNN_proj/W_proj" in weights,
+            lstm_projection=f"{_lstm_group(weights, 0, 0)}/W_P_0" in weights,
+        )
+        # Some dumps keep the softmax among the other weights.
+        inside = files.weights if files.vocabulary and "softmax/W" in weights else None
+        softmax_path = (files.softmax or inside) if with_softmax else None
+        words = _read_vocabulary(files) if softmax_path or config.word_embedding_size else []
+        tokenizer = ElmoTokenizer(words, word_splitting, config.max_word_length)
+        config.vocab_size = len(tokenizer)
+        ids = tokenizer.convert_tokens_to_ids(words)  # ours put the markers first
+        listed = f"the {len(words):,} words of {files.vocabulary and files.vocabulary.name}"
+
+        def by_word(file: Weights, name: str, *width: int, padding: float = 0.0) -> Tensor:
+            file.described_by = f"{files.options.name} or {listed}"
+            table = torch.full((config.vocab_size, *width), padding)
+            table[ids] = file.take(name, len(words), *width)
+            return table
+
         tensors = dict(_lstms(weights, config))
-        if words is None:
-            tensors.update(_character_encoder(weights, config))
+        if config.word_embedding_size:
+            embedding = by_word(weights, "embedding", config.projection_size)
+            tensors["token_encoder.word_embedding.weight"] = embedding
         else:
-            table = torch.zeros(config.vocab_size, config.projection_size)
-            ids = tokenizer.convert_tokens_to_ids(words)  # ours put the markers first
-            table[ids] = weights.take("embedding", len(words), config.projection_size)
-            tensors["token_encoder.word_embedding.weight"] = table
-        weights.check_all_taken()
-    tensors["scalar_mix.weights"] = torch.zeros(config.num_hidden_layers + 1)
-    tensors["scalar_mix.gamma"] = torch.ones(1)
+            tensors.update(_character_encoder(weights, config))
+        weights.check_all_taken(but="softmax/")
 
-    with torch.device("meta"):
-        model = ElmoModel(config)
-    model.load_state_dict({name: t.contiguous() for name, t in tensors.items()}, assign=True)
+    softmax = None
+    if softmax_path is not None:
+        with open_hdf5(softmax_path, files.options.name) as weights:
+            softmax = {
+                "weight": by_word(weights, "softmax/W", config.projection_size),
+                "bias": by_word(weights, "softmax/b", padding=_NEVER),
+            }
+            if softmax_path != files.weights:
+                weights.check_all_taken()
+
+    model = assemble(config, tensors, softmax)
+    used = {"options": files.options, "weights": files.weights, "softmax": softmax_path}
+    used["vocabulary"] = files.vocabulary if words else None
     record_provenance(
         model,
-        "Converted from a bilm-tf checkpoint. Those files do not record the training text, the "
-        "licence or any figures: see their publisher for these. They hold no softmax, and the "
-        "layer mix is untrained, so it is the mean of the layers.",
-        source={
-            "folder": folder.resolve().name,
-            "options": options_path.name,
-            "weights": weights_path.name,
-        },
+        f"Converted from a bilm-tf checkpoint, {'with its' if softmax else 'which has no'} "
+        f"softmax. {NO_RECORD}",
+        source={"from": source, **{role: path.name for role, path in used.items() if path}},
     )
-    return model.eval(), tokenizer
+    return model, tokenizer
 
 
-def _find_one(folder: Path, what: str, patterns: list[str]) -> Path:
-    """The file that fits the first pattern that any file fits."""
-    # Hidden files include the "._weights.hdf5" that macOS leaves. The softmax is a file apart.
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if not path.name.startswith(".") and "softmax" not in path.name.lower()
-    ]
-    for pattern in patterns:
-        found = [path for path in files if Path(path.name.lower()).match(pattern)]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise InputError(
-                f"{folder} holds both {found[0].name} and {found[1].name}. Put each model's files "
-                "in a folder of their own."
-            )
-    raise InputError(f"{folder} has no {what}. Put all of the checkpoint's files in this folder.")
-
-
-def _read_vocabulary(path: Path) -> list[str]:
-    """The words in the order of the embedding's rows."""
-    lines: dict[str, int] = {}
-    for number, line in read_lines(path):
-        word = line.strip()
-        if word == "!!!MAXTERMID":  # bilm-tf gives this line no row
+def _read_vocabulary(files: BilmTfFiles) -> list[str]:
+    """The words in the order of the rows of the embedding and the softmax."""
+    path = files.vocabulary
+    if path is None:
+        raise InputError(
+            f"{files.softmax or files.weights} has a row for each word, but its folder has no "
+            "vocab.txt, or several. Put the right one there, or name it with --vocab_file."
+        )
+    words: dict[str, None] = {}
+    for number, line in exact_lines(path):
+        word = line.strip(" \t")  # a no-break space can be a word of its own
+        if word in ("", "!!!MAXTERMID"):  # bilm-tf gives the second no row
             continue
-        if word in lines or word == PAD:
+        if word in words or word == PAD:
             raise InputError(
                 f"{path}, line {number}: {word!r} is already a word. Give this row another name."
             )
-        lines[word] = number
-    if missing := [marker for marker in MARKERS if marker != PAD and marker not in lines]:
+        words[word] = None
+    if missing := [marker for marker in MARKERS if marker != PAD and marker not in words]:
         raise InputError(f"{path} has no {missing[0]}. Use the vocabulary of these weights.")
-    return list(lines)
+    return list(words)
 
 
-def _linear(
-    ours: str, weights: Hdf5Weights, theirs: str, inputs: int, outputs: int
-) -> NamedTensors:
+def _linear(ours: str, weights: Weights, theirs: str, inputs: int, outputs: int) -> NamedTensors:
     yield f"{ours}.weight", weights.take(theirs.format("W"), inputs, outputs).T
     yield f"{ours}.bias", weights.take(theirs.format("b"), outputs)
 
 
-def _character_encoder(weights: Hdf5Weights, config: ElmoConfig) -> NamedTensors:
+def _character_encoder(weights: Weights, config: ElmoConfig) -> NamedTensors:
     cnn, size, features = (
         "token_encoder.char_cnn",
         config.char_embedding_size,
@@ -131,17 +139,14 @@ def _character_encoder(weights: Hdf5Weights, config: ElmoConfig) -> NamedTensors
         )
 
 
-def _lstms(weights: Hdf5Weights, config: ElmoConfig) -> NamedTensors:
+def _lstms(weights: Weights, config: ElmoConfig) -> NamedTensors:
     size, cells = config.projection_size, config.cell_size
     for direction, stack in enumerate(("forward_stack", "backward_stack")):
         for depth in range(config.num_hidden_layers):
             ours = f"bilm.{stack}.layers.{depth}"
-            theirs = f"RNN_{direction}/RNN/MultiRNNCell/Cell{depth}/LSTMCell"
-            lone = f"RNN_{direction}/RNN/LSTMCell"
-            if f"{lone}/W_0" in weights:
-                theirs = lone  # a single layer is not wrapped in a MultiRNNCell
-            kernel = _reorder_gates(weights.take(f"{theirs}/W_0", 2 * size, 4 * cells).T)
-            bias = _reorder_gates(weights.take(f"{theirs}/B", 4 * cells))
+            theirs = _lstm_group(weights, direction, depth)
+            kernel = reorder_gates(weights.take(f"{theirs}/W_0", 2 * size, 4 * cells).T)
+            bias = reorder_gates(weights.take(f"{theirs}/B", 4 * cells))
             bias[cells : 2 * cells] += 1  # TensorFlow adds this to the forget gate at run time
             yield f"{ours}.input_gates.weight", kernel[:, :size]
             yield f"{ours}.input_gates.bias", bias
@@ -150,7 +155,12 @@ def _lstms(weights: Hdf5Weights, config: ElmoConfig) -> NamedTensors:
                 yield f"{ours}.projection.weight", weights.take(f"{theirs}/W_P_0", cells, size).T
 
 
-def _reorder_gates(rows: Tensor) -> Tensor:
-    """From TensorFlow's order to PyTorch's."""
+def _lstm_group(weights: Weights, direction: int, depth: int) -> str:
+    lone = f"RNN_{direction}/RNN/LSTMCell"  # a single layer is not wrapped in a MultiRNNCell
+    return lone if f"{lone}/W_0" in weights else LSTM_GROUP.format(direction, depth)
+
+
+def reorder_gates(rows: Tensor) -> Tensor:
+    """From TensorFlow's order to PyTorch's, or back: the two middle gates change places."""
     write, candidate, forget, show = rows.chunk(4)
     return torch.cat([write, forget, candidate, show])

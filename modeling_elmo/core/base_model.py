@@ -38,7 +38,10 @@ class ElmoOutput(ModelOutput):
 class ElmoModel(ElmoPreTrainedModel):
     """`token_encoder`, then `bilm`, then `scalar_mix`."""
 
-    _keys_to_ignore_on_load_unexpected = [r"^softmaxes\."]  # noqa: RUF012
+    _keys_to_ignore_on_load_unexpected = [  # noqa: RUF012
+        *ElmoPreTrainedModel._keys_to_ignore_on_load_unexpected,
+        r"^softmaxes\.",
+    ]
 
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__(config)
@@ -70,8 +73,9 @@ class ElmoModel(ElmoPreTrainedModel):
             input_ids: [batch, positions]. Only models with a word embedding need them.
             char_ids: [batch, positions, max_word_length]. Only character models need them.
             attention_mask: [batch, positions], 0 at padding. By default, where the ids are 0.
-            token_type_ids: Like the mask. Where it changes, a new text starts from a zero state.
-            state: An earlier output's `state`, to go on from. None is zero.
+            token_type_ids: Like the mask. Where it changes, a new text starts from a fresh state.
+            state: An earlier output's `state`, to go on from. None is a fresh state: zero, or
+                with `config.warm_start` the model's saved one.
             return_state: Return the final state even though none was given.
             output_hidden_states: Return every layer too.
         """

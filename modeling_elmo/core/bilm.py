@@ -21,12 +21,26 @@ class State(NamedTuple):
 class LstmStack(nn.Module):
     """One direction's layers. It reads left to right, so the backward one's input is flipped."""
 
+    initial_hidden: Tensor | None  # [layers, projection_size]
+    initial_cell: Tensor | None  # [layers, cell_size]
+
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
         self.layers = nn.ModuleList(LstmLayer(config) for _ in range(config.num_hidden_layers))
         self.dropout = nn.Dropout(config.dropout)
         self.skip_connections = config.skip_connections
         self.size, self.cell_size = config.projection_size, config.cell_size
+        for name, width in (("initial_hidden", self.size), ("initial_cell", self.cell_size)):
+            warm = torch.zeros(len(self.layers), width) if config.warm_start else None
+            self.register_buffer(name, warm)
+
+    def fresh_state(self, texts: int, like: Tensor) -> State:
+        """Where new texts start: the model's warm state, or else zero."""
+        if self.initial_hidden is None or self.initial_cell is None:
+            shape = texts, len(self.layers)
+            return State(like.new_zeros(*shape, self.size), like.new_zeros(*shape, self.cell_size))
+        parts = self.initial_hidden, self.initial_cell
+        return State(*(part.to(like.dtype).expand(texts, -1, -1) for part in parts))
 
     def forward(
         self,
@@ -42,22 +56,15 @@ class LstmStack(nn.Module):
             vectors: [distinct words, size].
             word_rows: [batch, positions]: each position's row in `vectors`.
             mask: Boolean, like `word_rows`.
-            text_ids: Like `word_rows`. Where it changes, a new text starts from a zero state.
-            state: Where the first text of each row starts. None is zero.
+            text_ids: Like `word_rows`. Where it changes, a new text starts from a fresh state.
+            state: Where the first text of each row starts. None is a fresh state.
         """
         if state is None:
-            shape = len(mask), len(self.layers)
-            state = State(
-                vectors.new_zeros(*shape, self.size), vectors.new_zeros(*shape, self.cell_size)
-            )
+            state = self.fresh_state(len(mask), vectors)
         packing = pack(mask, text_ids)
         hidden, cell = (
-            _put(
-                part.new_zeros(packing.num_texts, *part.shape[1:]),
-                packing.first_texts,
-                part[packing.rows],
-            )
-            for part in state
+            _put(fresh, packing.first_texts, part[packing.rows])
+            for fresh, part in zip(self.fresh_state(packing.num_texts, vectors), state, strict=True)
         )  # [texts, layers, width]
 
         # Without dropout, equal words have equal inputs, and the first layer needs each just once.
@@ -113,8 +120,8 @@ class BiLM(nn.Module):
         Args:
             vectors: [batch, positions, size], or with `word_rows` [distinct words, size].
             attention_mask: [batch, positions], 0 at padding, which may be anywhere.
-            token_type_ids: Like the mask. Where it changes, a new text starts from a zero state.
-            state: Hidden and cell, each [batch, 2, layers, width]. None is zero.
+            token_type_ids: Like the mask. Where it changes, a new text starts from a fresh state.
+            state: Hidden and cell, each [batch, 2, layers, width]. None is a fresh state.
             word_rows: Like the mask: each position's row in `vectors`.
         """
         if word_rows is None:
@@ -140,6 +147,12 @@ class BiLM(nn.Module):
             layers.append(torch.cat([ahead, behind.flip(1)], dim=2))
         ends = zip(forward_end, backward_end, strict=True)
         return tuple(layers), State(*(torch.stack(pair, dim=1) for pair in ends))
+
+    def fresh_state(self, batch: int, like: Tensor) -> State:
+        """Both stacks' fresh states, in the form that `forward` takes."""
+        stacks = self.forward_stack, self.backward_stack
+        parts = zip(*(stack.fresh_state(batch, like) for stack in stacks), strict=True)
+        return State(*(torch.stack(pair, dim=1) for pair in parts))
 
     def _split_state(
         self, state: tuple[Tensor, Tensor] | None, batch: int

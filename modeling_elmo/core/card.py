@@ -15,6 +15,7 @@ _STAMP = "<!-- Written by modeling_elmo ({}). Once you edit this text, saving le
 _STOCK_FORM = "This model card has been automatically generated."
 _METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
 _TAGS = ["elmo", "custom_code"]
+_NO_RECORD = "Nothing is recorded: they were not made by `elmo pretrain` or by a conversion."
 
 _TEXT = """\
 # ELMo
@@ -62,6 +63,15 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
         "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
         "weights_checksum": _weights_checksum(model),
     }
+
+
+def add_provenance(model: PreTrainedModel, title: str, facts: Mapping[str, Any]) -> None:
+    """Add a section to the record, or replace it, for a step that left the weights as they were."""
+    if not model.config.provenance:
+        record_provenance(model, _NO_RECORD)
+    sections = model.config.provenance["sections"]
+    sections[:] = [section for section in sections if section[0] != title]
+    sections.append([title, list(map(list, facts.items()))])
 
 
 def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None) -> None:
@@ -116,6 +126,7 @@ def _describe_architecture(model: PreTrainedModel) -> str:
             f"- Token encoder: {' and '.join(inputs)}",
             f"- LSTM layers a direction: {config.num_hidden_layers}, with {config.cell_size} cells "
             f"and outputs of {config.projection_size}",
+            f"- Each text starts from {'a saved, warm' if config.warm_start else 'a zero'} state",
             f"- Parameters, without a softmax: {parameters:,}",
             "- Every option is in `config.json`.",
         ]
@@ -125,7 +136,7 @@ def _describe_architecture(model: PreTrainedModel) -> str:
 def _describe_provenance(model: PreTrainedModel) -> str:
     provenance = model.config.provenance
     if not provenance:
-        return "Nothing is recorded: they were not made by `elmo pretrain` or by a conversion."
+        return _NO_RECORD
     parts = [provenance["summary"]]
     if provenance["weights_checksum"] != _weights_checksum(model):
         parts.insert(

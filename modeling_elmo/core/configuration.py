@@ -61,6 +61,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     projection_clip: float | None = 3.0
     skip_connections: bool = True
     dropout: float = 0.1
+    warm_start: bool = False  # texts start from a state saved with the weights, not from zero
 
     # ScalarMix
     mix_dropout: float = 0.0
@@ -137,6 +138,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
             "token_projection",
             "lstm_projection",
             "skip_connections",
+            "warm_start",
             "mix_layer_norm",
             "share_softmax",
         ):

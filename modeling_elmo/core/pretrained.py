@@ -19,6 +19,8 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     config_class = ElmoConfig
     base_model_prefix = "elmo"
     accepts_loss_kwargs = False  # or Trainer takes **kwargs as a promise to scale the loss
+    # So that from_pretrained(warm_start=False) can leave a saved initial state out.
+    _keys_to_ignore_on_load_unexpected = [r"\.initial_(hidden|cell)$"]  # noqa: RUF012
     # Stock loading fills these with random numbers and warns, which would give useless vectors.
     _required_modules: tuple[str, ...] = ("token_encoder", "bilm")
 

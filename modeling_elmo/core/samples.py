@@ -7,7 +7,6 @@ from typing import Any
 from tokenizers import Encoding
 
 from .errors import InputError
-from .words import MARKERS
 
 Text = str | Sequence[str]  # raw text, or given words
 
@@ -49,15 +48,22 @@ def as_samples(text: Any, text_pair: Any, given_words: bool) -> tuple[list[tuple
 def for_backend(sample: tuple[Text, ...]) -> Any:
     """The backend refuses lone surrogates and drops empty words, so it gets stand-ins for them."""
     texts = tuple(
-        _SURROGATE.sub("\ufffd", text)
+        without_surrogates(text)
         if isinstance(text, str)
-        else [_SURROGATE.sub("\ufffd", word) or "\0" for word in text]
+        else [without_surrogates(word) or "\0" for word in text]
         for text in sample
     )
     return texts if len(texts) == 2 else texts[0]
 
 
-def words_of(encoding: Encoding, sample: tuple[Text, ...]) -> list[str | None]:
+def without_surrogates(text: str) -> str:
+    """Text of the same length that can be encoded."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def words_of(
+    encoding: Encoding, sample: tuple[Text, ...], markers: Sequence[str]
+) -> list[str | None]:
     """The word at each position as the user wrote it, known or not. None is padding."""
     words: list[str | None] = []
     for word_id, is_real, side, number, (start, end) in zip(
@@ -69,7 +75,7 @@ def words_of(encoding: Encoding, sample: tuple[Text, ...]) -> list[str | None]:
         strict=True,
     ):
         if number is None:
-            words.append(MARKERS[word_id] if is_real else None)
+            words.append(markers[word_id] if is_real else None)
         else:
             text = sample[side]
             words.append(text[start:end] if isinstance(text, str) else text[number])

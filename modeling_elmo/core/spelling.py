@@ -37,13 +37,20 @@ def special_char_ids(char_vocab_size: int) -> Specials:
 class Speller:
     """Spells words in UTF-8 bytes or, given `characters`, in code points from that table."""
 
-    def __init__(self, max_word_length: int, characters: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        max_word_length: int,
+        characters: Sequence[str] | None = None,
+        bos: str = BOS,
+        eos: str = EOS,
+    ) -> None:
         if type(max_word_length) is not int or max_word_length < MIN_WORD_LENGTH:
             raise InputError(
                 f"max_word_length is {max_word_length!r}, but must be a whole number from "
                 f"{MIN_WORD_LENGTH}."
             )
         self.max_word_length = max_word_length
+        self.bos, self.eos = bos, eos
         self.table: dict[str, int] | None = None
         self.char_vocab_size = BYTE_CHAR_VOCAB_SIZE
         if characters is not None:
@@ -63,7 +70,7 @@ class Speller:
         rows[:, 1:-1][np.arange(room) < lengths[:, None]] = characters + 1
         rows[np.arange(len(words)), lengths + 1] = specials.end_word
 
-        markers = {BOS: specials.begin_sentence, EOS: specials.end_sentence}
+        markers = {self.bos: specials.begin_sentence, self.eos: specials.end_sentence}
         for index, word in enumerate(words):
             if word in markers:
                 rows[index, 1:3] = markers[word], specials.end_word

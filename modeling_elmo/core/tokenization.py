@@ -1,5 +1,6 @@
 """`ElmoTokenizer`: text to word ids and character ids, one position a word."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Encoding, Tokenizer
 from tokenizers.models import WordPiece
 from tokenizers.processors import TemplateProcessing
 from transformers import BatchEncoding, TokenizersBackend
@@ -17,9 +18,9 @@ from transformers.utils import PaddingStrategy
 
 from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
-from .samples import Text, as_samples, for_backend, offsets_of, words_of
+from .samples import Text, as_samples, for_backend, offsets_of, without_surrogates, words_of
 from .spelling import Speller
-from .words import BOS, BOS_ID, EOS, EOS_ID, MARKERS, PAD, UNK, word_splitter
+from .words import BOS_ID, EOS_ID, MARKERS, UNK_ID, word_splitter
 
 # The model has no limit on length, but libraries that truncate need a finite number.
 _NOMINAL_MAX_LENGTH = 100_000
@@ -34,6 +35,8 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         word_splitting: How raw text is cut: "punctuation", "whitespace" or "character".
         max_word_length: The width of `char_ids`. It must be the model's.
         characters: A table of code points to spell with, in place of UTF-8 bytes.
+        markers: The words that stand for padding, a text's start, its end and an unknown word.
+        cut_before_lookup: Look up only the `max_word_length - 2` code points that open a word.
     """
 
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
@@ -48,22 +51,28 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         word_splitting: str = "punctuation",
         max_word_length: int = 50,
         characters: Sequence[str] | None = None,
+        markers: Sequence[str] = MARKERS,
+        cut_before_lookup: bool = False,
         **kwargs: Any,
     ) -> None:
-        self._speller = Speller(max_word_length, characters)
+        if isinstance(markers, str) or not len(markers) == len(set(markers)) == len(MARKERS):
+            raise InputError(f"markers must be four different words, such as {list(MARKERS)}.")
+        pad, bos, eos, unk = self._markers = tuple(markers)
+        self._cut_before_lookup = cut_before_lookup
+        self._speller = Speller(max_word_length, characters, bos, eos)
         self._word_splitting = word_splitting
-        self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab)))
+        self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab, markers), unk))
         self._tokenizer.pre_tokenizer = word_splitter(word_splitting)
         self._tokenizer.post_processor = TemplateProcessing(
-            single=f"{BOS} $A {EOS}",
-            pair=f"{BOS} $A {EOS} {BOS}:1 $B:1 {EOS}:1",
-            special_tokens=[(BOS, BOS_ID), (EOS, EOS_ID)],
+            single=f"{bos} $A {eos}",
+            pair=f"{bos} $A {eos} {bos}:1 $B:1 {eos}:1",
+            special_tokens=[(bos, BOS_ID), (eos, EOS_ID)],
         )
         defaults = {
-            "pad_token": PAD,
-            "bos_token": BOS,
-            "eos_token": EOS,
-            "unk_token": UNK,
+            "pad_token": pad,
+            "bos_token": bos,
+            "eos_token": eos,
+            "unk_token": unk,
             "split_special_tokens": True,
             "model_max_length": _NOMINAL_MAX_LENGTH,
             "add_bos_token": True,
@@ -73,6 +82,8 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             word_splitting=word_splitting,
             max_word_length=max_word_length,
             characters=None if characters is None else list(characters),
+            markers=list(markers),
+            cut_before_lookup=cut_before_lookup,
             **{**defaults, **kwargs},
         )
 
@@ -103,6 +114,21 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
     @property
     def word_splitting(self) -> str:
         return self._word_splitting
+
+    def with_word_splitting(self, rule: str) -> "ElmoTokenizer":
+        """A copy that cuts raw text by another rule."""
+        changed = copy.deepcopy(self)
+        changed._tokenizer.pre_tokenizer = word_splitter(rule)
+        changed._word_splitting = changed.init_kwargs["word_splitting"] = rule
+        return changed
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self._markers
+
+    @property
+    def spells_in_bytes(self) -> bool:
+        return self._speller.table is None
 
     @property
     def max_word_length(self) -> int:
@@ -143,10 +169,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             rows = [encoding, *encoding.overflowing] if return_overflowing_tokens else [encoding]
             owners += [owner] * len(rows)
             encodings += rows
-        words = [words_of(e, samples[owner]) for e, owner in zip(encodings, owners, strict=True)]
+        words = [
+            words_of(encoding, samples[owner], self._markers)
+            for encoding, owner in zip(encodings, owners, strict=True)
+        ]
 
         fields: dict[str, Any] = {
-            "input_ids": [encoding.ids for encoding in encodings],
+            "input_ids": list(map(self._word_ids, encodings, words)),
             "char_ids": self._spell_rows(words, as_lists=return_tensors is None),
         }
         if return_token_type_ids is None:
@@ -211,6 +240,16 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             )
         return backend
 
+    def _word_ids(self, encoding: Encoding, words: list[str | None]) -> list[int]:
+        ids = encoding.ids
+        if self._cut_before_lookup:
+            room = self.max_word_length - 2
+            for position, word in enumerate(words):
+                if word is not None and len(word) > room and word not in self._markers:
+                    found = self._tokenizer.model.token_to_id(without_surrogates(word[:room]))
+                    ids[position] = UNK_ID if found is None else found
+        return ids
+
     def _spell_rows(self, rows: list[list[str | None]], as_lists: bool) -> list[Any]:
         """Each row's [positions, max_word_length], from one spelling of each distinct word."""
         numbers: dict[str | None, int] = {None: 0}
@@ -239,7 +278,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         for token in new_tokens:
             vocab.setdefault(str(token), len(vocab))
         if len(vocab) > known:
-            self._tokenizer.model = _lookup_model(vocab)
+            self._tokenizer.model = _lookup_model(vocab, self._markers[UNK_ID])
         special = [t for t in new_tokens if special_tokens or getattr(t, "special", False)]
         self._tokenizer.add_special_tokens(special)  # so that decode() can skip them
         return len(vocab) - known
@@ -252,25 +291,27 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return super().save_pretrained(save_directory, *args, **kwargs)
 
 
-def _number_words(vocab: Iterable[str] | Mapping[str, int]) -> dict[str, int]:
+def _number_words(
+    vocab: Iterable[str] | Mapping[str, int], markers: Sequence[str]
+) -> dict[str, int]:
     if isinstance(vocab, str | os.PathLike):
         raise InputError("vocab is a list of words. To load a folder, use from_pretrained.")
     words = sorted(vocab, key=vocab.__getitem__) if isinstance(vocab, Mapping) else vocab
-    numbers = {word: index for index, word in enumerate(dict.fromkeys([*MARKERS, *words]))}
+    numbers = {word: index for index, word in enumerate(dict.fromkeys([*markers, *words]))}
     if isinstance(vocab, Mapping) and numbers != vocab:
         raise InputError(
-            f"The ids in vocab must count from 0 and begin with {', '.join(MARKERS)}. "
+            f"The ids in vocab must count from 0 and begin with {', '.join(markers)}. "
             "Pass a list of words to have them numbered."
         )
     return numbers
 
 
-def _lookup_model(vocab: dict[str, int]) -> WordPiece:
+def _lookup_model(vocab: dict[str, int], unk: str) -> WordPiece:
     # A lookup of whole words, as no entry starts with this prefix. With WordLevel, the
     # token-classification pipeline glues punctuation to the word before it.
     return WordPiece(
         vocab,
-        unk_token=UNK,
+        unk_token=unk,
         continuing_subword_prefix=" \0 ",
         max_input_chars_per_word=max(map(len, vocab)),
     )

@@ -1,9 +1,12 @@
 """What a word is: the markers, and the rules that cut raw text into words."""
 
+from functools import cache
+
 from tokenizers import Regex
 from tokenizers.pre_tokenizers import Split
 
 from .errors import InputError
+from .samples import without_surrogates
 
 PAD, BOS, EOS, UNK = MARKERS = ("<PAD>", "<S>", "</S>", "<UNK>")
 PAD_ID, BOS_ID, EOS_ID, UNK_ID = range(len(MARKERS))  # every vocabulary starts with the markers
@@ -26,6 +29,7 @@ _PATTERNS = {
 SPLITTING_RULES = tuple(_PATTERNS)
 
 
+@cache
 def word_splitter(rule: str) -> Split:
     """The pre-tokenizer that cuts raw text by `rule`."""
     if rule not in SPLITTING_RULES:
@@ -33,3 +37,11 @@ def word_splitter(rule: str) -> Split:
             f"word_splitting is {rule!r}, but must be one of {', '.join(SPLITTING_RULES)}."
         )
     return Split(Regex(_PATTERNS[rule]), behavior="removed", invert=True)
+
+
+def split_words(text: str, rule: str) -> list[str]:
+    """The words that the tokenizer finds in raw text, as they stand there."""
+    if rule == "whitespace":
+        return text.split()
+    pieces = word_splitter(rule).pre_tokenize_str(without_surrogates(text))
+    return [text[start:end] for _, (start, end) in pieces]

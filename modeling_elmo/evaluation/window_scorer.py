@@ -37,7 +37,8 @@ class WindowScorer(nn.Module):
         for direction, state in enumerate(states):
             mask, fresh = window.mask[direction], window.fresh[direction]
             if state is not None:
-                state = State(*(part.masked_fill(fresh[:, :1, None], 0) for part in state))
+                parts = zip(stacks[direction].fresh_state(len(mask), vectors), state, strict=True)
+                state = State(*(torch.where(fresh[:, :1, None], *pair) for pair in parts))
             layers, end = stacks[direction](
                 vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
             )

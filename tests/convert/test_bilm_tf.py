@@ -108,8 +108,6 @@ def test_damaged_files(folder, name, damage, message):
 
 
 def test_missing_and_ambiguous_files(folder):
-    with pytest.raises(ValueError, match="is not a folder"):
-        import_checkpoint(folder / "weights.hdf5")
     (folder / "other_weights.hdf5").touch()
     with pytest.raises(ValueError, match=r"both other_weights\.hdf5 and weights\.hdf5"):
         import_checkpoint(folder)

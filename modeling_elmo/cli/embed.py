@@ -1,0 +1,99 @@
+"""Write the vectors of a file's sentences. Takes the flags of `allennlp elmo`."""
+
+import argparse
+from pathlib import Path
+
+from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
+from ..core.errors import InputError
+from ..core.words import SPLITTING_RULES
+from ..data.sentence_files import FORMATS, SentenceFile
+from ..embedding.batches import BATCH_WORDS
+from ..embedding.choice import LAYER_NAMES, POOLS, Choice
+from ..embedding.embedder import Embedder
+from ..embedding.files.job import OUTPUT_FORMATS, EmbeddingJob
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", help="a file, compressed or not, or - for standard input")
+    parser.add_argument("output", type=Path, help="a new .hdf5, .parquet or .safetensors file")
+
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model", help="a model folder, a Hub id or a source of `elmo convert` (default: original)"
+    )
+    add("--options-file", help="a path or URL, in place of --model")
+    add("--weight-file", help="a path or URL, in place of --model")
+    add("--device", help="a PyTorch device (default: cpu)")
+    add("--cuda-device", type=int, default=-1, metavar="N", help="the same as --device cuda:N")
+    add(
+        "--batch-words",
+        type=int,
+        default=BATCH_WORDS,
+        metavar="N",
+        help="the most positions in a batch (default: %(default)s)",
+    )
+    add("--batch-size", type=int, metavar="N", help="the most sentences in a batch")
+
+    vectors = parser.add_argument_group("vectors")
+    add = vectors.add_mutually_exclusive_group().add_argument
+    for name, meaning in (
+        ("all", "every layer (default)"),
+        ("top", "the top layer"),
+        ("average", "the layers' mean"),
+    ):
+        add(f"--{name}", dest="layers", action="store_const", const=name, help=meaning)
+    add("--layers", help=f"{', '.join(LAYER_NAMES)} or a layer's number")
+    vectors.add_argument("--pool", choices=POOLS, help="one vector a sentence, not one a word")
+
+    add = parser.add_argument_group("input").add_argument
+    add("--input-format", choices=FORMATS, help="(default: by the file's ending, or else text)")
+    add(
+        "--word-splitting",
+        choices=SPLITTING_RULES,
+        default="whitespace",
+        help="how raw text is cut (default: %(default)s)",
+    )
+    add("--column", help="the words' column in CoNLL, from 1, or their field in JSON lines")
+    add("--id-column", help="the field in JSON lines that names each result")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--output-format", choices=OUTPUT_FORMATS, help="(default: by the ending, or else hdf5)")
+    add("--forget-sentences", action="store_true", help="leave the sentences' text out")
+    add("--use-sentence-keys", action="store_true", help="name each result by its sentence")
+    add("--overwrite", action="store_true", help="replace the output, or another unfinished run")
+    add("--file-friendly-logging", action="store_true", help="print progress rarely, a line a time")
+    # AllenNLP took these, and they changed nothing in its output.
+    add("--vocab-path", help=argparse.SUPPRESS)
+    add("--include-package", help=argparse.SUPPRESS)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.model and (arguments.options_file or arguments.weight_file):
+        raise InputError("--model and --options-file or --weight-file each name a model. Give one.")
+    source = arguments.model or (
+        arguments.options_file or DEFAULT_OPTIONS_FILE,
+        arguments.weight_file or DEFAULT_WEIGHT_FILE,
+    )
+    layers = arguments.layers or "all"
+    path = None if arguments.input == "-" else Path(arguments.input)
+    job = EmbeddingJob(
+        SentenceFile(path, arguments.input_format, arguments.column, arguments.id_column),
+        arguments.output,
+        Choice(int(layers) if layers.removeprefix("-").isdecimal() else layers, arguments.pool),
+        output_format=arguments.output_format,
+        forget_sentences=arguments.forget_sentences,
+        use_sentence_keys=arguments.use_sentence_keys,
+        overwrite=arguments.overwrite,
+        slow_progress=arguments.file_friendly_logging,
+    )
+    gpu = f"cuda:{arguments.cuda_device}" if arguments.cuda_device >= 0 else None
+    count = job.run(
+        lambda: Embedder(
+            source,
+            arguments.device or gpu,
+            word_splitting=arguments.word_splitting,
+            batch_words=arguments.batch_words,
+            batch_size=arguments.batch_size,
+        )
+    )
+    print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}")

@@ -1,0 +1,1 @@
+"""The interfaces of other ELMo tools, on this package's model."""

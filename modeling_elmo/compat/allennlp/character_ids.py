@@ -1,0 +1,64 @@
+"""AllenNLP's input, which has no markers, to and from the model's, which has."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from ...core.errors import InputError
+from ...core.spelling import Speller
+
+MAX_WORD_LENGTH = 50
+
+
+def batch_to_ids(batch: Iterable[Sequence[str]]) -> Tensor:
+    """Tokenized sentences to character ids [sentences, words, 50], zero at padding."""
+    sentences = as_word_lists(batch)
+    numbers: dict[str, int] = {}
+    rows = [numbers.setdefault(word, len(numbers)) for words in sentences for word in words]
+    table = torch.from_numpy(Speller(MAX_WORD_LENGTH).spell(list(numbers))).long()
+    lengths = torch.tensor([len(words) for words in sentences], dtype=torch.long)
+    mask = torch.arange(max(map(len, sentences), default=0)) < lengths[:, None]
+    ids = table.new_zeros(*mask.shape, MAX_WORD_LENGTH)
+    ids[mask] = table[rows]
+    return ids
+
+
+def as_word_lists(batch: Iterable[Sequence[str]]) -> list[list[str]]:
+    sentences = []
+    for index, sentence in enumerate(batch):
+        # AllenNLP would take each letter of a string for a word.
+        if isinstance(sentence, str):
+            raise InputError(
+                f"Sentence {index} is the string {sentence[:30]!r}, but must be a list of words. "
+                "Pass [words] for one sentence, and split any raw text first."
+            )
+        words = list(sentence) if isinstance(sentence, Iterable) else [None]
+        if not all(isinstance(word, str) for word in words):
+            raise InputError(f"Sentence {index} must be a list of strings.")
+        sentences.append(words)
+    return sentences
+
+
+def add_markers(values: Tensor, mask: Tensor, markers: Tensor) -> tuple[Tensor, Tensor]:
+    """Put `markers` [2, ...] right around each row's words, on whichever side the padding is.
+
+    `values` is [batch, words, ...]. Both results are two positions longer.
+    """
+    batch, words = mask.shape
+    rows = torch.arange(batch, device=mask.device)
+    opening = (mask.cumsum(dim=1) == 0).sum(dim=1) * mask.any(dim=1)
+    closing = (mask.flip(1).cumsum(dim=1) > 0).sum(dim=1) + 1
+    marked = values.new_zeros(batch, words + 2, *values.shape[2:])
+    marked_mask = mask.new_zeros(batch, words + 2)
+    marked[:, 1:-1], marked_mask[:, 1:-1] = values, mask
+    for positions, marker in zip((opening, closing), markers, strict=True):
+        marked[rows, positions], marked_mask[rows, positions] = marker.to(values.dtype), True
+    return marked, marked_mask
+
+
+def remove_markers(vectors: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """From [batch, words + 2, width] to [batch, words, width], zero at padding."""
+    rank = mask.cumsum(dim=1)
+    is_word = (mask.bool() & (rank > 1) & (rank < rank[:, -1:]))[:, 1:-1].contiguous()
+    return vectors[:, 1:-1].masked_fill(~is_word[..., None], 0), is_word

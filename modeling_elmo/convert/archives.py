@@ -1,0 +1,98 @@
+"""Unpacking a zip or tar archive that someone else made."""
+
+import shutil
+import stat
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+from .limits import MAX_ARCHIVE_MEMBERS, check_unpacked_size
+
+# No checkpoint needs any other kind of file.
+_WANTED = (".json", ".hdf5", ".h5", ".txt", ".txt.gz", ".dic", ".pkl", ".safetensors")
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    is_folder: bool
+    is_plain: bool  # neither a link nor a device
+    open: Callable[[], Any]
+
+
+@contextmanager
+def unpacked(archive: Path) -> Iterator[Path]:
+    """A temporary folder with the archive's files. Errors in the block name the archive instead."""
+    with tempfile.TemporaryDirectory(prefix="elmo-") as folder:
+        try:
+            _unpack(archive, Path(folder))
+        except InputError:
+            raise
+        except Exception as error:  # each compression library has errors of its own
+            cause = str(error).partition("\n")[0].rstrip(":")
+            raise InputError(
+                f"{archive} cannot be unpacked as a zip or tar archive ({cause}). If it is cut "
+                "off or is a web page, download it again."
+            ) from error
+        try:
+            yield Path(folder)
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(archive))) from error
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    with _members(archive) as members:
+        # Nothing is written until all have been checked.
+        wanted, size = [], 0
+        for number, member in enumerate(members, start=1):
+            size += member.size
+            check_unpacked_size(archive, size)
+            if number > MAX_ARCHIVE_MEMBERS:
+                raise InputError(
+                    f"{archive} holds more than {MAX_ARCHIVE_MEMBERS:,} files. Use an archive of "
+                    "just one model."
+                )
+            path = PureWindowsPath(member.name)  # this knows both slashes, and drives
+            if path.anchor or ".." in path.parts or ":" in member.name or not member.is_plain:
+                raise InputError(
+                    f"{archive} holds {member.name!r}, a link or a path that may lead outside it. "
+                    "Use an archive of plain files."
+                )
+            if not member.is_folder and path.name.lower().endswith(_WANTED):
+                wanted.append((member, folder.joinpath(*path.parts)))
+        for member, target in wanted:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # Neither library reads past the size that a member declares.
+            with member.open() as source, target.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+
+
+@contextmanager
+def _members(archive: Path) -> Iterator[Iterator[_Member]]:
+    # Tar goes first, as one whose last member is a PyTorch file also looks like a zip.
+    if tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            yield (
+                _Member(
+                    m.name, m.size, m.isdir(), m.isfile() or m.isdir(), partial(tar.extractfile, m)
+                )
+                for m in tar
+            )
+    else:
+        with zipfile.ZipFile(archive) as zipped:
+            yield (
+                _Member(
+                    m.filename,
+                    m.file_size,
+                    m.is_dir(),
+                    not stat.S_ISLNK(m.external_attr >> 16),
+                    partial(zipped.open, m),
+                )
+                for m in zipped.infolist()
+            )

@@ -1,0 +1,42 @@
+"""From converted tensors to a model."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ..core.base_model import ElmoModel
+from ..core.configuration import ElmoConfig
+from ..core.language_model import ElmoForLanguageModeling
+from ..core.tokenization import ElmoTokenizer
+
+NamedTensors = Iterator[tuple[str, Tensor]]
+Imported = tuple[ElmoModel | ElmoForLanguageModeling, ElmoTokenizer]
+
+NO_RECORD = (
+    "Those files do not record the training text, the licence or any figures: see their publisher "
+    "for these. The layer mix is untrained, so it is the mean of the layers."
+)
+
+
+def assemble(
+    config: ElmoConfig, tensors: dict[str, Tensor], softmax: dict[str, Tensor] | None = None
+) -> ElmoModel | ElmoForLanguageModeling:
+    """`tensors` have `ElmoModel`'s names, without a mix. `softmax` has a weight and a bias."""
+    tensors = {
+        **tensors,
+        "scalar_mix.weights": torch.zeros(config.num_hidden_layers + 1),
+        "scalar_mix.gamma": torch.ones(1),
+    }
+    if softmax is not None:
+        tensors = {f"elmo.{name}": tensor for name, tensor in tensors.items()}
+        tensors.update({f"softmaxes.0.output.{name}": part for name, part in softmax.items()})
+    with torch.device("meta"):
+        model = ElmoModel(config) if softmax is None else ElmoForLanguageModeling(config)
+    # Parts of one tensor are copied: safetensors refuses weights that share memory.
+    own = {
+        name: t.contiguous() if t.nbytes == t.untyped_storage().nbytes() else t.clone().contiguous()
+        for name, t in tensors.items()
+    }
+    model.load_state_dict(own, assign=True)
+    return model.eval()

@@ -1,0 +1,55 @@
+"""Published checkpoints by name."""
+
+from dataclasses import dataclass
+
+_ALLENNLP = "https://allennlp.s3.amazonaws.com/models/elmo"
+_GERMAN = (
+    "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download/files_1"
+)
+_NLPL = "http://vectors.nlpl.eu/repository"
+_ORIGINAL = "2x4096_512_2048cnn_2xhighway"
+
+
+@dataclass(frozen=True)
+class Entry:
+    files: tuple[str, ...]  # an archive, or the options and the weights
+    softmax: str | None = None
+    vocabulary: str | None = None
+
+
+def _official(size: str, file: str) -> str:
+    return f"{_ALLENNLP}/{size}/elmo_{size}_{file}"
+
+
+def _official_pair(size: str) -> tuple[str, str]:
+    return _official(size, "options.json"), _official(size, "weights.hdf5")
+
+
+def _pair(stem: str, weights: str = "weights.hdf5") -> Entry:
+    return Entry((f"{stem}options.json", f"{stem}{weights}"))
+
+
+CATALOGUE = {
+    "small": Entry(_official_pair("2x1024_128_2048cnn_1xhighway")),
+    "medium": Entry(_official_pair("2x2048_256_2048cnn_1xhighway")),
+    "original": Entry(_official_pair(_ORIGINAL)),
+    "original-lm": Entry(
+        _official_pair(_ORIGINAL),
+        softmax=_official(_ORIGINAL, "softmax_weights.hdf5"),
+        vocabulary=f"{_ALLENNLP}/vocab-2016-09-10.txt",
+    ),
+    "5.5b": Entry(_official_pair(f"{_ORIGINAL}_5.5B")),
+    "pubmed": _pair(
+        f"{_ALLENNLP}/contributed/pubmed/elmo_{_ORIGINAL}_", "weights_PubMed_only.hdf5"
+    ),
+    "portuguese": _pair(f"{_ALLENNLP}/contributed/pt/elmo_pt_"),
+    "german": _pair(f"{_GERMAN}/"),
+    "seqvec": Entry(("https://rostlab.org/~deepppi/seqvec.zip",)),
+    **{f"nlpl-{n}": Entry((f"{_NLPL}/11/{n}.zip",)) for n in range(136, 180)},
+    **{f"nlpl-{n}": Entry((f"{_NLPL}/20/{n}.zip",)) for n in (195, 199, 210, 211, 217, 218)},
+}
+DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = _official_pair(_ORIGINAL)  # as in AllenNLP
+NAMES = ", ".join([*(name for name in CATALOGUE if not name.startswith("nlpl-")), "nlpl-ID"])
+
+# Only checksums that their publisher gives.
+MD5 = {f"{_GERMAN}/weights.hdf5": "f3ab3a68caae6d42bac47c230b3a65bf"}

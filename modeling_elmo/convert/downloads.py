@@ -1,0 +1,75 @@
+"""Files by URL. One enters the cache only after it has been read as part of a checkpoint."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pooch
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+from tqdm.auto import tqdm
+
+from ..core.errors import InputError
+from .catalogue import MD5
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
+
+
+def public_url(url: str) -> str:
+    """For messages and cards: without a password or a signed query."""
+    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url)
+
+
+@contextmanager
+def fetched(url: str) -> Iterator[Path]:
+    """The local copy. A new one is kept only if the block ends without an error."""
+    name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path).rpartition("/")[2])[-100:]
+    name = name.lstrip(".") or "download"
+    cache = cached_assets_path("modeling_elmo", "downloads", "by-url")
+    folder = cache / hashlib.sha256(url.encode("utf-8", "replace")).hexdigest()[:32]
+    if not (folder / name).exists():
+        with FileLock(folder.with_suffix(".lock")):  # so that several processes fetch it once
+            if not (folder / name).exists():
+                with _staged(url, folder.with_suffix(".partial") / name) as path:
+                    yield path
+                    folder.mkdir(exist_ok=True)
+                    path.replace(folder / name)
+                return
+    yield folder / name
+
+
+@contextmanager
+def _staged(url: str, path: Path) -> Iterator[Path]:
+    path.parent.mkdir(exist_ok=True)  # a killed run may have left it
+    try:
+        _download(url, path)
+        yield path
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), public_url(url))) from error
+    finally:
+        shutil.rmtree(path.parent)
+
+
+def _download(url: str, path: Path) -> None:
+    try:
+        with tqdm(desc=path.name, total=1, unit="B", unit_scale=True) as progress:
+            pooch.HTTPDownloader(progressbar=progress)(url, str(path), None)
+    except (OSError, ValueError) as error:  # all errors of `requests` are among these
+        response = getattr(error, "response", None)
+        cause = (
+            f"{response.status_code} {response.reason}"
+            if response is not None
+            else getattr(error, "strerror", None) or type(error).__name__
+        )
+        raise InputError(
+            f"{path} could not be downloaded whole ({cause}). Check the address and try again, or "
+            "fetch the file another way and give its path."
+        ) from error
+    if url in MD5 and pooch.file_hash(str(path), "md5") != MD5[url]:
+        raise InputError(f"{path} does not have its published checksum. Try again.")

@@ -1,0 +1,54 @@
+"""A few words for writing an ONNX graph as nested calls."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+Declared = dict[str, tuple[int, list[int | str | None]]]  # a value's name: its type and shape
+
+
+class Graph:
+    """Values are their names. A graph nested in `outer` shares its constants and its names."""
+
+    def __init__(self, outer: "Graph | None" = None) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = [] if outer is None else outer._constants
+        self._numbers: count[int] = count() if outer is None else outer._numbers
+        self._is_nested = outer is not None
+
+    def name(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Apply an operator with one result. An input that is not a name becomes a constant."""
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def several(self, results: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        outputs = [self.name(operator) for _ in range(results)]
+        self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs
+
+    def constant(self, value: Any) -> str:
+        """Floats become float32, and whole numbers int64."""
+        if isinstance(value, Tensor):
+            value = value.detach().float().cpu().numpy()
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._constants.append(numpy_helper.from_array(array, self.name("constant")))
+        return self._constants[-1].name
+
+    def rename(self, value: str, name: str) -> None:
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def finish(self, inputs: Declared, outputs: Declared) -> onnx.GraphProto:
+        declared = [
+            [helper.make_tensor_value_info(name, *kind) for name, kind in values.items()]
+            for values in (inputs, outputs)
+        ]
+        constants = [] if self._is_nested else self._constants
+        return helper.make_graph(self._nodes, self.name("elmo"), *declared, constants)  # type: ignore[arg-type, call-arg]

@@ -1,0 +1,112 @@
+"""Reading tensors from an HDF5 file or a pickle that someone else made."""
+
+import math
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import torch
+from torch import Tensor
+
+from ..core.errors import InputError
+from .limits import check_unpacked_size
+
+
+class Weights:
+    """Hands out each tensor once, so that a description and the weights are compared both ways."""
+
+    def __init__(self, arrays: Mapping[str, Any], path: Path, described_by: str) -> None:
+        # A few bytes can declare a huge array: compressed, all one value, or a strided view.
+        check_unpacked_size(path, sum(4 * math.prod(a.shape or ()) for a in arrays.values()))
+        self.path = path
+        self.described_by = described_by
+        self._unread = dict(arrays)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._unread
+
+    def shape(self, name: str, axes: int) -> tuple[int, ...]:
+        if name not in self._unread:
+            raise self._disagreement(f"it has no {name}")
+        shape = tuple(self._unread[name].shape or ())
+        if len(shape) != axes:
+            raise self._disagreement(f"{name} has shape {shape}, not {axes} axes")
+        return shape
+
+    def take(self, name: str, *shape: int) -> Tensor:
+        """The tensor `name` in float32. Its shape is checked before anything is read."""
+        if (found := self.shape(name, len(shape))) != shape:
+            raise self._disagreement(f"{name} has shape {found}, not {shape}")
+        tensor = _as_floats(self._unread.pop(name))
+        if tensor is None:
+            raise InputError(
+                f"{self.path}: {name} is not an array of floats stored in the file itself. "
+                "Use the weights as they were published."
+            )
+        if not tensor.isfinite().all():
+            raise InputError(f"{self.path}: {name} holds NaN or infinity. Use another checkpoint.")
+        return tensor
+
+    def check_all_taken(self, but: str | None = None) -> None:
+        """Names that start with `but` may be left."""
+        if left := [name for name in self._unread if but is None or not name.startswith(but)]:
+            raise self._disagreement(f"there is no place for {min(left)}")
+
+    def _disagreement(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.path} disagrees with {self.described_by}: {cause}. Use the files that were "
+            "published together."
+        )
+
+
+def _as_floats(array: Any) -> Tensor | None:
+    if isinstance(array, Tensor):
+        is_plain = array.is_floating_point() and array.layout == torch.strided and array.is_cpu
+        return array.detach().to(torch.float32, copy=True) if is_plain else None
+    if array.external or array.is_virtual or array.dtype.kind != "f":
+        return None
+    return torch.from_numpy(array[...].astype("float32", copy=False))
+
+
+@contextmanager
+def open_hdf5(path: Path, described_by: str) -> Iterator[Weights]:
+    damaged = f"{path} is cut off or is not an HDF5 file. Download it again."
+    try:
+        with h5py.File(path, "r") as file:
+            # This visits only what the file holds itself, and follows no link to another file.
+            names: list[str] = []
+            try:
+                file.visit(names.append)
+                datasets = {n: file[n] for n in names if isinstance(file[n], h5py.Dataset)}
+            except (KeyError, RuntimeError, ValueError) as error:
+                raise InputError(f"{damaged} ({error})") from error
+            yield Weights(datasets, path, described_by)
+    except OSError as error:
+        raise InputError(f"{damaged} ({error})") from error
+
+
+def read_pickle(path: Path, described_by: str) -> Weights:
+    """A saved state dict. Nothing in the file is run."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_unpacked_size(path, sum(info.file_size for info in archive.infolist()))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about pickle protocols, on the way to an error
+            tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise InputError(
+            f"{path} is cut off, or holds something other than tensors, which is never run. "
+            "Download it again."
+        ) from error
+    if not isinstance(tensors, dict) or not all(
+        isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in tensors.items()
+    ):
+        raise InputError(f"{path} is not a state dict. Use the file as it was published.")
+    return Weights(tensors, path, described_by)

@@ -1,0 +1,106 @@
+"""Sentences from a file in any format that is read."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from ..core.errors import InputError
+from .conll import read_columns, read_conllu
+from .fasta import read_fasta
+from .json_lines import read_json_lines
+from .sentences import LineError, Sentence
+from .text_files import STANDARD_INPUT, NumberedLines, all_lines
+
+_ENDINGS = {
+    "text": (),
+    "conllu": (".conllu",),
+    "conll": (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "fasta": (".fasta", ".fa", ".faa", ".fas", ".fsa", ".pep"),
+}
+FORMATS = tuple(_ENDINGS)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+@dataclass
+class SentenceFile:
+    """Each pass over it reads the file again."""
+
+    path: Path | None  # None is standard input
+    format: str | None = None  # by default, what the file's ending says, or else text
+    column: str | None = None  # a number for CoNLL columns, a field for JSON lines
+    id_column: str | None = None
+
+    def __post_init__(self) -> None:
+        self._is_guess = self.format is None
+        if self.format is None:
+            endings = [end.lower() for end in self.path.suffixes] if self.path else []
+            ending = next((end for end in reversed(endings) if end not in _COMPRESSED), "")
+            self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
+        cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
+        if self.id_column is not None and self.format != "jsonl":
+            raise InputError(f"--id-column is for JSON lines, {cure}")
+        if self.column is not None and self.format not in ("conll", "jsonl"):
+            raise InputError(f"--column is for CoNLL columns and JSON lines, {cure}")
+        if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
+            raise InputError(f"--column is {self.column!r}, but must be a number from 1.")
+
+    @property
+    def name(self) -> str:
+        return str(self.path or STANDARD_INPUT)
+
+    @property
+    def has_ids(self) -> bool:
+        return self.format == "fasta" or self.id_column is not None
+
+    @property
+    def can_reread(self) -> bool:
+        return self.path is not None and not (self.path.is_fifo() or self.path.is_char_device())
+
+    def __iter__(self) -> Iterator[Sentence]:
+        id_lines: dict[str, int] = {}
+        try:
+            for sentence in self._parse(all_lines(self.path)):
+                if sentence.id is not None:
+                    if sentence.id in id_lines:
+                        problem = f"the id {sentence.id!r} is on line {id_lines[sentence.id]} too."
+                        raise LineError(sentence.line, f"{problem} Rename or remove one.")
+                    id_lines[sentence.id] = sentence.line
+                yield sentence
+        except LineError as error:
+            raise InputError(f"{self.name}, {error}") from error
+
+    def _parse(self, lines: NumberedLines) -> Iterator[Sentence]:
+        match self.format:
+            case "conllu":
+                return read_conllu(lines)
+            case "conll":
+                return read_columns(lines, None if self.column is None else int(self.column))
+            case "jsonl":
+                return read_json_lines(lines, self.column, self.id_column)
+            case "fasta":
+                return read_fasta(lines)
+        if self._is_guess:
+            opening = list(islice(lines, 20))
+            if other := _looks_like([line for _, line in opening if line.strip()]):
+                problem = f"this looks like {other}, not a sentence a line."
+                raise LineError(1, f"{problem} Pass --input-format {other}, or else text.")
+            lines = chain(opening, lines)
+        # Blank lines stay, so that a sentence's number is its line's.
+        return (Sentence(number, line.strip()) for number, line in lines)
+
+
+def _looks_like(lines: list[str]) -> str | None:
+    """Any file reads as text without an error, so one that is plainly something else is caught."""
+    text = "\n".join(line.strip() for line in lines)
+    if re.match(r">\S.*\n[A-Za-z*-]{10,}(\n|$)", text):
+        return "fasta"
+    if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE):
+        return "conllu"
+    if re.match(r'\{\s*".*\}(\n|$)', text):
+        return "jsonl"
+    rows = text.split("\n")
+    is_table = len(rows) > 4 and " " not in text and len({row.count("\t") for row in rows}) == 1
+    return "conll" if text.startswith("-DOCSTART-") or (is_table and "\t" in text) else None

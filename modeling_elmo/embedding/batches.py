@@ -1,0 +1,139 @@
+"""Running a model over sentences of any number and length, a bounded batch at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..core.base_model import ElmoModel, ElmoOutput
+from ..core.bilm import State
+from ..core.tokenization import ElmoTokenizer
+from .choice import Choice
+
+Words = Sequence[str]
+Vectors = NDArray[np.float32]
+
+BATCH_WORDS = 4096
+
+
+@dataclass
+class Batcher:
+    """No batch holds more than `batch_words` positions, its padding and markers included."""
+
+    model: ElmoModel
+    tokenizer: ElmoTokenizer
+    batch_words: int = BATCH_WORDS
+    batch_size: int | None = None  # the most sentences in a batch
+
+    @torch.no_grad()
+    def embed(
+        self, sentences: Sequence[Words], choice: Choice, state: State | None = None
+    ) -> list[Vectors]:
+        """One array a sentence, in the order given.
+
+        `state` has a row a sentence: where it starts, overwritten with where it ends.
+        """
+        results: dict[int, Vectors] = {}
+        for rows in self._plan([len(words) + 2 for words in sentences]):
+            start = None if state is None else State(*(part[rows] for part in state))
+            end: State | None
+            if len(sentences[rows[0]]) + 2 > self.batch_words:
+                results[rows[0]], end = self._embed_long(sentences[rows[0]], choice, start)
+            else:
+                output = self._run([self._marked(sentences[row]) for row in rows], start)
+                for index, row in enumerate(rows):
+                    length = len(sentences[row])
+                    piece = choice.select(output, index, slice(1, length + 1))
+                    results[row] = self._join([piece], length, choice)
+                end = output.state
+                del output  # or it would live through the next batch
+            if state is not None and end is not None:
+                for part, ended in zip(state, end, strict=True):
+                    part[rows] = ended.to(part.dtype)
+        return [results[row] for row in range(len(sentences))]
+
+    def _plan(self, lengths: list[int]) -> Iterator[list[int]]:
+        """Sentences of like length go together, the longest first."""
+        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+        first = 0
+        while first < len(order):
+            count = max(1, self.batch_words // lengths[order[first]])
+            count = min(count, self.batch_size or count)
+            yield order[first : first + count]
+            first += count
+
+    def _embed_long(
+        self, words: Words, choice: Choice, start: State | None
+    ) -> tuple[Vectors, State]:
+        """A sentence longer than a batch, window by window and exact.
+
+        A window's backward state depends on all that follows it, so the backward stack first runs
+        alone, and only its state at each window's edge is kept.
+        """
+        bilm, marked = self.model.bilm, self._marked(words)
+        edges = range(0, len(marked), self.batch_words)
+        if start is None:
+            start = bilm.fresh_state(1, next(self.model.parameters()))
+        from_right = [State(*(part[:, 1] for part in start))]
+        for edge in reversed(edges[1:]):
+            batch = self._encode([marked[edge : edge + self.batch_words]])
+            mask = batch["attention_mask"].bool()
+            vectors, rows = self.model.token_encoder.encode_distinct(
+                batch["input_ids"], batch["char_ids"], mask
+            )
+            from_right.append(
+                bilm.backward_stack(vectors, rows.flip(1), mask, None, from_right[-1])[1]
+            )
+
+        ends: list[State] = []  # the first window's and the latest
+
+        def pieces() -> Iterator[Tensor]:
+            for edge in edges:
+                sides = zip(ends[-1] if ends else start, from_right.pop(), strict=True)
+                state = State(*(torch.stack([left[:, 0], right], dim=1) for left, right in sides))
+                output = self._run([marked[edge : edge + self.batch_words]], state)
+                assert output.state is not None
+                ends[1:] = [output.state]
+                yield choice.select(output, 0, slice(int(edge == 0), len(words) + 1 - edge))
+                del output
+
+        result = self._join(pieces(), len(words), choice)
+        sides = zip(ends[-1], ends[0], strict=True)
+        return result, State(*(torch.stack([a[:, 0], b[:, 1]], dim=1) for a, b in sides))
+
+    def _join(self, pieces: Iterable[Tensor], words: int, choice: Choice) -> Vectors:
+        """A sentence's result from its consecutive pieces [..., words, width]."""
+        shape = choice.shape(self.model.config, words)
+        result = np.zeros(shape, np.float64 if choice.pool else np.float32)
+        done = 0
+        for piece in map(Tensor.numpy, pieces):
+            length = piece.shape[-2]
+            if choice.pool is None:
+                result[..., done : done + length, :] = piece
+            elif length and choice.pool == "mean":
+                result += piece.sum(axis=-2, dtype=np.float64) / words
+            elif length:
+                result = np.maximum(piece.max(axis=-2), result if done else -np.inf)
+            done += length
+        return result.astype(np.float32, copy=False)
+
+    def _marked(self, words: Words) -> list[str]:
+        return [self.tokenizer.markers[1], *words, self.tokenizer.markers[2]]
+
+    def _encode(self, rows: list[list[str]]) -> dict[str, Tensor]:
+        batch = self.tokenizer(
+            rows,
+            is_split_into_words=True,
+            add_special_tokens=False,
+            padding=True,
+            padding_side="right",
+            return_tensors="pt",
+        )
+        return {name: ids.to(self.model.device) for name, ids in batch.items()}
+
+    def _run(self, rows: list[list[str]], state: State | None) -> ElmoOutput:
+        inputs = self._encode(rows)
+        return self.model(**inputs, state=state, output_hidden_states=True, return_dict=True)

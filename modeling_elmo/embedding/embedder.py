@@ -1,0 +1,150 @@
+"""`Embedder`: sentences in, NumPy arrays out."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, overload
+
+import numpy as np
+import torch
+
+from ..convert.importing import Source, import_encoder
+from ..core.base_model import ElmoModel
+from ..core.errors import InputError
+from ..core.tokenization import ElmoTokenizer
+from ..core.words import split_words, word_splitter
+from .batches import BATCH_WORDS, Batcher, Vectors
+from .choice import Choice
+
+Sentence = str | Sequence[str]
+
+# The lazy form reads this many batches ahead, so that it has lengths to sort.
+_BATCHES_AHEAD = 4
+
+
+class Embedder:
+    """Gives the same vectors on every call, and may be shared by threads.
+
+    Args:
+        source: A model folder, a Hub id, anything that `import_checkpoint` takes, or a model and
+            its tokenizer as a pair. That model is put in evaluation mode, and is not copied.
+        device: A PyTorch device. None leaves the model where it is, which is the CPU once loaded.
+        precision: "fp32".
+        word_splitting: How strings are cut into words, if not by the tokenizer's own rule.
+        batch_words: The most positions in a batch, which sets the memory used.
+        batch_size: The most sentences in a batch.
+    """
+
+    def __init__(
+        self,
+        source: Source | tuple[Any, ElmoTokenizer],
+        device: str | int | torch.device | None = None,
+        precision: str = "fp32",
+        *,
+        word_splitting: str | None = None,
+        batch_words: int = BATCH_WORDS,
+        batch_size: int | None = None,
+    ) -> None:
+        if precision != "fp32":
+            raise InputError(f"precision is {precision!r}, but must be fp32.")
+        for name, value in (("batch_words", batch_words), ("batch_size", batch_size)):
+            if value is not None and value < 1:
+                raise InputError(f"{name} is {value}, but must be 1 or more.")
+        if word_splitting is not None:
+            word_splitter(word_splitting)  # a wrong rule is refused before a long download
+        if device is not None:
+            check_device(device)
+        if isinstance(source, tuple | list) and source and isinstance(source[0], torch.nn.Module):
+            loaded: Any = source
+            model, tokenizer = loaded[0].base_model, loaded[1]
+        else:
+            model, tokenizer = import_encoder(source)  # type: ignore[arg-type]
+        self._batcher = Batcher(model.to(device).eval(), tokenizer, batch_words, batch_size)
+        self._word_splitting = word_splitting or tokenizer.word_splitting
+        guard_forks()
+
+    @property
+    def model(self) -> ElmoModel:
+        return self._batcher.model
+
+    @property
+    def tokenizer(self) -> ElmoTokenizer:
+        return self._batcher.tokenizer
+
+    def split(self, text: str) -> list[str]:
+        """The words that a string's rows stand for."""
+        return split_words(text, self._word_splitting)
+
+    @overload
+    def embed(
+        self, sentences: Iterable[Sentence], layers: str | int = ..., pool: None = ...
+    ) -> list[Vectors]: ...
+    @overload
+    def embed(
+        self, sentences: Iterable[Sentence], layers: str | int = ..., *, pool: str
+    ) -> Vectors: ...
+    def embed(
+        self, sentences: Iterable[Sentence], layers: str | int = "mix", pool: str | None = None
+    ) -> list[Vectors] | Vectors:
+        """A float32 array [words, width] for each sentence, in the order given.
+
+        Args:
+            sentences: Each a string or a list of words.
+            layers: "mix", "top", "average", "sum", a layer's number, or "all", which puts an axis
+                of layers in front.
+            pool: "mean" or "max" over the words. The result is then one array, a row a sentence.
+        """
+        choice = self._choice(layers, pool)
+        results = self._batcher.embed(list(self._words(sentences)), choice)
+        if pool is None:
+            return results
+        return np.array(results, np.float32).reshape(-1, *choice.shape(self.model.config, 0))
+
+    def embed_lazily(
+        self, sentences: Iterable[Sentence], layers: str | int = "mix", pool: str | None = None
+    ) -> Iterator[Vectors]:
+        """Like `embed`, one sentence's array at a time. It reads only a few batches ahead."""
+        return self._stream(self._words(sentences), self._choice(layers, pool))
+
+    def _stream(self, sentences: Iterator[list[str]], choice: Choice) -> Iterator[Vectors]:
+        group, positions = [], 0
+        for words in sentences:
+            group.append(words)
+            positions += len(words) + 2
+            if positions >= _BATCHES_AHEAD * self._batcher.batch_words:
+                yield from self._batcher.embed(group, choice)
+                group, positions = [], 0
+        yield from self._batcher.embed(group, choice)
+
+    def _choice(self, layers: str | int, pool: str | None) -> Choice:
+        choice = Choice(layers, pool)
+        choice.check(self.model.config)
+        return choice
+
+    def _words(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
+        if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
+            raise InputError("sentences must be a list of sentences. For one, pass [sentence].")
+        return (self._words_of(sentence, index) for index, sentence in enumerate(sentences))
+
+    def _words_of(self, sentence: object, index: int) -> list[str]:
+        if isinstance(sentence, str):
+            return self.split(sentence)
+        if isinstance(sentence, Iterable) and not isinstance(sentence, Mapping | set | bytes):
+            words = list(sentence)
+            if all(isinstance(word, str) for word in words):
+                return words
+        raise InputError(f"Sentence {index} must be a string or a list of strings.")
+
+
+def check_device(device: str | int | torch.device) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"There is no device {device!r}. Use the CPU.") from error
+
+
+@cache
+def guard_forks() -> None:
+    """A forked child, as of `datasets.map`, hangs on OpenMP threads that only its parent has."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

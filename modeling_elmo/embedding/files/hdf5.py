@@ -1,0 +1,29 @@
+"""The HDF5 layout of `allennlp elmo`: a float32 dataset a sentence, and an index of sentences."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import h5py
+
+from .records import Record, escape_key
+
+# HDF5's cache of its own bookkeeping takes many times its nominal size, which by default grows.
+_METADATA_CACHE_BYTES = 2**19
+
+
+def write_hdf5(path: Path, records: Iterable[Record], with_sentences: bool) -> None:
+    index: dict[str, str] = {}
+    with h5py.File(path, "w") as file:
+        cache = file.id.get_mdc_config()
+        cache.set_initial_size = True
+        cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
+        file.id.set_mdc_config(cache)
+        for entry, vectors in records:
+            file.create_dataset(escape_key(entry.key), data=vectors)
+            if with_sentences:
+                index[entry.text] = entry.key
+        if with_sentences:
+            file.create_dataset(
+                "sentence_to_index", data=[json.dumps(index)], dtype=h5py.string_dtype()
+            )

@@ -1,0 +1,151 @@
+"""Embedding a whole file into another, in flat memory, going on from where an earlier run ended."""
+
+import json
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from ...core.errors import InputError
+from ...data.sentence_files import SentenceFile
+from ...data.sentences import Sentence
+from ..choice import Choice
+from ..embedder import Embedder
+from . import safetensors
+from .hdf5 import write_hdf5
+from .journal import Journal, open_journal
+from .parquet import write_parquet
+from .records import Entry, Record
+
+OUTPUT_FORMATS = ("hdf5", "parquet", "safetensors")
+_ENDINGS = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
+_OTHER_ENDINGS = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
+_OPTIONS_WITHOUT_WEIGHTS = (
+    "char_activation",
+    "cell_clip",
+    "projection_clip",
+    "skip_connections",
+    "mix_layer_norm",
+)
+
+
+@dataclass
+class EmbeddingJob:
+    sentences: SentenceFile
+    output: Path
+    choice: Choice
+    output_format: str | None = None  # by default, what the ending says, or else HDF5
+    forget_sentences: bool = False
+    use_sentence_keys: bool = False
+    overwrite: bool = False
+    slow_progress: bool = False
+
+    def __post_init__(self) -> None:
+        ending = self.output.suffix.lower()
+        if self.output_format is None and ending in _OTHER_ENDINGS:
+            raise InputError(
+                f"{ending} files are not written. End the output in .hdf5, .parquet or "
+                ".safetensors, or set --output-format."
+            )
+        self.output_format = self.output_format or _ENDINGS.get(ending, "hdf5")
+
+    def run(self, load: Callable[[], Embedder]) -> int:
+        """Return how many sentences were written. `load` is called once the files have passed."""
+        self._check_output()
+        # A bad line is found before the work, not hours into it.
+        total = sum(1 for _ in self._keyed()) if self.sentences.can_reread else None
+        with open_journal(self.output) as journal:
+            embedder = load()
+            config = embedder.model.config
+            self.choice.check(config)
+            settings = {"model": _fingerprint(embedder), **vars(self.choice)}
+            done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
+            if done:
+                print(f"Going on after {done:,} sentences that are done.", file=sys.stderr)
+            entries, ahead = tee(entries)
+            results = embedder.embed_lazily((entry.words for entry in ahead), **vars(self.choice))
+            try:
+                records = zip(entries, results, strict=True)
+                journal.extend(self._progress(records, "Embedding", total, done))
+                count = sum(1 for _ in journal.entries())
+                self._write(journal, count, len(self.choice.shape(config, 0)))
+                journal.finish(self.output)
+            except OSError as error:
+                raise InputError(
+                    f"Writing {self.output} failed ({error.strerror or error}). It needs room for "
+                    "twice its size. The same command goes on from here."
+                ) from error
+        return count
+
+    def _check_output(self) -> None:
+        output, source = self.output, self.sentences.path
+        if str(output) == "-" or (output.exists() and not output.is_file()):
+            raise InputError(f"{output} is not a plain file. Name a file for the output.")
+        if output.exists() and source is not None and source.exists() and output.samefile(source):
+            raise InputError(f"{output} is the input. Name another file for the output.")
+        if output.exists() and not self.overwrite:
+            raise InputError(f"{output} already exists. Name a new file, or pass --overwrite.")
+
+    def _keyed(self) -> Iterator[tuple[str, str, Sentence]]:
+        """Each sentence that gets a result, after its key and its text."""
+        seen, header_bytes = {""}, 0
+        for index, sentence in enumerate(self.sentences):
+            content = sentence.content
+            text = content if isinstance(content, str) else " ".join(content)
+            key = str(index) if sentence.id is None else sentence.id
+            if self.use_sentence_keys:
+                if text in seen:
+                    continue
+                seen.add(key := text)
+            if self.output_format == "safetensors":
+                header_bytes += safetensors.most_header_bytes(key)
+                if header_bytes > safetensors.MAX_HEADER_BYTES:
+                    raise InputError(
+                        f"{self.sentences.name}, line {sentence.line}: a safetensors file cannot "
+                        "list this many sentences. Write HDF5 or Parquet."
+                    )
+            yield key, text, sentence
+
+    def _entries(self, embedder: Embedder) -> Iterator[Entry]:
+        for key, text, (_, content, _) in self._keyed():
+            yield Entry(key, text, embedder.split(content) if isinstance(content, str) else content)
+
+    def _write(self, journal: Journal, count: int, axes: int) -> None:
+        path = journal.unfinished_output
+        records = self._progress(journal.records(), "Writing", count)
+        if self.output_format == "parquet":
+            write_parquet(path, records, axes, not self.forget_sentences)
+        elif self.output_format == "safetensors":
+            shapes = ((entry.key, shape) for entry, shape in journal.entries())
+            safetensors.write_safetensors(path, shapes, records)
+        else:
+            # Readers of a file keyed by ids take every key for one.
+            is_numbered = not (self.use_sentence_keys or self.sentences.has_ids)
+            write_hdf5(path, records, is_numbered and not self.forget_sentences)
+
+    def _progress(
+        self, records: Iterable[Record], task: str, total: int | None, done: int = 0
+    ) -> Iterable[Record]:
+        # Results come in bursts, so only the mean rate says anything.
+        options: dict[str, Any] = {"unit": " sentences", "smoothing": 0, "miniters": 1}
+        if self.slow_progress:
+            options.update(mininterval=10, bar_format="{l_bar}{r_bar}\n")
+        return tqdm(records, task, total, initial=done, **options)
+
+
+def _fingerprint(embedder: Embedder) -> str:
+    """Changes whenever the same words could get other vectors."""
+    tokenizer, config = embedder.tokenizer, embedder.model.config
+    options = [getattr(config, name) for name in _OPTIONS_WITHOUT_WEIGHTS]
+    words = sorted(tokenizer.get_vocab().items()) if config.word_embedding_size else None
+    spelling = tokenizer.init_kwargs["characters"], tokenizer.markers, tokenizer.max_word_length
+    checksum = zlib.crc32(json.dumps([options, words, spelling]).encode())
+    for _, weight in sorted(embedder.model.state_dict().items()):
+        checksum = zlib.crc32(weight.cpu().contiguous().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,154 @@
+"""The work of an unfinished run, kept in a folder beside its output.
+
+None of the output formats survives being cut off, so vectors are first appended here: their numbers
+to one file, then a line about them to another. A record counts if its line is whole and its numbers
+match the checksum in it.
+"""
+
+import json
+import math
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ...core.errors import InputError
+from ..batches import Vectors
+from .records import Entry, Record
+
+_VERSION = 1
+_SETTINGS, _ENTRIES, _VECTORS, _LOCK, _OUTPUT = _OWN_FILES = (
+    "settings.json",
+    "entries.jsonl",
+    "vectors.f32",
+    "lock",
+    "unfinished",
+)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.unfinished_output = folder / _OUTPUT
+
+    def resume(
+        self, settings: dict[str, Any], entries: Iterator[Entry], may_discard: bool
+    ) -> tuple[int, Iterator[Entry]]:
+        """Keep the records that these `settings` made of these `entries`.
+
+        Returns their number, and the entries that are still to do.
+        """
+        path, text = self.folder / _SETTINGS, json.dumps({"version": _VERSION, **settings})
+        same_settings = path.exists() and path.read_text() == text
+        done, sizes = 0, (0, 0)
+        for recorded, ends in self._whole_records():
+            entry = next(entries, None)
+            if not same_settings or entry != recorded:
+                if not may_discard:
+                    cause = "another model or other flags"
+                    if same_settings:
+                        cause = f"another input, which differs at sentence {done + 1}"
+                    raise InputError(
+                        f"{self.folder} holds an unfinished run with {cause}. Run the same "
+                        "command to go on with it, or pass --overwrite to drop it."
+                    )
+                entries = chain([] if entry is None else [entry], entries)
+                break
+            done, sizes = done + 1, ends
+        with self._files("ab") as files:
+            for file, size in zip(files, sizes, strict=True):
+                file.truncate(size)
+        if not same_settings:
+            path.write_text(text)
+        return done, entries
+
+    def extend(self, records: Iterable[Record]) -> None:
+        with self._files("ab") as (lines, numbers):
+            for entry, vectors in records:
+                data = vectors.astype("<f4", copy=False).ravel().data
+                numbers.write(data)
+                numbers.flush()
+                lines.write(f"{json.dumps([entry, vectors.shape, zlib.crc32(data)])}\n".encode())
+                lines.flush()
+
+    def entries(self) -> Iterator[tuple[Entry, tuple[int, ...]]]:
+        """With the shape of each one's vectors."""
+        with (self.folder / _ENTRIES).open("rb") as lines:
+            for entry, shape, _ in map(json.loads, lines):
+                yield Entry(*entry), tuple(shape)
+
+    def records(self) -> Iterator[Record]:
+        with (self.folder / _VECTORS).open("rb") as numbers:
+            for entry, shape in self.entries():
+                yield entry, _read(numbers, shape)
+
+    def finish(self, output: Path) -> None:
+        """The output takes its name only once it is whole and on the disk."""
+        with self.unfinished_output.open("rb+") as file:
+            os.fsync(file.fileno())
+        self.unfinished_output.replace(output)
+        (self.folder / _ENTRIES).unlink()
+
+    @property
+    def is_empty(self) -> bool:
+        path = self.folder / _ENTRIES
+        return not path.exists() or path.stat().st_size == 0
+
+    def _whole_records(self) -> Iterator[tuple[Entry, tuple[int, int]]]:
+        """Each with where it ends in the two files."""
+        if self.is_empty or not (self.folder / _VECTORS).exists():
+            return
+        with self._files("rb") as (lines, numbers):
+            for line in iter(lines.readline, b""):
+                try:
+                    entry, shape, checksum = json.loads(line)
+                    vectors = _read(numbers, shape)
+                except ValueError:
+                    return
+                if not line.endswith(b"\n") or zlib.crc32(vectors.ravel().data) != checksum:
+                    return
+                yield Entry(*entry), (lines.tell(), numbers.tell())
+
+    @contextmanager
+    def _files(self, mode: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        with (
+            open(self.folder / _ENTRIES, mode) as lines,
+            open(self.folder / _VECTORS, mode) as data,
+        ):
+            yield lines, data
+
+
+def journal_folder(output: Path) -> Path:
+    return output.with_name(f"{output.name}.partial")
+
+
+@contextmanager
+def open_journal(output: Path) -> Iterator[Journal]:
+    """Only one run at a time has it. Its folder goes when there is no work in it to keep."""
+    folder = journal_folder(output)
+    if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= set(_OWN_FILES)):
+        raise InputError(f"{folder} is in the way. Move it, or name another output.")
+    folder.mkdir(parents=True, exist_ok=True)
+    journal, lock = Journal(folder), FileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another run is writing {output}. Wait for it, or stop it.") from error
+    try:
+        yield journal
+    finally:
+        journal.unfinished_output.unlink(missing_ok=True)
+        lock.release()
+        if journal.is_empty:
+            shutil.rmtree(folder)
+
+
+def _read(numbers: IO[bytes], shape: Iterable[int]) -> Vectors:
+    return np.frombuffer(numbers.read(4 * math.prod(shape)), "<f4").reshape(*shape)
