@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import tempfile
 from pathlib import Path
@@ -14,8 +15,9 @@ os.environ.update(
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
+from random_checkpoint import write_random_checkpoint  # noqa: E402
 
-from tests.support.models import SMALL_FLAGS, story_lines  # noqa: E402
+from tests.support.models import SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
 
 REFERENCES = Path(os.environ.get("ELMO_REFERENCES") or Path(__file__).parents[2] / "shared")
 
@@ -45,6 +47,23 @@ def allennlp():
     if not allennlp_peer.is_installed():
         _unavailable(f"compares with AllenNLP: {allennlp_peer.INSTALL}")
     return allennlp_peer
+
+
+@pytest.fixture(scope="session")
+def manylangs():
+    if importlib.util.find_spec("elmoformanylangs") is None:
+        _unavailable(
+            "compares with ELMoForManyLangs: "
+            "pip install --no-deps elmoformanylangs==0.0.4.post2 overrides==3.1.0"
+        )
+    return importlib.import_module("elmoformanylangs")
+
+
+@pytest.fixture
+def published(tmp_path):
+    """A folder with a small bilm-tf checkpoint."""
+    write_random_checkpoint(tmp_path / "published", SMALL_BILM_TF)
+    return tmp_path / "published"
 
 
 @pytest.fixture

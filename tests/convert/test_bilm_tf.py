@@ -6,54 +6,45 @@ import numpy as np
 import pytest
 import torch
 from random_checkpoint import write_random_checkpoint
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from modeling_elmo import import_checkpoint
-from tests.support.models import SENTENCES, SMALL_BILM_TF, encode, layers_of
+from tests.support.models import SENTENCES, SMALL_BILM_TF, encode, imported_layers, layers_of
 
 
-@pytest.fixture
-def folder(tmp_path):
-    write_random_checkpoint(tmp_path / "source", SMALL_BILM_TF)
-    return tmp_path / "source"
-
-
-def vectors(folder):
-    model, tokenizer = import_checkpoint(folder)
-    return layers_of(model, encode(tokenizer, SENTENCES))
-
-
-def test_convert_writes_a_model_folder_with_its_own_card(elmo, folder, tmp_path):
+def test_convert_writes_a_model_folder_with_its_own_card(elmo, published, tmp_path):
     out = tmp_path / "out"
-    assert elmo("convert", folder, out)[0] == 0
+    assert elmo("convert", published, out)[0] == 0
     batch = encode(AutoTokenizer.from_pretrained(out), SENTENCES)
-    torch.testing.assert_close(layers_of(AutoModel.from_pretrained(out), batch), vectors(folder))
+    torch.testing.assert_close(
+        layers_of(AutoModel.from_pretrained(out), batch), imported_layers(published)
+    )
     card = (out / "README.md").read_text()
     assert "weights: `weights.hdf5`" in card
     assert "have changed" not in card
-    assert "no softmax" in elmo("evaluate", folder / "options.json", "--model", out)[2]
-    assert "already holds" in elmo("convert", folder, out)[2]
+    assert "no softmax" in elmo("evaluate", published / "options.json", "--model", out)[2]
+    assert "already holds" in elmo("convert", published, out)[2]
 
 
-def test_files_as_they_are_published_and_saved(folder):
-    expected = vectors(folder)
-    (folder / "options.json").unlink()
+def test_files_as_they_are_published_and_saved(published):
+    expected = imported_layers(published)
+    (published / "options.json").unlink()
     text = json.dumps(SMALL_BILM_TF, indent=1).replace("\n", "\r\n")
-    (folder / "elmo_2x24_options.json").write_bytes(text.encode("utf-8-sig"))
-    (folder / "weights.hdf5").rename(folder / "Model.HDF5")
+    (published / "elmo_2x24_options.json").write_bytes(text.encode("utf-8-sig"))
+    (published / "weights.hdf5").rename(published / "Model.HDF5")
     for clutter in ("meta.json", "._Model.HDF5", "elmo_softmax_weights.hdf5"):
-        (folder / clutter).write_text("not needed")
-    assert torch.equal(vectors(folder), expected)
+        (published / clutter).write_text("not needed")
+    assert torch.equal(imported_layers(published), expected)
 
 
 def test_a_single_layer_without_its_wrapper(tmp_path):
     lstm = {**SMALL_BILM_TF["lstm"], "n_layers": 1}
     write_random_checkpoint(tmp_path, {**SMALL_BILM_TF, "lstm": lstm})
-    expected = vectors(tmp_path)
+    expected = imported_layers(tmp_path)
     with h5py.File(tmp_path / "weights.hdf5", "r+") as file:
         for rnn in ("RNN_0/RNN", "RNN_1/RNN"):
             file.move(f"{rnn}/MultiRNNCell/Cell0/LSTMCell", f"{rnn}/LSTMCell")
-    assert torch.equal(vectors(tmp_path), expected)
+    assert torch.equal(imported_layers(tmp_path), expected)
 
 
 def test_a_word_level_model_keeps_each_words_row(tmp_path):
@@ -84,12 +75,12 @@ def test_a_word_level_model_keeps_each_words_row(tmp_path):
         ("char_cnn", "embedding", {}, "has no 'dim'"),
     ],
 )
-def test_options_that_disagree_with_the_weights(folder, section, key, value, message):
+def test_options_that_disagree_with_the_weights(published, section, key, value, message):
     options = copy.deepcopy(SMALL_BILM_TF)
     options[section][key] = value
-    (folder / "options.json").write_text(json.dumps(options))
+    (published / "options.json").write_text(json.dumps(options))
     with pytest.raises(ValueError, match=message):
-        import_checkpoint(folder)
+        import_checkpoint(published)
 
 
 @pytest.mark.parametrize(
@@ -101,28 +92,28 @@ def test_options_that_disagree_with_the_weights(folder, section, key, value, mes
         ("options.json", lambda _: b"[]", "not in bilm-tf's form"),
     ],
 )
-def test_damaged_files(folder, name, damage, message):
-    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+def test_damaged_files(published, name, damage, message):
+    (published / name).write_bytes(damage((published / name).read_bytes()))
     with pytest.raises(ValueError, match=message):
-        import_checkpoint(folder)
+        import_checkpoint(published)
 
 
-def test_missing_and_ambiguous_files(folder):
-    (folder / "other_weights.hdf5").touch()
+def test_missing_and_ambiguous_files(published):
+    (published / "other_weights.hdf5").touch()
     with pytest.raises(ValueError, match=r"both other_weights\.hdf5 and weights\.hdf5"):
-        import_checkpoint(folder)
-    (folder / "options.json").unlink()
+        import_checkpoint(published)
+    (published / "options.json").unlink()
     with pytest.raises(ValueError, match=r"has no options\.json"):
-        import_checkpoint(folder)
+        import_checkpoint(published)
 
 
 @pytest.mark.parametrize(
     ("kind", "message"), [("link", "has no char_embed"), ("storage", "itself"), ("nan", "NaN")]
 )
-def test_a_tensor_must_be_finite_and_in_the_file_itself(folder, tmp_path, kind, message):
-    (tmp_path / "outside").write_bytes((folder / "weights.hdf5").read_bytes())
+def test_a_tensor_must_be_finite_and_in_the_file_itself(published, tmp_path, kind, message):
+    (tmp_path / "outside").write_bytes((published / "weights.hdf5").read_bytes())
     outside = str(tmp_path / "outside")
-    with h5py.File(folder / "weights.hdf5", "r+") as file:
+    with h5py.File(published / "weights.hdf5", "r+") as file:
         del file["char_embed"]
         if kind == "link":
             file["char_embed"] = h5py.ExternalLink(outside, "char_embed")
@@ -131,4 +122,56 @@ def test_a_tensor_must_be_finite_and_in_the_file_itself(folder, tmp_path, kind, 
         else:
             file["char_embed"] = np.full((261, 4), np.nan, "f4")
     with pytest.raises(ValueError, match=message):
-        import_checkpoint(folder)
+        import_checkpoint(published)
+
+
+@pytest.fixture
+def softmax(published):
+    """Its weight and bias, for five words, the markers among them in bilm-tf's order."""
+    weight, bias = torch.randn(5, 8), torch.randn(5)
+    (published / "vocab.txt").write_text("</S>\n<S>\n<UNK>\nthe\nbank\n")
+    with h5py.File(published / "softmax_weights.hdf5", "w") as file:
+        file["softmax/W"], file["softmax/b"] = weight.numpy(), bias.numpy()
+    return weight, bias
+
+
+def test_a_softmax_and_its_vocabulary_make_a_language_model(elmo, published, softmax, tmp_path):
+    for name in ("vocab.txt", "softmax_weights.hdf5"):
+        (published / name).rename(tmp_path / name)
+    files = ["--softmax-file", tmp_path / "softmax_weights.hdf5"]
+    assert "no vocab.txt" in elmo("convert", published, tmp_path / "lm", *files)[2]
+    files += ["--vocab-file", tmp_path / "vocab.txt"]
+    assert elmo("convert", published, tmp_path / "lm", *files)[0] == 0
+
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "lm")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "lm")
+    batch = encode(tokenizer, [["the", "bank"]])
+    ids = tokenizer.convert_tokens_to_ids(["</S>", "<S>", "<UNK>", "the", "bank"])
+    output, tops = model(**batch), layers_of(model.elmo, batch)[-1].chunk(2, dim=-1)
+    for logits, top in zip((output.logits, output.backward_logits), tops, strict=True):
+        expected = torch.nn.functional.linear(top, *softmax).softmax(dim=-1)
+        torch.testing.assert_close(logits.softmax(dim=-1)[..., ids], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("softmax/W", np.zeros((8, 5), "f4"), r"softmax/W has shape \(8, 5\), not \(5, 8\)"),
+        ("softmax/b", np.zeros(6, "f4"), "the 5 words of vocab.txt"),
+        ("softmax/W_1", np.zeros((5, 8), "f4"), "no place for softmax/W_1"),
+    ],
+)
+@pytest.mark.usefixtures("softmax")
+def test_a_softmax_of_any_other_layout_is_refused(published, name, value, message):
+    with h5py.File(published / "softmax_weights.hdf5", "r+") as file:
+        file.pop(name, None)
+        file[name] = value
+    with pytest.raises(ValueError, match=message):
+        import_checkpoint(published)
+
+
+def test_a_small_file_that_declares_a_huge_tensor(published):
+    with h5py.File(published / "weights.hdf5", "r+") as file:
+        file.create_dataset("huge", (2**20, 2**20), "f4", chunks=True)
+    with pytest.raises(ValueError, match="more than 8 GiB"):
+        import_checkpoint(published)

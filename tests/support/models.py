@@ -5,7 +5,7 @@ import random
 
 import torch
 
-from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer
+from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer, import_checkpoint
 
 SMALL = {
     "char_embedding_size": 4,
@@ -67,6 +67,17 @@ def encode(tokenizer, sentences, pairs=None, **options):
 def layers_of(model, batch, **options):
     """[layers, batch, positions, width]"""
     return torch.stack(model(**batch, output_hidden_states=True, **options).hidden_states)
+
+
+def imported_layers(*source, sentences=SENTENCES):
+    model, tokenizer = import_checkpoint(*source)
+    return layers_of(model, encode(tokenizer, sentences))
+
+
+@torch.no_grad()
+def layers_alone(model, tokenizer, words):
+    """[layers, words, width], without the markers."""
+    return layers_of(model, encode(tokenizer, [words]))[:, 0, 1:-1]
 
 
 def assert_same_vectors(actual, expected, tolerance=1e-5):
