@@ -6,9 +6,8 @@ import re
 import shutil
 
 import pytest
-from random_checkpoint import write_random_checkpoint
 
-from tests.support.models import SMALL_BILM_TF, SMALL_FLAGS
+from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT, run_python
 
 # A part may import only from parts with a lower number.
@@ -51,15 +50,36 @@ def test_imports_point_one_way():
                 assert LEVELS[part] < LEVELS[folders[0]], f"{path} imports {part}"
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "model_card.md", "docs/usage.md", "docs/checkpoints.md"]
-)
-def test_the_python_examples_run(page, trained, tmp_path, monkeypatch):
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text("utf-8")
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+}
+
+
+def run_examples(page):
+    namespace = {}
+    for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
+        exec(example, namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
+def test_the_python_examples_run(page, trained, published, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained, "elmo-tiny")
-    write_random_checkpoint(tmp_path / "published", SMALL_BILM_TF)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert examples
-    namespace = {}
-    for example in examples:
-        exec(example, namespace)
+    assert run_examples(page)
+
+
+def test_every_new_line_of_the_migration_page_runs(published, elmo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("The bank closed .\n")
+    (tmp_path / "in.fasta").write_text(">P1\nMKTAY\n")
+    namespace = run_examples("docs/migration.md")
+    lines = re.findall(r"\| `([^`|]+)` \|$", PAGES["docs/migration.md"], re.MULTILINE)
+    assert len(lines) > 20
+    for line in lines:
+        if line.startswith("elmo "):
+            model = [] if "--model" in line else ["--model", published]
+            assert elmo(*line.split()[1:], *model, "--overwrite")[0] == 0
+        else:
+            exec(line, namespace)
