@@ -86,9 +86,9 @@ class LstmStack(nn.Module):
         packed_layers[-1] = self.dropout(packed_layers[-1])
 
         layers = [
-            _put(packed.new_zeros(mask.numel(), self.size), packing.positions, packed).reshape(
-                *mask.shape, self.size
-            )
+            packed.new_zeros(mask.numel(), self.size)
+            .index_copy_(0, packing.positions, packed)
+            .reshape(*mask.shape, self.size)
             for packed in packed_layers
         ]
         # A row with no words keeps the state that it came with.

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from .configuration import ElmoConfig
 from .spelling import special_char_ids
+from .twins import fast_linear, fast_pooling
 
 # Spellings are cut to a multiple of this, as every group costs one call of each convolution.
 _LENGTH_STEP = 4
@@ -29,8 +30,8 @@ class Highway(nn.Module):
         self.gate = HighwayGate(size, size)
 
     def forward(self, features: Tensor) -> Tensor:
-        gate = self.gate(features).sigmoid()
-        return gate * self.transform(features).relu() + (1 - gate) * features
+        gate = fast_linear(self.gate, features).sigmoid()
+        return gate * fast_linear(self.transform, features).relu() + (1 - gate) * features
 
 
 class CharacterCNN(nn.Module):
@@ -71,7 +72,10 @@ class CharacterCNN(nn.Module):
             return self.pool(words)
         full = words.shape[1]
         places = torch.arange(1, full + 1, device=words.device)
-        needed = (places * (words != self.filler)).amax(dim=1) + self.widest_filter
+        spelled = (places * (words != self.filler)).amax(dim=1)
+        if full >= self.widest_filter and (fast := fast_pooling(self, words, spelled)) is not None:
+            return fast
+        needed = spelled + self.widest_filter
         lengths = (needed + -needed % _LENGTH_STEP).clamp(max=full)
 
         lengths, order = lengths.sort()

@@ -1,7 +1,4 @@
-"""One LSTM layer with ELMo's clips and projection.
-
-This is the readable definition. `nn.LSTM` has no clips, so it is wrong for published weights.
-"""
+"""One LSTM layer: its weights, and the forms of input that it takes."""
 
 from collections.abc import Iterator
 
@@ -10,11 +7,11 @@ from torch import Tensor, nn
 from transformers import initialization
 
 from .configuration import ElmoConfig
-from .products import repeated_product
+from .errors import InputError
+from .recurrence import Clips, LayerState, in_blocks, recur
+from .twins import fast_recurrence, repeated_product
 
-LayerState = tuple[Tensor, Tensor]  # hidden [texts, projection_size], cell [texts, cell_size]
-
-# The input product is taken for about this many words at once, which is enough for full speed.
+# The input product is taken for up to this many words at once, which is enough for full speed.
 _BLOCK_WORDS = 256
 
 
@@ -72,50 +69,46 @@ class LstmLayer(nn.Module):
         if not batch_sizes:
             return inputs.new_zeros(0, self.size), state
 
-        state_gates = repeated_product(self.state_gates, len(batch_sizes))
-        project = self.projection and repeated_product(self.projection, len(batch_sizes))
-        hidden, cell = state
-        hiddens, finished = [], []
-        for input_gates in self._input_gates_by_step(inputs, batch_sizes, rows):
-            running = len(input_gates)
-            if running < len(hidden):
-                # Copies, as a view would keep the whole step's memory alive.
-                finished.append((hidden[running:].clone(), cell[running:].clone()))
-                hidden, cell = hidden[:running], cell[:running]
+        self._check_shapes(inputs, state, batch_sizes, rows)
+        if fast := fast_recurrence(self, inputs, state, batch_sizes, rows):
+            return fast
+        return recur(
+            self._input_gates_by_step(inputs, batch_sizes, rows),
+            state,
+            repeated_product(self.state_gates, len(batch_sizes)),
+            self.projection and repeated_product(self.projection, len(batch_sizes)),
+            self.clips,
+        )
 
-            gates = input_gates + state_gates(hidden)  # [running, 4 * cell_size]
-            write, forget, candidate, show = gates.chunk(4, dim=1)
-            cell = forget.sigmoid() * cell + write.sigmoid() * candidate.tanh()
-            cell = _clip(cell, self.cell_clip)
-            hidden = show.sigmoid() * cell.tanh()
-            if project is not None:
-                hidden = _clip(project(hidden), self.projection_clip)  # [running, size]
-            hiddens.append(hidden)
-        last_hiddens, last_cells = zip((hidden, cell), *reversed(finished), strict=True)
-        return torch.cat(hiddens), (torch.cat(last_hiddens), torch.cat(last_cells))
+    @property
+    def clips(self) -> Clips:
+        return Clips(self.cell_clip, self.projection_clip)
 
     def _input_gates_by_step(
         self, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
     ) -> Iterator[Tensor]:
         """The input product does not depend on the state, so it is taken for many steps at once."""
-        blocks: list[list[int]] = [[]]
-        words = [0]
-        for size in batch_sizes:
-            if words[-1] >= _BLOCK_WORDS:
-                blocks.append([])
-                words.append(0)
-            blocks[-1].append(size)
-            words[-1] += size
-
+        blocks = in_blocks(batch_sizes, _BLOCK_WORDS)
+        words = [sum(sizes) for sizes in blocks]
         products: Iterator[Tensor]
         if rows is None:
             products = map(repeated_product(self.input_gates, len(words)), inputs.split(words))
         else:
-            table = self.input_gates(inputs)  # [distinct, 4 * cell_size]
+            uses = len(inputs) // _BLOCK_WORDS
+            table = repeated_product(self.input_gates, uses)(inputs)  # [distinct, 4 * cell_size]
             products = (table.index_select(0, block) for block in rows.split(words))
         for product, sizes in zip(products, blocks, strict=True):
             yield from product.split(sizes)
 
-
-def _clip(values: Tensor, limit: float | None) -> Tensor:
-    return values if limit is None else values.clamp(-limit, limit)
+    def _check_shapes(
+        self, inputs: Tensor, state: LayerState, batch_sizes: list[int], rows: Tensor | None
+    ) -> None:
+        """The kernels trust these, and would reach outside a tensor of another shape."""
+        texts, words = batch_sizes[0], sum(batch_sizes)
+        given = [(len(inputs if rows is None else rows), *inputs.shape[1:])]
+        given += [tuple(part.shape) for part in state]
+        wanted = [(words, self.size), (texts, self.size), (texts, self.cell_size)]
+        if given != wanted:
+            raise InputError(f"The inputs and state have shapes {given}, but must have {wanted}.")
+        if batch_sizes[-1] < 1 or batch_sizes != sorted(batch_sizes, reverse=True):
+            raise InputError("batch_sizes must be positive, and must never rise.")

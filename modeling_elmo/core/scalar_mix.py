@@ -44,7 +44,10 @@ class ScalarMix(nn.Module):
         if self.layer_norm:
             layers = [nn.functional.layer_norm(x, x.shape[-1:], eps=1e-12) for x in layers]
         shares = self.gamma * self.weights.softmax(dim=0)  # [num_layers]
-        return self.dropout(sum(share * x for share, x in zip(shares, layers, strict=True)))
+        mix = shares[0] * layers[0]
+        for share, layer in zip(shares[1:], layers[1:], strict=True):
+            mix = mix.addcmul(share, layer)
+        return self.dropout(mix)
 
     def penalty(self) -> Tensor:
         """`l2_penalty * sum(weights ** 2)`. Added to a task's loss, it pulls toward the mean."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .resizing import with_rows
+from .twins import fast_linear
 
 # The most logits made at once: 8 MB, which stays in a processor's cache.
 _BLOCK_LOGITS = 2**21
@@ -23,7 +24,7 @@ class FullSoftmax(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         """[..., size] to logits [..., vocabulary]."""
-        return self.output(vectors)
+        return fast_linear(self.output, vectors)
 
     def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """For [words, size] and [words]: each target's loss in nats, and if it was the top word."""

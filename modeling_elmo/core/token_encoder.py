@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from .char_cnn import CharacterCNN
 from .configuration import ElmoConfig
 from .errors import InputError
+from .twins import fast_linear
 
 
 class TokenProjection(nn.Linear):
@@ -45,7 +46,7 @@ class TokenEncoder(nn.Module):
             features.append(self.word_embedding(input_ids))
         if self.char_cnn is not None:
             features.append(self.char_cnn(char_ids))
-        return self.projection(torch.cat(features, dim=-1))
+        return fast_linear(self.projection, torch.cat(features, dim=-1))
 
     def encode_distinct(
         self, input_ids: Tensor | None, char_ids: Tensor | None, mask: Tensor

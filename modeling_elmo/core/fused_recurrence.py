@@ -1,0 +1,101 @@
+"""What the CPU's and the GPU's twins of an LSTM layer share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from .recurrence import Clips, recur
+
+
+class Operands(NamedTuple):
+    """A twin's inputs. It gives the outputs [words, P], and the final hidden and cell."""
+
+    inputs: Tensor  # [words, P], packed, or a table for `rows`
+    hidden: Tensor  # [texts, P]
+    cell: Tensor  # [texts, C]
+    input_weight: Tensor  # [4 C, P]
+    bias: Tensor  # [4 C]
+    state_weight: Tensor  # [4 C, P]
+    projection: Tensor | None  # [P, C]
+
+    def fit_together(self) -> bool:
+        """They do unless a layer's parts have been replaced."""
+        size, cells = self.hidden.shape[1], self.cell.shape[1]
+        return (
+            self.input_weight.shape == self.state_weight.shape == (4 * cells, size)
+            and getattr(self.bias, "shape", None) == (4 * cells,)
+            and (size == cells if self.projection is None else self.projection.shape == (size, cells))
+        )
+
+
+class Tape(NamedTuple):
+    outputs: Tensor  # [words, P]
+    gates: Tensor  # [words, 4 C], after their sigmoid or tanh
+    cells_before: Tensor  # [words, C]
+    shown: Tensor | None  # [words, C]: what is projected
+
+
+class StepGradients(NamedTuple):
+    """What the loop back over the steps leaves."""
+
+    gates: Tensor  # [words, 4 C], before their sigmoid or tanh
+    projected: Tensor  # [words, P], before the clip
+    hidden: Tensor  # [texts, P]: of the starting state
+    cell: Tensor  # [texts, C]
+
+
+@dataclass(frozen=True)
+class FusedRecurrence:
+    batch_sizes: list[int]
+    clips: Clips
+    rows: Tensor | None  # each packed word's row in the inputs. Only `infer` takes a table.
+
+    def readable(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+        x = Operands(*inputs)
+        input_gates = linear(x.inputs, x.input_weight, x.bias).split(self.batch_sizes)
+        state_gates = partial(linear, weight=x.state_weight)
+        project = None if x.projection is None else partial(linear, weight=x.projection)
+        outputs, state = recur(input_gates, (x.hidden, x.cell), state_gates, project, self.clips)
+        return outputs, *state
+
+    def limits(self) -> tuple[float, float]:
+        """Of the cell and the projection. The kernels always clip, if only at infinity."""
+        cell, projection = self.clips.cell, self.clips.projection
+        return (
+            torch.inf if cell is None else float(cell),
+            torch.inf if projection is None else float(projection),
+        )
+
+    def gradients(
+        self,
+        x: Operands,
+        tape: Tape,
+        d: StepGradients,
+        needed: list[bool],
+        matmul: Callable[[Tensor, Tensor], Tensor],
+    ) -> tuple[Tensor | None, ...]:
+        """One for each operand. A weight's is one product over all words, not one a step."""
+        need = Operands(*needed)  # type: ignore[arg-type]
+        return (
+            matmul(d.gates, x.input_weight) if need.inputs else None,
+            d.hidden,
+            d.cell,
+            matmul(x.inputs.T, d.gates).T if need.input_weight else None,
+            d.gates.sum(dim=0, dtype=torch.float32) if need.bias else None,
+            matmul(self._hiddens_before(x, tape).T, d.gates).T if need.state_weight else None,
+            matmul(d.projected.T, tape.shown) if need.projection else None,  # type: ignore[arg-type]
+        )
+
+    def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
+        steps = zip(tape.outputs.split(self.batch_sizes), self.batch_sizes[1:], strict=False)
+        return torch.cat([x.hidden, *(outputs[:running] for outputs, running in steps)])
+
+
+def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Contiguous, for a kernel to write in."""
+    return tensor.detach().to(dtype, memory_format=torch.contiguous_format, copy=True)

@@ -1,0 +1,69 @@
+"""An LSTM's loop over packed words, with ELMo's clips and projection.
+
+This is the readable definition. `nn.LSTM` has no clips, so it is wrong for published weights.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+LayerState = tuple[Tensor, Tensor]  # hidden [texts, projection_size], cell [texts, cell_size]
+Product = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Clips:
+    cell: float | None
+    projection: float | None
+
+
+def recur(
+    input_gates: Iterable[Tensor],
+    state: LayerState,
+    state_gates: Product,
+    project: Product | None,
+    clips: Clips,
+) -> tuple[Tensor, LayerState]:
+    """Return the packed outputs [words, size], and each text's final state.
+
+    `input_gates` has the input's share of the gates at each step: [running texts, 4 * cell_size].
+    """
+    hidden, cell = state
+    # The cell adds up a whole text, which half precision is too coarse for.
+    wide = torch.promote_types(cell.dtype, torch.float32)
+    hiddens, finished = [], []
+    for from_input in input_gates:
+        running = len(from_input)
+        if running < len(hidden):
+            # Copies, as a view would keep the whole step's memory alive.
+            finished.append((hidden[running:].clone(), cell[running:].clone()))
+            hidden, cell = hidden[:running], cell[:running]
+
+        gates = from_input.to(wide) + state_gates(hidden)  # [running, 4 * cell_size]
+        write, forget, candidate, show = gates.chunk(4, dim=1)
+        cell = _clip(forget.sigmoid() * cell + write.sigmoid() * candidate.tanh(), clips.cell)
+        hidden = (show.sigmoid() * cell.tanh()).to(from_input.dtype)
+        if project is not None:
+            hidden = _clip(project(hidden), clips.projection)  # [running, size]
+        hiddens.append(hidden)
+    last_hiddens, last_cells = zip((hidden, cell), *reversed(finished), strict=True)
+    return torch.cat(hiddens), (torch.cat(last_hiddens), torch.cat(last_cells).to(state[1].dtype))
+
+
+def in_blocks(batch_sizes: list[int], words: int) -> list[list[int]]:
+    """Consecutive steps in groups of at most `words` words, or else of one step."""
+    blocks: list[list[int]] = []
+    room = 0
+    for size in batch_sizes:
+        if size > room:
+            blocks.append([])
+            room = words
+        blocks[-1].append(size)
+        room -= size
+    return blocks
+
+
+def _clip(values: Tensor, limit: float | None) -> Tensor:
+    return values if limit is None else values.clamp(-limit, limit)

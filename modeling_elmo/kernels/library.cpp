@@ -1,0 +1,55 @@
+// What Python calls. It owns all memory, and `core/cpu_library.py` mirrors the structs.
+#include "lstm.h"
+#include "pooling.h"
+
+template <class Work>
+static void in_parallel(long threads, Work work) {
+#pragma omp parallel num_threads(threads)
+    {
+        WithoutDenormals mode;
+        work();
+    }
+}
+
+extern "C" {
+
+long elmo_row_room(const Weights* weights) { return row_room(*weights); }
+
+void elmo_pack(long threads, const View* source, const Weights* weights) {
+    in_parallel(threads, [&] {
+#pragma omp for collapse(2) schedule(static)
+        for (long group = 0; group < weights->groups; group++)
+            for (long panel = 0; panel < weights->panels(); panel++)
+                pack_panel(*source, *weights, group, panel);
+    });
+}
+
+// out [rows, outputs] = rows @ weights.T + bias, if there is one.
+void elmo_product(long threads, const View* rows, const Weights* weights, const float* bias,
+                  float* room, float* out) {
+    const long width = weights->outputs;
+    in_parallel(threads, [&] {
+        multiply(*rows, *weights, room, false, [&](Sums s) {
+            float* to = out + s.row * width + s.output;
+            __builtin_prefetch(to + 2 * ROWS_AHEAD * width);
+            store(to, bias ? s[0] + load(bias + s.output, s.count) : s[0], s.count);
+        });
+    });
+}
+
+void elmo_pool_forward(long threads, const Pooling* job) {
+    in_parallel(threads, [&] { pool_forward(*job); });
+}
+
+void elmo_pool_backward(long threads, const Pooling* job) {
+    in_parallel(threads, [&] { pool_backward(*job); });
+}
+
+void elmo_lstm_forward(long threads, const Lstm* job) {
+    in_parallel(threads, [&] { lstm_forward(*job); });
+}
+
+void elmo_lstm_backward(long threads, const Lstm* job) {
+    in_parallel(threads, [&] { lstm_backward(*job); });
+}
+}

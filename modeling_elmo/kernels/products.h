@@ -1,0 +1,49 @@
+// A matrix product shared among threads, whose sums are handed on while they are in the cache.
+#pragma once
+
+#include <omp.h>
+
+#include "tiles.h"
+
+constexpr long BLOCK_ROWS = 192;
+
+// One register's worth of a product, in each group.
+struct Sums {
+    long row, output, count;  // `count` lanes are real outputs
+    const float* first;
+    Floats operator[](long group) const { return load(first + group * BLOCK_ROWS * PANEL); }
+};
+
+// Calls `finish(sums)` for all of `view @ weights.T`. All threads call this together.
+//
+// Weights that just overflow the cache evict themselves if they are always read in one order, so a
+// caller that repeats a product turns `backwards` on and off. It changes no result.
+template <class Finish>
+void multiply(const View& view, const Weights& weights, float* room, bool backwards, Finish finish) {
+    const Rows rows = prepare(view, weights, room);
+    const long threads = omp_get_num_threads(), thread = omp_get_thread_num();
+    const long panels = weights.panels();
+    // Rows are also split if there are too few panels for the threads to get equal shares.
+    long splits = blocks_of(rows.count, BLOCK_ROWS);
+    while (splits * panels % threads && splits * panels < 8 * threads && 12 * splits < rows.count)
+        splits++;
+    const long begin = splits * panels * thread / threads;
+    const long end = splits * panels * (thread + 1) / threads, step = backwards ? -1 : 1;
+
+    alignas(64) float sums[4][BLOCK_ROWS * PANEL];
+    for (long job = backwards ? end - 1 : begin; begin <= job && job < end; job += step) {
+        long split = job / panels, panel = job % panels, first_row = rows.count * split / splits;
+        Block block = {first_row, rows.count * (split + 1) / splits - first_row, 0, panel};
+        for (; block.group < weights.groups; block.group++) {
+            block.next_panel = block.group + 1 < weights.groups
+                                   ? weights.panel(block.group + 1, panel)
+                                   : weights.panel(0, (panel + panels + step) % panels);
+            multiply_block(rows, weights, block, sums[block.group]);
+        }
+        const long first = panel * PANEL, width = smaller(PANEL, weights.outputs - first);
+        for (long row = 0; row < block.rows; row++)
+            for (long at = 0; at < width; at += LANES)
+                finish(Sums{first_row + row, first + at, width - at, sums[0] + row * PANEL + at});
+    }
+#pragma omp barrier
+}
