@@ -1,5 +1,7 @@
 import importlib.util
 import os
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,14 +11,17 @@ os.environ.update(
     HF_HOME=_HF_HOME.name,
     HF_HUB_OFFLINE="1",
     HF_HUB_DISABLE_TELEMETRY="1",
-    CUDA_VISIBLE_DEVICES="",
     ACCELERATE_USE_CPU="true",
 )
+# Only scripts/benchmarks/gpu.py asks for the Triton tests to run on a real GPU.
+if not os.environ.get("ELMO_TEST_GPU"):
+    os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
 from random_checkpoint import write_random_checkpoint  # noqa: E402
 
+from modeling_elmo.core import cpu_library, processor  # noqa: E402
 from tests.support.models import SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
 
 REFERENCES = Path(os.environ.get("ELMO_REFERENCES") or Path(__file__).parents[2] / "shared")
@@ -57,6 +62,33 @@ def manylangs():
             "pip install --no-deps elmoformanylangs==0.0.4.post2 overrides==3.1.0"
         )
     return importlib.import_module("elmoformanylangs")
+
+
+@pytest.fixture(scope="session")
+def triton_device():
+    if importlib.util.find_spec("triton") is None:
+        _unavailable("needs Triton, which is only for Linux: pip install triton")
+    return "cuda" if os.environ.get("ELMO_TEST_GPU") else "cpu"
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    if sys.platform != "linux" or not processor.x86_features() or not shutil.which("g++"):
+        _unavailable("the CPU kernels need Linux, AVX2 and g++")
+
+
+@pytest.fixture(params=["own", "avx2", "avx-vnni"])
+def instructions(request, compiler, monkeypatch):
+    """Makes this processor pass for each kind that it can stand in for."""
+    has = dict(torch.cpu.get_capabilities())
+    if request.param != "own":
+        has.update(avx512_f=False, avx_vnni=has.get("avx_vnni") and request.param == "avx-vnni")
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
+    processor.x86_features.cache_clear()
+    assert cpu_library.library() is not None
+    yield
+    processor.x86_features.cache_clear()
 
 
 @pytest.fixture

@@ -84,8 +84,8 @@ FAULTS = {
     "a layer's final state starts the next layer": (
         every_layer_starts_from_zero,
         "core.bilm:LstmStack.forward",
-        "layer(inputs, start,",
-        "layer(inputs, final_states[-1] if depth else start,",
+        "layer, inputs, start,",
+        "layer, inputs, final_states[-1] if depth else start,",
     ),
     "flipping padded batches": (
         padding_does_not_reach_the_backward_direction,

@@ -1,16 +1,20 @@
 """Write the vectors of a file's sentences. Takes the flags of `allennlp elmo`."""
 
 import argparse
+import os
 from pathlib import Path
 
 from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
 from ..core.errors import InputError
+from ..core.twins import IMPLEMENTATIONS
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS, SentenceFile
 from ..embedding.batches import BATCH_WORDS
 from ..embedding.choice import LAYER_NAMES, POOLS, Choice
 from ..embedding.embedder import Embedder
 from ..embedding.files.job import OUTPUT_FORMATS, EmbeddingJob
+from ..embedding.hardware import PRECISIONS
+from ..embedding.processes import Team
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weight-file", help="a path or URL, in place of --model")
     add("--device", help="a PyTorch device (default: cpu)")
     add("--cuda-device", type=int, default=-1, metavar="N", help="the same as --device cuda:N")
+    add("--precision", choices=PRECISIONS, default="fp32", help="(default: %(default)s)")
+    add("--implementation", choices=IMPLEMENTATIONS, help="of the model's layers (default: auto)")
     add(
         "--batch-words",
         type=int,
@@ -86,14 +92,31 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
         slow_progress=arguments.file_friendly_logging,
     )
-    gpu = f"cuda:{arguments.cuda_device}" if arguments.cuda_device >= 0 else None
-    count = job.run(
-        lambda: Embedder(
+    device = arguments.device
+    if device is None and arguments.cuda_device >= 0:
+        device = f"cuda:{arguments.cuda_device}"
+    team = Team() if int(os.environ.get("WORLD_SIZE", "1")) > 1 else None
+    if team is not None and device in (None, team.device.type):
+        device = team.device
+
+    def load() -> Embedder:
+        return Embedder(
             source,
-            arguments.device or gpu,
+            device,
+            arguments.precision,
             word_splitting=arguments.word_splitting,
             batch_words=arguments.batch_words,
             batch_size=arguments.batch_size,
+            implementation=arguments.implementation,
         )
-    )
-    print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}")
+
+    if team is not None and not team.is_first:
+        team.serve(lambda: load()._batcher, job.choice)
+        return
+    try:
+        count = job.run(load, team)
+    finally:
+        if team is not None:
+            team.dismiss()
+    shared = "" if team is None else f", from {team.size} processes"
+    print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")

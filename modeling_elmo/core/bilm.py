@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .checkpointing import Checkpoints
 from .configuration import ElmoConfig
 from .errors import InputError
 from .lstm import LstmLayer
@@ -18,7 +19,7 @@ class State(NamedTuple):
     cell: Tensor  # [batch, layers, cell_size]
 
 
-class LstmStack(nn.Module):
+class LstmStack(Checkpoints):
     """One direction's layers. It reads left to right, so the backward one's input is flipped."""
 
     initial_hidden: Tensor | None  # [layers, projection_size]
@@ -77,7 +78,7 @@ class LstmStack(nn.Module):
         for depth, layer in enumerate(self.layers):
             inputs = self.dropout(inputs)
             start = hidden[:, depth], cell[:, depth]
-            outputs, final_state = layer(inputs, start, packing.batch_sizes, rows)
+            outputs, final_state = self.call(layer, inputs, start, packing.batch_sizes, rows)
             if self.skip_connections and depth > 0:
                 outputs = outputs + inputs
             packed_layers.append(outputs)  # [words, size]

@@ -12,6 +12,7 @@ import tempfile
 from ctypes import POINTER, Structure, c_float, c_long, c_void_p
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ class Pooling(Structure):
     ]
 
 
-_ARGUMENTS = {  # after the number of threads
+_ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_pack": [POINTER(View), POINTER(Weights)],
     "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
     "elmo_pool_forward": [POINTER(Pooling)],

@@ -13,8 +13,10 @@ from .cpu_products import Matrix
 
 @dataclass(frozen=True)
 class CompiledPooling:
-    """Takes all words' embedded characters end to end [characters, size], and a convolution's
-    weight [filters, size, width] for each width. Gives the maxima [words, all filters], without bias.
+    """Gives each filter's maximum [words, all filters], without its bias.
+
+    It takes all words' embedded characters end to end [characters, size], and then a convolution's
+    weight [filters, size, width] for each width.
     """
 
     starts: Tensor  # [words + 1]

@@ -60,6 +60,8 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` for float32 matrices with any strides."""
     if left.numel() == 0 or right.numel() == 0:
         return left @ right
+    if left.stride(1) != 1 and left.numel() > right.numel():
+        return matmul(right.T, left.T).T  # transposing is slow, so it is done to the smaller one
     return Matrix.of(right.T, len(left))(left)
 
 

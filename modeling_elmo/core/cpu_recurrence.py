@@ -4,7 +4,9 @@ from ctypes import pointer
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .cpu_library import Lstm, run, scratch
@@ -34,17 +36,16 @@ class CompiledRecurrence(FusedRecurrence):
         outputs = x.inputs.new_empty(words, x.inputs.shape[1])
         state = {"hidden": own_copy(x.hidden), "cell": own_copy(x.cell)}
         shown = scratch(*x.cell.shape)
-        end = 0
+        others = x.inputs if self.rows is None else x.inputs[self.rows[torch.from_numpy(slots < 0)]]
+        first = taken = 0
         for sizes in blocks:
-            first, end = end, end + sum(sizes)
-            gate_rows, vectors = slots[first:end], x.inputs[first:end]
-            missing = gate_rows < 0
-            if self.rows is not None:
-                vectors = x.inputs[self.rows[first:end][missing]]
-            from_input(vectors, x.bias, gates[len(table) :])
-            gate_rows = torch.where(missing, missing.cumsum(0) + (len(table) - 1), gate_rows)
-            arrays = {"outputs": outputs[first:], "gates": gates, "gate_rows": gate_rows}
-            self._run("forward", matrices, sizes, shown=shown, **arrays, **state)
+            gate_rows = slots[first : first + sum(sizes)]
+            own = np.flatnonzero(gate_rows < 0)
+            gate_rows[own] = len(table) + np.arange(len(own))
+            from_input(others[taken : taken + len(own)], x.bias, gates[len(table) :])
+            arrays = {"outputs": outputs[first:], "gate_rows": torch.from_numpy(gate_rows)}
+            self._run("forward", matrices, sizes, gates=gates, shown=shown, **arrays, **state)
+            first, taken = first + len(gate_rows), taken + len(own)
         return outputs, state["hidden"], state["cell"]
 
     def forward(self, *inputs: Any) -> tuple[tuple[Tensor, Tensor, Tensor], Tape]:
@@ -64,7 +65,7 @@ class CompiledRecurrence(FusedRecurrence):
     def backward(
         self, inputs: list[Any], saved: list[Any], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor | None, ...]:
-        x, tape = Operands(*inputs), Tape(*(t if t is None else t.contiguous() for t in saved))
+        x, tape = Operands(*inputs), Tape._make(t if t is None else t.contiguous() for t in saved)
         d = StepGradients(scratch(*tape.gates.shape), *map(own_copy, grads))
         words = len(x.inputs)
         transposed = (
@@ -82,17 +83,17 @@ class CompiledRecurrence(FusedRecurrence):
             None if x.projection is None else Matrix.of(x.projection, words, precision),
         )
 
-    def _table(self, inputs: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    def _table(self, inputs: Tensor, most: int) -> tuple[Tensor, NDArray[np.int64]]:
         """The vectors whose product is taken once, and each packed word's row in them, or -1."""
         if self.rows is None:
-            return inputs[:0], torch.full((len(inputs),), -1, device="cpu")
+            return inputs[:0], np.full(len(inputs), -1)
         if len(inputs) <= most:
-            return inputs, torch.arange(len(inputs), device="cpu")[self.rows]  # checks the range
+            return inputs, np.arange(len(inputs))[self.rows.numpy()]  # checks the range
         counts = self.rows.bincount(minlength=len(inputs))
         kept = counts.topk(min(most, int((counts > 1).sum()))).indices
         slots = torch.full_like(counts, -1)
         slots[kept] = torch.arange(len(kept), device="cpu")
-        return inputs[kept], slots[self.rows]
+        return inputs[kept], slots[self.rows].numpy()
 
     def _run(
         self,
@@ -104,7 +105,7 @@ class CompiledRecurrence(FusedRecurrence):
         state_gates, projection = matrices
         row_room = max(matrix.row_room for matrix in matrices if matrix)
         arrays["room"] = scratch(batch_sizes[0], row_room)
-        arrays["batch_sizes"] = torch.tensor(batch_sizes, device="cpu")
+        arrays["batch_sizes"] = torch.from_numpy(np.array(batch_sizes, np.int64))
         job = Lstm(
             pointer(state_gates.weights),
             None if projection is None else pointer(projection.weights),

@@ -29,7 +29,9 @@ class Operands(NamedTuple):
         return (
             self.input_weight.shape == self.state_weight.shape == (4 * cells, size)
             and getattr(self.bias, "shape", None) == (4 * cells,)
-            and (size == cells if self.projection is None else self.projection.shape == (size, cells))
+            and (
+                size == cells if self.projection is None else self.projection.shape == (size, cells)
+            )
         )
 
 
@@ -85,15 +87,17 @@ class FusedRecurrence:
             matmul(d.gates, x.input_weight) if need.inputs else None,
             d.hidden,
             d.cell,
-            matmul(x.inputs.T, d.gates).T if need.input_weight else None,
+            matmul(d.gates.T, x.inputs) if need.input_weight else None,
             d.gates.sum(dim=0, dtype=torch.float32) if need.bias else None,
-            matmul(self._hiddens_before(x, tape).T, d.gates).T if need.state_weight else None,
+            matmul(d.gates.T, self._hiddens_before(x, tape)) if need.state_weight else None,
             matmul(d.projected.T, tape.shown) if need.projection else None,  # type: ignore[arg-type]
         )
 
     def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
         steps = zip(tape.outputs.split(self.batch_sizes), self.batch_sizes[1:], strict=False)
-        return torch.cat([x.hidden, *(outputs[:running] for outputs, running in steps)])
+        return torch.cat(
+            [x.hidden.to(tape.outputs.dtype), *(outputs[:running] for outputs, running in steps)]
+        )
 
 
 def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -94,8 +94,7 @@ class LstmLayer(nn.Module):
         if rows is None:
             products = map(repeated_product(self.input_gates, len(words)), inputs.split(words))
         else:
-            uses = len(inputs) // _BLOCK_WORDS
-            table = repeated_product(self.input_gates, uses)(inputs)  # [distinct, 4 * cell_size]
+            table = repeated_product(self.input_gates, 1)(inputs)  # [distinct, 4 * cell_size]
             products = (table.index_select(0, block) for block in rows.split(words))
         for product, sizes in zip(products, blocks, strict=True):
             yield from product.split(sizes)

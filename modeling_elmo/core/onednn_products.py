@@ -9,6 +9,8 @@ from .precision import rounded
 from .processor import x86_features
 from .recurrence import Product
 
+_USES_WORTH_PACKING = 6
+
 
 def has_onednn() -> bool:
     # The operators are private, and other processors' builds lack them or differ.
@@ -20,16 +22,17 @@ def has_onednn() -> bool:
     )
 
 
-def onednn_product(weight: Tensor, bias: Tensor | None, precision: str) -> Product:
+def onednn_product(weight: Tensor, bias: Tensor | None, precision: str, uses: int) -> Product:
     """A plain product rearranges its weights on every use, which at an LSTM step's few rows takes
-    as long as the arithmetic. This does so once. It has no gradient.
+    as long as the arithmetic. This does so once, if the `uses` repay it. It has no gradient.
     """
     if precision == "int8":
         return partial(_in_int8, *rounded(weight, "oneDNN int8", lambda: _to_int8(weight)), bias)
     if precision == "bf16":
         packed = rounded(weight, "oneDNN bf16", lambda: _pack(weight.bfloat16()))
         return partial(_in_bf16, packed, bias)
-    packed = _pack(weight)  # it does not outlive the caller, so it cannot go stale
+    # This one does not outlive the caller, so it cannot go stale.
+    packed = _pack(weight) if uses >= _USES_WORTH_PACKING else weight.detach()
     return lambda rows: _apply(packed, bias, rows)
 
 
@@ -63,9 +66,16 @@ def _in_int8(
 ) -> Tensor:
     # Without VNNI, pairs of products are added in 16 bits, which only 7-bit rows cannot overflow.
     zero = 128 if "avx512vnni" in x86_features() else 64
+
+    def multiply(whole: Tensor, row_scales: Tensor) -> Tensor:
+        unsigned = (whole + zero).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, zero, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(row_scales)
+
     whole, row_scales = _whole_rows(rows, zero - 1)
-    unsigned = whole.add_(zero).to(torch.uint8)
-    product = torch.ops.onednn.qlinear_pointwise(
-        unsigned, 1.0, zero, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
-    ).mul_(row_scales)
+    product = multiply(whole, row_scales)
+    # That is too few for the projection, whose terms largely cancel, so it gets the remainder too.
+    if zero == 64 and rows.shape[1] >= len(scales):
+        product += multiply(*_whole_rows(rows - whole * row_scales, zero - 1))
     return product if bias is None else product.add_(bias)

@@ -2,22 +2,28 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from .card import write_card
 from .configuration import ElmoConfig
 from .errors import InputError
+from .precision import wanting
 from .remote_code import SavesOwnCode
+from .token_encoder import TokenEncoder
+from .twins import SETTING, check_implementation
 
 
 class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     config: ElmoConfig
     config_class = ElmoConfig
     base_model_prefix = "elmo"
+    supports_gradient_checkpointing = True
     accepts_loss_kwargs = False  # or Trainer takes **kwargs as a promise to scale the loss
     # So that from_pretrained(warm_start=False) can leave a saved initial state out.
     _keys_to_ignore_on_load_unexpected = [r"\.initial_(hidden|cell)$"]  # noqa: RUF012
@@ -33,6 +39,26 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         # transformers makes torch.nn.init leave loaded weights as they are.
         if hasattr(module, "reset_parameters"):
             module.reset_parameters()  # type: ignore[operator]
+
+    def set_implementation(self, name: str) -> None:
+        """Choose the code that computes this model. The choice is not saved with it.
+
+        Args:
+            name: "auto" uses the compiled kernels on a CPU where it can. "torch" uses only
+                PyTorch's operators. "triton" is "auto" with the untried Triton kernels on a GPU.
+        """
+        check_implementation(name)
+        for module in self.modules():
+            setattr(module, SETTING, name)
+
+    def _rounding_to(self, precision: str) -> AbstractContextManager[None]:
+        # A method, as a model that was loaded as remote code listens to its own copy of `wanting`.
+        return wanting(precision)
+
+    def enable_input_require_grads(self) -> None:
+        """The stock method looks for a table of word vectors, which ELMo need not have."""
+        encoders = (module for module in self.modules() if isinstance(module, TokenEncoder))
+        self._require_grads_hooks = [e.register_forward_hook(_require_grad) for e in encoders]
 
     @classmethod
     def from_pretrained(
@@ -91,3 +117,8 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         # Both ways of pushing end here, having just put the Hub's card or a blank form over ours.
         write_card(self, Path(working_dir), repo_id)
         return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
+
+
+def _require_grad(module: nn.Module, inputs: object, output: Tensor) -> None:
+    if torch.is_grad_enabled():
+        output.requires_grad_(True)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .char_cnn import CharacterCNN
+from .checkpointing import Checkpoints
 from .configuration import ElmoConfig
 from .errors import InputError
 from .twins import fast_linear
@@ -18,7 +19,7 @@ class TokenProjection(nn.Linear):
         nn.init.zeros_(self.bias)
 
 
-class TokenEncoder(nn.Module):
+class TokenEncoder(Checkpoints):
     """`input_ids` [...] and `char_ids` [..., max_word_length] to vectors [..., projection_size].
 
     It needs only the input that its config uses.
@@ -45,7 +46,7 @@ class TokenEncoder(nn.Module):
         if self.word_embedding is not None:
             features.append(self.word_embedding(input_ids))
         if self.char_cnn is not None:
-            features.append(self.char_cnn(char_ids))
+            features.append(self.call(self.char_cnn, char_ids))
         return fast_linear(self.projection, torch.cat(features, dim=-1))
 
     def encode_distinct(

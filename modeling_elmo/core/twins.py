@@ -15,6 +15,7 @@ from .cpu_library import library
 from .cpu_pooling import CompiledPooling
 from .cpu_products import CompiledLinear
 from .cpu_recurrence import CompiledRecurrence
+from .errors import InputError, require_extra
 from .fused_recurrence import Operands
 from .gpu_recurrence import TritonRecurrence
 from .gradients import is_ordinary, needs_gradient, run_twin
@@ -29,7 +30,15 @@ SETTING = "elmo_implementation"  # an attribute of each module, once a user has 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # Below these, the plain operator is as fast.
 _MIN_WEIGHTS = 2**16
-_MIN_ONEDNN_USES = 6
+
+
+def check_implementation(name: str) -> None:
+    if name not in IMPLEMENTATIONS:
+        raise InputError(
+            f"implementation is {name!r}, but must be one of {', '.join(IMPLEMENTATIONS)}."
+        )
+    if name == "triton":
+        require_extra("triton", "triton", "The triton implementation")
 
 
 def fast_recurrence(
@@ -61,7 +70,9 @@ def fast_recurrence(
 
 def fast_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
     """What `CharacterCNN.pool` gives, or None. From `lengths` on, the words are filler."""
-    if not (_may_bypass(cnn.convolutions, nn.Conv1d) and _may_bypass([cnn.embedding], nn.Embedding)):
+    if not (
+        _may_bypass(cnn.convolutions, nn.Conv1d) and _may_bypass([cnn.embedding], nn.Embedding)
+    ):
         return None
     weights = [conv.weight for conv in cnn.convolutions]
     if not _is_compiled(cnn, [cnn.embedding.weight, *weights]):
@@ -86,8 +97,8 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
         precision = "bf16" if "avx512bf16" in x86_features() else "fp32"
     if _is_compiled(linear, [flat, weight, bias]):
         (product,) = run_twin(CompiledLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
-    elif _suits_onednn([flat, weight, bias]) and (precision != "fp32" or len(flat) >= 256):
-        product = onednn_product(weight, bias, precision)(flat)
+    elif _suits_onednn([flat, weight, bias]):
+        product = onednn_product(weight, bias, precision, 1)(flat)
     else:
         return linear(rows)
     return product.reshape(*rows.shape[:-1], len(weight))
@@ -98,9 +109,9 @@ def repeated_product(linear: Any, uses: int) -> Product:
     if torch.is_grad_enabled() or not _may_bypass([linear], nn.Linear):
         return linear
     weight, precision = linear.weight, wanted_precision()
-    pays = precision != "fp32" or (uses >= _MIN_ONEDNN_USES and weight.numel() >= 4 * _MIN_WEIGHTS)
+    pays = precision != "fp32" or weight.numel() >= 4 * _MIN_WEIGHTS
     if pays and _suits_onednn([weight, linear.bias]):
-        return onednn_product(weight, linear.bias, precision)
+        return onednn_product(weight, linear.bias, precision, uses)
     return linear
 
 

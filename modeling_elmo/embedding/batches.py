@@ -12,11 +12,14 @@ from ..core.base_model import ElmoModel, ElmoOutput
 from ..core.bilm import State
 from ..core.tokenization import ElmoTokenizer
 from .choice import Choice
+from .hardware import computing_in
 
 Words = Sequence[str]
 Vectors = NDArray[np.float32]
 
 BATCH_WORDS = 4096
+# The lazy form reads this many batches ahead, so that it has lengths to sort.
+_BATCHES_AHEAD = 4
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Batcher:
     tokenizer: ElmoTokenizer
     batch_words: int = BATCH_WORDS
     batch_size: int | None = None  # the most sentences in a batch
+    precision: str = "fp32"
 
     @torch.no_grad()
     def embed(
@@ -37,26 +41,43 @@ class Batcher:
         `state` has a row a sentence: where it starts, overwritten with where it ends.
         """
         results: dict[int, Vectors] = {}
-        for rows in self._plan([len(words) + 2 for words in sentences]):
+        for rows in self.plan(sentences):
             start = None if state is None else State(*(part[rows] for part in state))
             end: State | None
             if len(sentences[rows[0]]) + 2 > self.batch_words:
                 results[rows[0]], end = self._embed_long(sentences[rows[0]], choice, start)
             else:
                 output = self._run([self._marked(sentences[row]) for row in rows], start)
+                layers, end = choice.select(output), output.state
                 for index, row in enumerate(rows):
                     length = len(sentences[row])
-                    piece = choice.select(output, index, slice(1, length + 1))
+                    piece = [layer[index, 1 : length + 1] for layer in layers]
                     results[row] = self._join([piece], length, choice)
-                end = output.state
-                del output  # or it would live through the next batch
+                del output, layers, piece  # or they would live through the next batch
             if state is not None and end is not None:
                 for part, ended in zip(state, end, strict=True):
                     part[rows] = ended.to(part.dtype)
         return [results[row] for row in range(len(sentences))]
 
-    def _plan(self, lengths: list[int]) -> Iterator[list[int]]:
-        """Sentences of like length go together, the longest first."""
+    def embed_lazily(self, sentences: Iterable[Words], choice: Choice) -> Iterator[Vectors]:
+        for group in self.groups(sentences):
+            yield from self.embed(group, choice)
+
+    def groups(self, sentences: Iterable[Words]) -> Iterator[list[Words]]:
+        """Consecutive sentences, a few batches' worth at a time."""
+        group, positions = [], 0
+        for words in sentences:
+            group.append(words)
+            positions += len(words) + 2
+            if positions >= _BATCHES_AHEAD * self.batch_words:
+                yield group
+                group, positions = [], 0
+        if group:
+            yield group
+
+    def plan(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
+        """Each batch's sentences. Those of like length go together, the longest first."""
+        lengths = [len(words) + 2 for words in sentences]
         order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
         first = 0
         while first < len(order):
@@ -81,42 +102,46 @@ class Batcher:
         for edge in reversed(edges[1:]):
             batch = self._encode([marked[edge : edge + self.batch_words]])
             mask = batch["attention_mask"].bool()
-            vectors, rows = self.model.token_encoder.encode_distinct(
-                batch["input_ids"], batch["char_ids"], mask
-            )
-            from_right.append(
-                bilm.backward_stack(vectors, rows.flip(1), mask, None, from_right[-1])[1]
-            )
+            with computing_in(self.precision, self.model):
+                vectors, rows = self.model.token_encoder.encode_distinct(
+                    batch["input_ids"], batch["char_ids"], mask
+                )
+                _, reached = bilm.backward_stack(vectors, rows.flip(1), mask, None, from_right[-1])
+            from_right.append(reached)
 
         ends: list[State] = []  # the first window's and the latest
 
-        def pieces() -> Iterator[Tensor]:
+        def pieces() -> Iterator[list[Vectors]]:
             for edge in edges:
                 sides = zip(ends[-1] if ends else start, from_right.pop(), strict=True)
                 state = State(*(torch.stack([left[:, 0], right], dim=1) for left, right in sides))
                 output = self._run([marked[edge : edge + self.batch_words]], state)
                 assert output.state is not None
                 ends[1:] = [output.state]
-                yield choice.select(output, 0, slice(int(edge == 0), len(words) + 1 - edge))
+                inner = slice(int(edge == 0), len(words) + 1 - edge)
+                yield [layer[0, inner] for layer in choice.select(output)]
                 del output
 
         result = self._join(pieces(), len(words), choice)
         sides = zip(ends[-1], ends[0], strict=True)
         return result, State(*(torch.stack([a[:, 0], b[:, 1]], dim=1) for a, b in sides))
 
-    def _join(self, pieces: Iterable[Tensor], words: int, choice: Choice) -> Vectors:
-        """A sentence's result from its consecutive pieces [..., words, width]."""
+    def _join(self, pieces: Iterable[list[Vectors]], words: int, choice: Choice) -> Vectors:
+        """A sentence's result from its consecutive pieces, each a list of [words, width]."""
         shape = choice.shape(self.model.config, words)
         result = np.zeros(shape, np.float64 if choice.pool else np.float32)
         done = 0
-        for piece in map(Tensor.numpy, pieces):
-            length = piece.shape[-2]
-            if choice.pool is None:
-                result[..., done : done + length, :] = piece
-            elif length and choice.pool == "mean":
-                result += piece.sum(axis=-2, dtype=np.float64) / words
-            elif length:
-                result = np.maximum(piece.max(axis=-2), result if done else -np.inf)
+        for piece in pieces:
+            length = len(piece[0])
+            for own, layer in zip(
+                result if choice.layers == "all" else [result], piece, strict=True
+            ):
+                if choice.pool is None:
+                    own[done : done + length] = layer
+                elif length and choice.pool == "mean":
+                    own += layer.sum(axis=0, dtype=np.float64) / words
+                elif length:
+                    own[:] = np.maximum(layer.max(axis=0), own if done else -np.inf)
             done += length
         return result.astype(np.float32, copy=False)
 
@@ -136,4 +161,5 @@ class Batcher:
 
     def _run(self, rows: list[list[str]], state: State | None) -> ElmoOutput:
         inputs = self._encode(rows)
-        return self.model(**inputs, state=state, output_hidden_states=True, return_dict=True)
+        with computing_in(self.precision, self.model):
+            return self.model(**inputs, state=state, output_hidden_states=True, return_dict=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from numbers import Integral
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from ..core.base_model import ElmoOutput
 from ..core.configuration import ElmoConfig
@@ -35,17 +35,16 @@ class Choice:
         layers = [config.num_hidden_layers + 1] if self.layers == "all" else []
         return *layers, *([] if self.pool else [words]), config.hidden_size
 
-    def select(self, output: ElmoOutput, row: int, words: slice) -> Tensor:
-        """A float32 copy on the CPU: [words, width], or for all layers [layers, words, width]."""
+    def select(self, output: ElmoOutput) -> list[NDArray[np.float32]]:
+        """Each [batch, positions, width]. There are several only for all layers."""
+        layers = output.hidden_states
         assert output.last_hidden_state is not None
-        assert output.hidden_states is not None
+        assert layers is not None
         if self.layers == "mix":
-            chosen = output.last_hidden_state[row, words].clone()
-        elif self.layers in ("all", "average", "sum"):
-            chosen = torch.stack([layer[row, words] for layer in output.hidden_states]).float()
-            if self.layers != "all":
-                chosen = chosen.mean(dim=0) if self.layers == "average" else chosen.sum(dim=0)
-        else:
-            depth = -1 if self.layers == "top" else int(self.layers)
-            chosen = output.hidden_states[depth][row, words].clone()
-        return chosen.float().cpu()
+            layers = (output.last_hidden_state,)
+        elif self.layers in ("average", "sum"):
+            total = sum((layer.float() for layer in layers[1:]), layers[0].float())
+            layers = (total / len(layers) if self.layers == "average" else total,)
+        elif self.layers != "all":
+            layers = (layers[-1 if self.layers == "top" else int(self.layers)],)
+        return [layer.float().cpu().numpy() for layer in layers]

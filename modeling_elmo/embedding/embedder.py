@@ -1,8 +1,6 @@
 """`Embedder`: sentences in, NumPy arrays out."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
 from typing import Any, overload
 
 import numpy as np
@@ -12,14 +10,13 @@ from ..convert.importing import Source, import_encoder
 from ..core.base_model import ElmoModel
 from ..core.errors import InputError
 from ..core.tokenization import ElmoTokenizer
+from ..core.twins import check_implementation
 from ..core.words import split_words, word_splitter
 from .batches import BATCH_WORDS, Batcher, Vectors
 from .choice import Choice
+from .hardware import HALVES, Device, check_device, check_precision, guard_forks
 
 Sentence = str | Sequence[str]
-
-# The lazy form reads this many batches ahead, so that it has lengths to sort.
-_BATCHES_AHEAD = 4
 
 
 class Embedder:
@@ -29,24 +26,24 @@ class Embedder:
         source: A model folder, a Hub id, anything that `import_checkpoint` takes, or a model and
             its tokenizer as a pair. That model is put in evaluation mode, and is not copied.
         device: A PyTorch device. None leaves the model where it is, which is the CPU once loaded.
-        precision: "fp32".
+        precision: "fp32", "bf16", on a CPU "int8", or on a GPU "fp16". The results are float32.
         word_splitting: How strings are cut into words, if not by the tokenizer's own rule.
         batch_words: The most positions in a batch, which sets the memory used.
         batch_size: The most sentences in a batch.
+        implementation: For the model's `set_implementation`.
     """
 
     def __init__(
         self,
         source: Source | tuple[Any, ElmoTokenizer],
-        device: str | int | torch.device | None = None,
+        device: Device | None = None,
         precision: str = "fp32",
         *,
         word_splitting: str | None = None,
         batch_words: int = BATCH_WORDS,
         batch_size: int | None = None,
+        implementation: str | None = None,
     ) -> None:
-        if precision != "fp32":
-            raise InputError(f"precision is {precision!r}, but must be fp32.")
         for name, value in (("batch_words", batch_words), ("batch_size", batch_size)):
             if value is not None and value < 1:
                 raise InputError(f"{name} is {value}, but must be 1 or more.")
@@ -54,12 +51,23 @@ class Embedder:
             word_splitter(word_splitting)  # a wrong rule is refused before a long download
         if device is not None:
             check_device(device)
+        if implementation is not None:
+            check_implementation(implementation)
         if isinstance(source, tuple | list) and source and isinstance(source[0], torch.nn.Module):
             loaded: Any = source
             model, tokenizer = loaded[0].base_model, loaded[1]
+            check_precision(precision, model.device if device is None else torch.device(device))
+            model.to(device)
         else:
+            place = torch.device("cpu" if device is None else device)
+            check_precision(precision, place)
             model, tokenizer = import_encoder(source)  # type: ignore[arg-type]
-        self._batcher = Batcher(model.to(device).eval(), tokenizer, batch_words, batch_size)
+            # On a GPU, rounding the weights once saves autocast doing so on every call.
+            is_halved = place.type != "cpu" and precision in HALVES
+            model.to(place, HALVES[precision] if is_halved else torch.float32)
+        if implementation is not None:
+            model.set_implementation(implementation)
+        self._batcher = Batcher(model.eval(), tokenizer, batch_words, batch_size, precision)
         self._word_splitting = word_splitting or tokenizer.word_splitting
         guard_forks()
 
@@ -104,17 +112,7 @@ class Embedder:
         self, sentences: Iterable[Sentence], layers: str | int = "mix", pool: str | None = None
     ) -> Iterator[Vectors]:
         """Like `embed`, one sentence's array at a time. It reads only a few batches ahead."""
-        return self._stream(self._words(sentences), self._choice(layers, pool))
-
-    def _stream(self, sentences: Iterator[list[str]], choice: Choice) -> Iterator[Vectors]:
-        group, positions = [], 0
-        for words in sentences:
-            group.append(words)
-            positions += len(words) + 2
-            if positions >= _BATCHES_AHEAD * self._batcher.batch_words:
-                yield from self._batcher.embed(group, choice)
-                group, positions = [], 0
-        yield from self._batcher.embed(group, choice)
+        return self._batcher.embed_lazily(self._words(sentences), self._choice(layers, pool))
 
     def _choice(self, layers: str | int, pool: str | None) -> Choice:
         choice = Choice(layers, pool)
@@ -134,17 +132,3 @@ class Embedder:
             if all(isinstance(word, str) for word in words):
                 return words
         raise InputError(f"Sentence {index} must be a string or a list of strings.")
-
-
-def check_device(device: str | int | torch.device) -> None:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"There is no device {device!r}. Use the CPU.") from error
-
-
-@cache
-def guard_forks() -> None:
-    """A forked child, as of `datasets.map`, hangs on OpenMP threads that only its parent has."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

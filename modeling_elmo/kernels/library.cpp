@@ -31,8 +31,11 @@ void elmo_product(long threads, const View* rows, const Weights* weights, const 
     in_parallel(threads, [&] {
         multiply(*rows, *weights, room, false, [&](Sums s) {
             float* to = out + s.row * width + s.output;
-            __builtin_prefetch(to + 2 * ROWS_AHEAD * width);
-            store(to, bias ? s[0] + load(bias + s.output, s.count) : s[0], s.count);
+            for (long k = 0; k < s.count; k += LANES) {
+                __builtin_prefetch(to + k + 2 * ROWS_AHEAD * width);
+                Floats offset = bias ? load(bias + s.output + k, s.count - k) : Floats{};
+                store(to + k, s.at(k) + offset, s.count - k);
+            }
         });
     });
 }

@@ -24,46 +24,94 @@ struct Lstm {
 // Rows lie too far apart for the processor to see the next ones coming.
 constexpr long ROWS_AHEAD = 3;
 
+// One text's cells under `sums`, which are the state's share of their gates.
+INLINE void update_cells(const Lstm& job, long word, long later_word, const Sums& sums, float* shown) {
+    const long C = job.state_gates->outputs, count = sums.count;
+    float* gates = job.gates + job.gate_rows[word] * 4 * C + sums.output;
+    const float* later_gates = job.gates + job.gate_rows[later_word] * 4 * C + sums.output;
+    float* cells = job.cell + sums.row * C + sums.output;
+    shown += sums.row * C + sums.output;
+    for (long first = 0; first < count; first += 4 * LANES) {
+        Floats updated[4], shows[4];
+        UNROLLED for (int part = 0; part < 4; part++) {
+            const long k = first + part * LANES;
+            Floats opened[4];
+            EACH_OF_FOUR __builtin_prefetch(later_gates + i * C + k);
+            __builtin_prefetch(cells + k + ROWS_AHEAD * C);
+            __builtin_prefetch(shown + k + ROWS_AHEAD * C);
+            EACH_OF_FOUR opened[i] = sums.at(k, i) + load(gates + i * C + k, count - k);
+            open_gates(opened);
+            auto [write, forget, candidate, show] = opened;
+            Floats before = load(cells + k, count - k);
+            updated[part] = clip(forget * before + write * candidate, job.cell_clip);
+            shows[part] = show;
+            store(cells + k, updated[part], count - k);
+            if (job.cells_before) {
+                store(job.cells_before + word * C + sums.output + k, before, count - k);
+                EACH_OF_FOUR store(gates + i * C + k, opened[i], count - k);
+            }
+        }
+        tanh_of_four(updated);
+        EACH_OF_FOUR store(shown + first + i * LANES, shows[i] * updated[i], count - first - i * LANES);
+    }
+}
+
 inline void lstm_forward(const Lstm& job) {
     const long C = job.state_gates->outputs, P = job.state_gates->inputs;
     for (long step = 0, word = 0; step < job.steps; word += job.batch_sizes[step++]) {
         const long rows = job.batch_sizes[step];
         float* outputs = job.outputs + word * P;
         float* shown = !job.projection ? outputs : job.shown + (job.cells_before ? word * C : 0);
-
         multiply({job.hidden, rows, P, P, 1}, *job.state_gates, job.room, step % 2, [&](Sums s) {
-            float* gates = job.gates + job.gate_rows[word + s.row] * 4 * C + s.output;
-            long later = job.gate_rows[word + smaller(s.row + ROWS_AHEAD, rows - 1)];
-            Floats opened[4];
-            UNROLLED for (int gate = 0; gate < 4; gate++) {
-                __builtin_prefetch(job.gates + (later * 4 + gate) * C + s.output);
-                Floats sum = s[gate] + load(gates + gate * C, s.count);
-                opened[gate] = gate == 2 ? tanh(sum) : sigmoid(sum);
-            }
-            auto [write, forget, candidate, show] = opened;
-            const long at = s.row * C + s.output;
-            __builtin_prefetch(job.cell + at + ROWS_AHEAD * C);
-            __builtin_prefetch(shown + at + ROWS_AHEAD * C);
-            Floats before = load(job.cell + at, s.count);
-            Floats cell = clip(forget * before + write * candidate, job.cell_clip);
-            store(job.cell + at, cell, s.count);
-            store(shown + at, show * tanh(cell), s.count);
-            if (job.cells_before) {
-                store(job.cells_before + word * C + at, before, s.count);
-                UNROLLED for (int gate = 0; gate < 4; gate++)
-                    store(gates + gate * C, opened[gate], s.count);
-            }
+            update_cells(job, word + s.row, word + smaller(s.row + ROWS_AHEAD, rows - 1), s, shown);
         });
-
         if (job.projection) {
             multiply({shown, rows, C, C, 1}, *job.projection, job.room, step % 2, [&](Sums s) {
-                Floats output = clip(s[0], job.projection_clip);
-                store(outputs + s.row * P + s.output, output, s.count);
-                store(job.hidden + s.row * P + s.output, output, s.count);
+                for (long k = 0, at = s.row * P + s.output; k < s.count; k += LANES) {
+                    Floats output = clip(s.at(k), job.projection_clip);
+                    store(outputs + at + k, output, s.count - k);
+                    store(job.hidden + at + k, output, s.count - k);
+                }
             });
         } else {
 #pragma omp for schedule(static)
             for (long row = 0; row < rows; row++) memcpy(job.hidden + row * P, outputs + row * P, 4 * P);
+        }
+    }
+}
+
+// From the gradient of what some of one text's cells show, to those of their gates and their past.
+INLINE void cell_gradients(const Lstm& job, long word, const Sums& d_shown) {
+    const long C = job.state_gates->inputs / 4, count = d_shown.count;
+    const float* gates = job.gates + word * 4 * C + d_shown.output;
+    const float* befores = job.cells_before + word * C + d_shown.output;
+    float* d_gates = job.d_gates + word * 4 * C + d_shown.output;
+    float* d_cells = job.cell + d_shown.row * C + d_shown.output;
+    for (long first = 0; first < count; first += 4 * LANES) {
+        Floats opened[4][4], before[4], cell[4], squashed[4];
+        UNROLLED for (int part = 0; part < 4; part++) {
+            const long k = first + part * LANES;
+            EACH_OF_FOUR __builtin_prefetch(gates + i * C + k + ROWS_AHEAD * 4 * C);
+            EACH_OF_FOUR __builtin_prefetch(d_gates + i * C + k + ROWS_AHEAD * 4 * C);
+            __builtin_prefetch(befores + k + ROWS_AHEAD * C);
+            EACH_OF_FOUR opened[part][i] = load(gates + i * C + k, count - k);
+            auto [write, forget, candidate, show] = opened[part];
+            before[part] = load(befores + k, count - k);
+            cell[part] = forget * before[part] + write * candidate;
+            squashed[part] = clip(cell[part], job.cell_clip);
+        }
+        tanh_of_four(squashed);
+        EACH_OF_FOUR {
+            const long k = first + i * LANES, real = count - k;
+            auto [write, forget, candidate, show] = opened[i];
+            Floats d_squashed = load(d_shown.first + k, real) * show;
+            Floats d_cell = load(d_cells + k, real) + d_squashed * (1 - squashed[i] * squashed[i]);
+            d_cell = magnitude(cell[i]) > job.cell_clip ? Floats{} : d_cell;
+            store(d_cells + k, d_cell * forget, real);
+            store(d_gates + k, d_cell * candidate * write * (1 - write), real);
+            store(d_gates + k + C, d_cell * before[i] * forget * (1 - forget), real);
+            store(d_gates + k + 2 * C, d_cell * write * (1 - candidate * candidate), real);
+            store(d_gates + k + 3 * C, d_squashed * squashed[i] * (1 - show), real);
         }
     }
 }
@@ -76,46 +124,21 @@ inline void lstm_backward(const Lstm& job) {
         const long rows = job.batch_sizes[step];
         word -= rows;
         float *d_outputs = job.d_outputs + word * P, *d_gates = job.d_gates + word * 4 * C;
-
-        auto through_cell = [&](long row, long output, long count, Floats d_shown) {
-            const long at = row * C + output, gates_at = row * 4 * C + output;
-            Floats opened[4];
-            UNROLLED for (int gate = 0; gate < 4; gate++) {
-                const float* from = job.gates + word * 4 * C + gates_at + gate * C;
-                __builtin_prefetch(from + ROWS_AHEAD * 4 * C);
-                __builtin_prefetch(d_gates + gates_at + gate * C + ROWS_AHEAD * 4 * C);
-                opened[gate] = load(from, count);
-            }
-            auto [write, forget, candidate, show] = opened;
-            __builtin_prefetch(job.cells_before + word * C + at + ROWS_AHEAD * C);
-            Floats before = load(job.cells_before + word * C + at, count);
-            Floats cell = forget * before + write * candidate;
-            Floats squashed = tanh(clip(cell, job.cell_clip));
-            Floats d_cell = load(job.cell + at, count) + d_shown * show * (1 - squashed * squashed);
-            d_cell = magnitude(cell) > job.cell_clip ? Floats{} : d_cell;
-            store(job.cell + at, d_cell * forget, count);
-            store(d_gates + gates_at, d_cell * candidate * write * (1 - write), count);
-            store(d_gates + gates_at + C, d_cell * before * forget * (1 - forget), count);
-            store(d_gates + gates_at + 2 * C, d_cell * write * (1 - candidate * candidate), count);
-            store(d_gates + gates_at + 3 * C, d_shown * squashed * show * (1 - show), count);
-        };
-
 #pragma omp for schedule(static)
-        for (long row = 0; row < rows; row++)
-            for (long output = 0; output < P; output += LANES) {
-                const long at = row * P + output, count = P - output;
-                Floats d_output = load(d_outputs + at, count) + load(job.hidden + at, count);
-                if (!job.projection) {
-                    through_cell(row, output, count, d_output);
-                    continue;
-                }
-                Floats size = magnitude(load(job.outputs + word * P + at, count));
-                store(d_outputs + at, size >= job.projection_clip ? Floats{} : d_output, count);
+        for (long row = 0; row < rows; row++) {
+            for (long k = 0, at = row * P; k < P; k += LANES) {
+                Floats d_output = load(d_outputs + at + k, P - k) + load(job.hidden + at + k, P - k);
+                Floats size = magnitude(load(job.outputs + word * P + at + k, P - k));
+                if (job.projection) d_output = size >= job.projection_clip ? Floats{} : d_output;
+                store(d_outputs + at + k, d_output, P - k);
             }
+            if (!job.projection) cell_gradients(job, word + row, {row, 0, P, d_outputs + row * P});
+        }
         if (job.projection)
             multiply({d_outputs, rows, P, P, 1}, *job.projection, job.room, step % 2,
-                     [&](Sums s) { through_cell(s.row, s.output, s.count, s[0]); });
-        multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, step % 2,
-                 [&](Sums s) { store(job.hidden + s.row * P + s.output, s[0], s.count); });
+                     [&](Sums s) { cell_gradients(job, word + s.row, s); });
+        multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, step % 2, [&](Sums s) {
+            memcpy(job.hidden + s.row * P + s.output, s.first, 4 * s.count);
+        });
     }
 }

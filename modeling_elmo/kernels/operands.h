@@ -38,6 +38,9 @@ struct Weights {
     long panels() const { return blocks_of(outputs, PANEL); }
     long chunks() const { return blocks_of(inputs, CHUNK); }
     long depth() const { return blocks_of(inputs, per_lane(format)); }
+    // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So what rounding
+    // leaves of its rows is multiplied too.
+    long passes() const { return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1; }
     float* panel(long group, long index) const {
         return lanes + (group * panels() + index) * PANEL * depth();
     }
@@ -55,7 +58,7 @@ struct RowScale {
 struct Rows {
     const float* lanes;
     long count, stride;
-    const RowScale* scales;  // [count, chunks], for int8
+    const RowScale* scales;  // [count, chunks], for int8. A second pass's rows follow the first's.
 };
 
 // Rounds one chunk of `count` numbers to whole lanes of `format`.
@@ -73,11 +76,16 @@ inline RowScale round_chunk(Format format, const float* from, long count, float 
         }
     } else if (format == INT8) {
         typedef int8_t Bytes __attribute__((vector_size(LANES)));
-        Floats peaks = {};
-        for (long k = 0; k < count; k += LANES)
-            peaks = larger(peaks, magnitude(load(from + k, count - k)));
-        float peak = 1e-30f;
-        for (int i = 0; i < LANES; i++) peak = peaks[i] > peak || peaks[i] != peaks[i] ? peaks[i] : peak;
+        // As whole numbers, magnitudes keep their order and a NaN is the largest, so it is kept.
+        Ints peaks = (Ints)filled(1e-30f);
+        for (long k = 0; k < count; k += LANES) {
+            Ints size = (Ints)magnitude(load(from + k, count - k));
+            peaks = size > peaks ? size : peaks;
+        }
+        int32_t largest = 0;
+        UNROLLED for (int i = 0; i < LANES; i++) largest = peaks[i] > largest ? peaks[i] : largest;
+        float peak;
+        memcpy(&peak, &largest, 4);
         Ints sums = {};
         for (long k = 0; k < count; k += LANES) {
             Floats shifted = load(from + k, count - k) * (limit / peak) + ROUNDER;
@@ -101,25 +109,32 @@ INLINE const float* chunk_of(const View& view, long row, long first, long count,
     return spare;
 }
 
-// The floats of room that `prepare` needs for each row: its lanes, a cache line that keeps rows
-// from competing for the same cache sets, and its scales.
+// With a spare cache line, which keeps rows from competing for the same cache sets.
+inline long row_stride(const Weights& weights) { return 16 * (blocks_of(weights.depth(), 16) + 1); }
+
+// The floats of room that `prepare` needs for each row, with its scales.
 inline long row_room(const Weights& weights) {
-    return 16 * (blocks_of(weights.depth(), 16) + 1) + 2 * weights.chunks();
+    return weights.passes() * (row_stride(weights) + 2 * weights.chunks());
 }
 
 // All threads call this together.
 inline Rows prepare(const View& view, const Weights& weights, float* room) {
     if (weights.format <= FP32 && view.column_stride == 1)
         return {view.data, view.rows, view.row_stride, nullptr};
-    long chunks = weights.chunks(), stride = row_room(weights) - 2 * chunks;
-    RowScale* scales = (RowScale*)(room + view.rows * stride);
+    long chunks = weights.chunks(), stride = row_stride(weights);
+    RowScale* scales = (RowScale*)(room + weights.passes() * view.rows * stride);
 #pragma omp for collapse(2) schedule(static)
     for (long chunk = 0; chunk < chunks; chunk++)
         for (long row = 0; row < view.rows; row++) {
             long first = chunk * CHUNK, count = smaller(CHUNK, view.columns - first);
             float spare[CHUNK], *to = room + row * stride + first / per_lane(weights.format);
             const float* from = chunk_of(view, row, first, count, spare);
-            scales[row * chunks + chunk] = round_chunk(weights.format, from, count, ROW_LIMIT, to);
+            RowScale* scale = scales + row * chunks + chunk;
+            *scale = round_chunk(weights.format, from, count, ROW_LIMIT, to);
+            if (weights.passes() == 1) continue;
+#pragma omp simd
+            for (long k = 0; k < count; k++) spare[k] = from[k] - scale->scale * ((int8_t*)to)[k];
+            scale[view.rows * chunks] = round_chunk(INT8, spare, count, ROW_LIMIT, to + view.rows * stride);
         }
     return {room, view.rows, stride, scales};
 }

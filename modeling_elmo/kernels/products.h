@@ -7,11 +7,11 @@
 
 constexpr long BLOCK_ROWS = 192;
 
-// One register's worth of a product, in each group.
+// Part of one row of a product: `count` outputs from `output` on, in each group.
 struct Sums {
-    long row, output, count;  // `count` lanes are real outputs
+    long row, output, count;
     const float* first;
-    Floats operator[](long group) const { return load(first + group * BLOCK_ROWS * PANEL); }
+    Floats at(long lane, long group = 0) const { return load(first + group * BLOCK_ROWS * PANEL + lane); }
 };
 
 // Calls `finish(sums)` for all of `view @ weights.T`. All threads call this together.
@@ -42,8 +42,7 @@ void multiply(const View& view, const Weights& weights, float* room, bool backwa
         }
         const long first = panel * PANEL, width = smaller(PANEL, weights.outputs - first);
         for (long row = 0; row < block.rows; row++)
-            for (long at = 0; at < width; at += LANES)
-                finish(Sums{first_row + row, first + at, width - at, sums[0] + row * PANEL + at});
+            finish(Sums{first_row + row, first, width, sums[0] + row * PANEL});
     }
 #pragma omp barrier
 }

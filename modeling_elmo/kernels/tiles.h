@@ -146,9 +146,10 @@ template <Format FORMAT>
 void multiply_block(const Rows& x, const Weights& w, const Block& block, float* sums) {
     constexpr long TURN_BYTES = 4 * STRIP, LINES = TURN_BYTES / 64, NEAR = 8192;
     const long lane = per_lane(FORMAT), tiles = blocks_of(block.rows, TILE_ROWS<FORMAT>);
+    const long passes = w.passes();
     const float* panel = w.panel(block.group, block.panel);
     // One tile is bound by memory and looks just ahead. More have time to fetch the next panel.
-    Prefetcher ahead = {(const char*)block.next_panel, blocks_of(TURN_BYTES, tiles)};
+    Prefetcher ahead = {(const char*)block.next_panel, blocks_of(TURN_BYTES, tiles * passes)};
     if (tiles == 1) ahead.next = (const char*)panel + NEAR;
     auto multiply = tiles < LINES ? multiply_strips<FORMAT, LINES> : multiply_strips<FORMAT, 1>;
 
@@ -156,15 +157,16 @@ void multiply_block(const Rows& x, const Weights& w, const Block& block, float* 
     const long width = FORMAT == IN_PLACE && tiles == 1 && w.chunks() > 1 ? STRIP_VECTORS : PANEL;
     if (width < PANEL) ahead.next = (const char*)(panel + width * w.inputs);
     for (long output = 0; output < PANEL; output += width)
-        for (long chunk = 0; chunk < w.chunks(); chunk++) {
+        for (long turn = 0; turn < w.chunks() * passes; turn++) {
+            const long chunk = turn / passes, first_row = block.first_row + turn % passes * x.count;
             long first = chunk * CHUNK / lane, depth = smaller(CHUNK / lane, w.depth() - first);
             Tile t = {nullptr, panel + PANEL * first, x.stride, depth, depth};
             if (FORMAT == IN_PLACE) t.w = panel + output * w.inputs + first, t.w_stride = w.inputs;
             if (FORMAT == INT8) t.w_scales = w.panel_scales(block.group, block.panel, chunk);
-            t.x_scales_stride = w.chunks(), t.is_first = chunk == 0;
+            t.x_scales_stride = w.chunks(), t.is_first = turn == 0;
             for (long tile = 0, done = 0; tile < tiles; tile++) {
                 // Rows are shared out evenly, as a tile of one or two would wait for its weights.
-                long row = block.first_row + done, rows = blocks_of(block.rows - done, tiles - tile);
+                long row = first_row + done, rows = blocks_of(block.rows - done, tiles - tile);
                 t.x = x.lanes + row * x.stride + first, t.sums = sums + done * PANEL + output;
                 if (FORMAT == INT8) t.x_scales = x.scales + row * w.chunks() + chunk;
                 multiply(t, rows, width, ahead);

@@ -10,6 +10,7 @@ from transformers import PreTrainedConfig
 
 from ..core.configuration import PRESETS, ElmoConfig
 from ..core.errors import InputError
+from ..core.twins import IMPLEMENTATIONS, check_implementation
 from ..core.words import SPLITTING_RULES
 
 _SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "provenance"}
@@ -50,6 +51,8 @@ class PretrainingArguments:
     max_grad_norm: float = _flag(1.0, "the gradient is clipped to this; 0 for never", least=0)
     seed: int = _flag(42, "for the weights, the order of the lines and dropout", least=0)
     use_cpu: bool = _flag(False, "train on the CPU even if there is a GPU")
+    implementation: str = _flag("auto", "of the model's layers", choices=IMPLEMENTATIONS)
+    gradient_checkpointing: bool = _flag(False, "compute each layer twice, to save memory")
 
     per_device_eval_batch_size: int = _flag(1, "as `elmo evaluate --batch_size`", least=1)
     logging_steps: int = _flag(50, "print the figures every this many steps", least=1)
@@ -60,6 +63,7 @@ class PretrainingArguments:
             value, least = getattr(self, flag.name), flag.metadata.get("least")
             if value is not None and least is not None and not least <= value < math.inf:
                 raise InputError(f"--{flag.name} is {value}, but must be a number from {least}.")
+        check_implementation(self.implementation)
         if self.num_train_epochs == 0:
             raise InputError("--num_train_epochs is 0, but must be above 0.")
         if self.fresh_line_share > 1:

@@ -57,6 +57,7 @@ class TrainingLoop:
             [weight for weight in model.parameters() if weight.requires_grad],
             eps=1e-6,
             weight_decay=arguments.weight_decay,
+            fused=True,
         )
         self.scorer, self.optimizer = accelerator.prepare(WindowScorer(model).train(), optimizer)
         self.step = self.words_trained = self.skipped_steps = self._skipped_in_a_row = 0

@@ -9,6 +9,7 @@ from accelerate.utils import set_seed
 
 from .. import output_folder
 from ..core.card import record_provenance
+from ..core.checkpointing import Checkpoints
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
 from ..core.language_model import ElmoForLanguageModeling
@@ -50,6 +51,11 @@ def pretrain(arguments: PretrainingArguments) -> None:
     set_seed(arguments.seed)
     counts = target_counts(corpus, tokenizer)
     model = _new_model(config, torch.from_numpy(counts))
+    model.set_implementation(arguments.implementation)
+    if arguments.gradient_checkpointing:
+        for module in model.modules():  # transformers' method for this changes its name by version
+            if isinstance(module, Checkpoints):
+                module.gradient_checkpointing = True
     torch.manual_seed(arguments.seed + 1 + accelerator.process_index)  # each has its own dropout
     rows = arguments.per_device_train_batch_size * accelerator.num_processes
     streams = Streams(corpus, tokenizer, rows, arguments.window_length)

@@ -5,7 +5,6 @@ Each job runs in a process of its own, on a random `tiny` model and words that n
 
 import argparse
 import random
-import resource
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -13,8 +12,9 @@ from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from multiprocessing import get_context
 from pathlib import Path
-from sys import platform
 from typing import Any
+
+import machine
 
 from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer, Embedder
 from modeling_elmo.cli.main import main as elmo
@@ -42,15 +42,14 @@ def embed_sentence(folder: Path, words: int) -> None:
     Embedder(folder / "model").embed([random_words(words, random.Random(0))], layers="all")
 
 
-def _run(job: Callable[..., None], *arguments: Any) -> int:
+def _run(job: Callable[..., None], *arguments: Any) -> float:
     job(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if platform == "darwin" else peak * 1024
+    return machine.peak_megabytes()
 
 
 def peak_megabytes(job: Callable[..., None], *arguments: Any) -> float:
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_run, job, *arguments).result() / 1e6
+        return process.submit(_run, job, *arguments).result()
 
 
 def main(argv: Sequence[str] | None = None) -> None:

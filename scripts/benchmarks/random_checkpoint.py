@@ -7,24 +7,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-ORIGINAL_OPTIONS: dict[str, Any] = {
-    "char_cnn": {
-        "activation": "relu",
-        "embedding": {"dim": 16},
-        "filters": [[1, 32], [2, 32], [3, 64], [4, 128], [5, 256], [6, 512], [7, 1024]],
-        "max_characters_per_token": 50,
-        "n_characters": 262,
-        "n_highway": 2,
-    },
-    "lstm": {
-        "cell_clip": 3,
-        "dim": 4096,
-        "n_layers": 2,
-        "proj_clip": 3,
-        "projection_dim": 512,
-        "use_skip_connections": True,
-    },
-}
+from modeling_elmo import ElmoConfig
+from modeling_elmo.convert.bilm_tf_options import as_options
+
+
+def preset_options(preset: str) -> dict[str, Any]:
+    return as_options(ElmoConfig.from_preset(preset))
 
 
 def write_random_checkpoint(folder: Path, options: dict[str, Any], seed: int = 0) -> None:

@@ -50,6 +50,18 @@ del sys.modules["modeling_elmo"]
 import modeling_elmo  # both copies in one process
 embed("again")
 """
+FAST_PATHS = """
+import sys, torch
+from transformers import AutoModel, AutoTokenizer
+pair = [auto.from_pretrained("me/elmo", trust_remote_code=True) for auto in (AutoModel, AutoTokenizer)]
+assert type(pair[0]).__module__.startswith("transformers_modules")
+import modeling_elmo
+def embed(**options):
+    return modeling_elmo.Embedder(pair, **options).embed(["the cat wants"], "top")[0]
+exact = embed()
+for options in ({"precision": "int8"}, {"implementation": "triton"}):
+    print(abs(embed(**options) - exact).max() / abs(exact).max())
+"""
 
 
 def online(hub, script, folder, *arguments):
@@ -81,6 +93,13 @@ def test_what_was_pushed_gives_the_same_vectors(hub, trained, tmp_path, script, 
     for package, (*modules, vectors) in zip(packages, results, strict=True):
         assert [module.split(".")[0] for module in modules] == [package] * 2
         assert_same_vectors(torch.tensor(vectors), expected)
+
+
+@pytest.mark.usefixtures("compiler", "triton_device")
+def test_remote_code_has_fast_paths_too(hub, tmp_path):
+    int8, triton = map(float, online(hub, FAST_PATHS, tmp_path).split())
+    assert 1e-4 < int8 < 4e-2
+    assert 0 < triton < 1e-5
 
 
 def test_exactly_the_core_files_travel(hub):

@@ -1,6 +1,7 @@
 """Running Python in a process of its own."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -19,5 +20,19 @@ def run_python(*arguments, cwd=None, **environment):
         errors="replace",
         timeout=600,
     )
-    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-8000:]
     return result.stdout
+
+
+def launch_two(*arguments, **environment):
+    """Two processes on the CPU, under `accelerate launch`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    return run_python(
+        *["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"],
+        *["--main_process_ip=127.0.0.1", f"--main_process_port={port}", *arguments],
+        GLOO_SOCKET_IFNAME=loopback,
+        **environment,
+    )

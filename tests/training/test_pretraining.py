@@ -1,6 +1,5 @@
 import json
 import random
-import socket
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from modeling_elmo.evaluation.window_scorer import WindowScorer
 from tests.support.models import SMALL, SMALL_FLAGS
-from tests.support.processes import ROOT, run_python
+from tests.support.processes import ROOT, launch_two
 
 
 def pretrain(elmo, train_file, output_dir, *flags):
@@ -129,17 +128,10 @@ def test_two_processes_equal_one_with_the_doubled_batch(elmo, stories, tmp_path)
     pretrain(elmo, tmp_path / "text", tmp_path / "start", *flags, "--learning_rate=0")
     pretrain(elmo, tmp_path / "text", tmp_path / "one", *flags)
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    output = run_python(
-        *["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"],
-        *["--main_process_ip=127.0.0.1", f"--main_process_port={port}"],
+    output = launch_two(
         ROOT / "scripts/pretrain.py",
         *[f"--train_file={tmp_path}/text", f"--validation_file={tmp_path}/text"],
         *[f"--output_dir={tmp_path}/two", *SMALL_FLAGS, *flags, "--per_device_train_batch_size=4"],
-        GLOO_SOCKET_IFNAME=loopback,
     )
     assert "processes: 2" in output
     start, one, two = (weights(tmp_path / name) for name in ("start", "one", "two"))

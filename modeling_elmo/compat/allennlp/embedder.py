@@ -16,9 +16,9 @@ from ...convert.importing import Location
 from ...core.errors import InputError
 from ...embedding.batches import Batcher, Vectors
 from ...embedding.choice import Choice
-from ...embedding.embedder import check_device, guard_forks
 from ...embedding.files.hdf5 import write_hdf5
 from ...embedding.files.records import Entry
+from ...embedding.hardware import check_device, guard_forks
 from .bilm import ElmoBiLm
 from .character_ids import as_word_lists, batch_to_ids, remove_markers
 

@@ -5,6 +5,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ...data.sentence_files import SentenceFile
 from ...data.sentences import Sentence
 from ..choice import Choice
 from ..embedder import Embedder
+from ..processes import Team
 from . import safetensors
 from .hdf5 import write_hdf5
 from .journal import Journal, open_journal
@@ -55,7 +57,7 @@ class EmbeddingJob:
             )
         self.output_format = self.output_format or _ENDINGS.get(ending, "hdf5")
 
-    def run(self, load: Callable[[], Embedder]) -> int:
+    def run(self, load: Callable[[], Embedder], team: Team | None = None) -> int:
         """Return how many sentences were written. `load` is called once the files have passed."""
         self._check_output()
         # A bad line is found before the work, not hours into it.
@@ -64,12 +66,15 @@ class EmbeddingJob:
             embedder = load()
             config = embedder.model.config
             self.choice.check(config)
+            batcher = embedder._batcher
             settings = {"model": _fingerprint(embedder), **vars(self.choice)}
+            settings["precision"] = batcher.precision
             done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
             if done:
                 print(f"Going on after {done:,} sentences that are done.", file=sys.stderr)
             entries, ahead = tee(entries)
-            results = embedder.embed_lazily((entry.words for entry in ahead), **vars(self.choice))
+            embed = batcher.embed_lazily if team is None else partial(team.embed_lazily, batcher)
+            results = embed((entry.words for entry in ahead), self.choice)
             try:
                 records = zip(entries, results, strict=True)
                 journal.extend(self._progress(records, "Embedding", total, done))

@@ -1,0 +1,125 @@
+"""The compiled kernels against the readable code, for each kind of processor."""
+
+import copy
+import random
+
+import pytest
+import torch
+
+from modeling_elmo.core import cpu_library, cpu_recurrence
+from modeling_elmo.core.cpu_products import Matrix, matmul
+from modeling_elmo.core.processor import x86_features
+from tests.support.layers import LAYERS, assert_close, assert_equals_readable, lstm_layer
+from tests.support.models import SENTENCES, encode, small
+
+pytestmark = pytest.mark.usefixtures("instructions")
+
+TOLERANCES = {"fp32": 2e-6, "bf16": 6e-3, "int8": 3e-2}
+
+
+def forms():
+    return [form for form in TOLERANCES if form != "bf16" or "avx512bf16" in x86_features()]
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request, monkeypatch):
+    """However little the work."""
+
+    def run(name, work, *arguments):
+        getattr(cpu_library.library(), name)(request.param, *arguments)
+
+    for module in ("cpu_products", "cpu_recurrence", "cpu_pooling"):
+        monkeypatch.setattr(f"modeling_elmo.core.{module}.run", run)
+
+
+def test_products_of_any_shape_and_stride(threads):
+    draw = random.Random(0)
+    for _ in range(40):
+        rows, outputs = draw.choice([1, 5, 7, 13, 30, 200]), draw.choice([9, 64, 65, 192])
+        inputs = draw.choice([3, 16, 33, 512, 515, 1040])
+        x, weight = (
+            draw.choice([torch.randn(n, inputs), torch.randn(inputs, n).T]) for n in (rows, outputs)
+        )
+        bias = torch.randn(outputs)
+        expected = x.double() @ weight.double().T
+        assert_close([matmul(x, weight.T)], [expected], TOLERANCES["fp32"])
+        for form in forms():
+            room = torch.full((rows + 1, outputs), 7.0)
+            Matrix(weight, form)(x, bias, room)
+            assert_close([room[:-1]], [expected + bias], TOLERANCES[form])
+            assert (room[-1] == 7).all()
+
+
+def test_a_row_gets_the_same_bits_in_any_batch():
+    x, weight = torch.randn(40, 1024) * torch.rand(40, 1) * 100, torch.randn(128, 1024)
+    for form in ["in place", *forms()]:
+        matrix = Matrix(weight, form)
+        assert torch.equal(matrix(x), torch.cat([matrix(some) for some in x.split([1, 3, 8, 28])]))
+
+
+def test_int8_does_not_saturate_at_its_extremes():
+    x = torch.tensor([[1.0], [-1.0], [0.0]]).expand(3, 1024)
+    weight = torch.tensor([[1.0], [-1.0]]).repeat(1024, 1024)
+    assert_close([Matrix(weight, "int8")(x)], [x @ weight.T])
+
+
+def test_a_nan_spoils_its_own_row_and_no_other():
+    x = torch.randn(3, 64)
+    x[1, 5] = torch.nan
+    for form in forms():
+        is_nan = Matrix(torch.randn(64, 64), form)(x).isnan()
+        assert is_nan[1].all()
+        assert not is_nan[::2].any()
+    layer = lstm_layer(LAYERS[1] | {"cell_clip": 1, "projection_clip": 1})
+    assert layer(x[:, None])[0].isnan().all(dim=2).flatten().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("options", LAYERS, ids=str)
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_the_lstm(options, with_gradients, threads):
+    for batch_sizes in ([1], [1] * 9, [7, 7, 4, 2, 2, 1], [200, 30]):
+        for distinct in (None, 9):
+            assert_equals_readable(lstm_layer(options), batch_sizes, distinct, with_gradients)
+
+
+def test_the_lstm_in_blocks_with_a_table_too_small_for_its_words(monkeypatch):
+    row_bytes = 16 * LAYERS[0]["cell_size"]
+    monkeypatch.setattr(cpu_recurrence, "_BLOCK_BYTES", 5 * row_bytes)
+    monkeypatch.setattr(cpu_recurrence, "_TABLE_BYTES", 3 * row_bytes)
+    for distinct in (None, 3, 12, 500):
+        assert_equals_readable(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 30, 1e30])
+@torch.no_grad()
+def test_the_gates_are_exact_at_any_size(scale):
+    layer = lstm_layer(LAYERS[2] | {"cell_clip": None})
+    layer.input_gates.weight.zero_()
+    layer.input_gates.bias.normal_(std=scale)
+    inputs = torch.zeros(1, 1, layer.size)
+    expected = copy.deepcopy(layer).double()(inputs.double())[0]
+    torch.testing.assert_close(layer(inputs)[0].double(), expected, rtol=3e-6, atol=1e-30)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"char_embedding_size": 5, "char_filters": [[1, 3], [4, 70], [7, 200]]},
+        {"max_word_length": 7},
+        {"max_word_length": 250},
+    ],
+    ids=str,
+)
+def test_the_character_cnn(options, threads):
+    model, tokenizer = small(**options)
+    draw = random.Random(0)
+    long_word = "".join(draw.choices("abcdefghij", k=300))
+    char_ids = encode(tokenizer, [*SENTENCES, [long_word]])["char_ids"]  # with padding's zeros
+    cnn = model.token_encoder.char_cnn
+    pull = torch.randn(*char_ids.shape[:2], cnn.output_size)
+    found = []
+    for module in (cnn, copy.deepcopy(cnn).double()):
+        features = module(char_ids)
+        found.append([features, *torch.autograd.grad((features * pull).sum(), module.parameters())])
+    assert_close(*found)

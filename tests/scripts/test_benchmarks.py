@@ -1,0 +1,43 @@
+"""The benchmarks run, and their contenders compute the same thing. Nothing here is timed."""
+
+import re
+
+import embedding_memory
+import gpu
+import inference
+import pytest
+import training
+
+pytestmark = pytest.mark.usefixtures("allennlp")
+
+
+def test_inference(capsys, tmp_path):
+    names = ["nn.LSTM", "ONNX Runtime", "Embedder fp32"]
+    sizes = ["--preset=tiny", "--sentences=20", "--batch_size=8", "--long_sentence=30"]
+    inference.main([*sizes, "--rounds=2", f"--plot={tmp_path}/a.svg", "--contenders", *names])
+    rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if "e-0" in line]
+    assert [row[0].strip() for row in rows] == names
+    for row, limit in zip(rows, (1e-2, 1e-5, 1e-5), strict=True):  # nn.LSTM does not clip
+        assert all(0 < float(error) < limit for error in row[-2:])
+    assert "ONNX Runtime" in (tmp_path / "a.svg").read_text()
+
+
+def test_training(capsys):
+    training.main(["--preset=tiny", "--rows=4", "--steps=2"])
+    theirs, ours = re.findall(r"loss (\S+) to (\S+)", capsys.readouterr().out)
+    assert list(map(float, ours)) == pytest.approx(list(map(float, theirs)), abs=2e-4)
+    assert ours[0] != ours[1]
+
+
+def test_the_gpu_script_in_the_interpreter(triton_device, capsys, monkeypatch):
+    monkeypatch.setattr(gpu, "_WORDS", 1)
+    sizes = ["--preset=tiny", "--batch_sizes=2", "--repeats=1", "--training_rows"]
+    assert gpu.main(["--device=cpu", "--precision=fp16", "--skip_tests", *sizes]) == 0
+    errors = re.findall(r"ms +(\S+)", capsys.readouterr().out)
+    assert len(errors) == 6
+    assert all(0 < float(error) < 1e-2 for error in errors)
+
+
+def test_embedding_memory(capsys):
+    embedding_memory.main(["--sentences=5", "--words=5", "--formats=hdf5"])
+    assert len(re.findall(r"peak [1-9]\d+ MB", capsys.readouterr().out)) == 2

@@ -1,0 +1,65 @@
+"""Holding a twin of the LSTM layer against the readable one in float64."""
+
+import copy
+
+import torch
+
+from modeling_elmo import ElmoConfig
+from modeling_elmo.core.lstm import LstmLayer
+
+# Sizes that fill no tile, clips that bite, and every part left out in turn.
+LAYERS = [
+    {"cell_size": 37, "projection_size": 11, "cell_clip": 0.6, "projection_clip": 0.3},
+    {"cell_size": 128, "projection_size": 64, "cell_clip": None, "projection_clip": None},
+    {"cell_size": 70, "projection_size": 70, "lstm_projection": False, "cell_clip": 0.5},
+    {"cell_size": 1, "projection_size": 3},
+]
+
+
+def lstm_layer(options, device="cpu", implementation="auto"):
+    layer = LstmLayer(ElmoConfig(**options)).to(device)
+    layer.elmo_implementation = implementation
+    with torch.no_grad():
+        for weight in layer.parameters():
+            weight.mul_(2)
+    return layer
+
+
+def random_call(layer, batch_sizes, distinct=None):
+    """Inputs, hidden and cell, none of them contiguous, and the words' rows in a table."""
+    device, words, texts = layer.state_gates.weight.device, sum(batch_sizes), batch_sizes[0]
+    shapes = (distinct or words, layer.size), (texts, layer.size), (texts, layer.cell_size)
+    tensors = [torch.randn(rows, 2 * width, device=device)[:, ::2] for rows, width in shapes]
+    return tensors, distinct and torch.randint(distinct, (words,), device=device)
+
+
+def results(layer, tensors, batch_sizes, rows, with_gradients):
+    dtype = layer.state_gates.weight.dtype
+    inputs, hidden, cell = given = [t.detach().to(dtype).requires_grad_() for t in tensors]
+    with torch.set_grad_enabled(with_gradients):
+        outputs, state = layer(inputs, (hidden, cell), batch_sizes, rows)
+    found = [outputs, *state]
+    if with_gradients:
+        seeded = torch.Generator().manual_seed(1)
+        pulls = [torch.randn(t.shape, generator=seeded).to(t) for t in found]
+        found += torch.autograd.grad(found, [*given, *layer.parameters()], pulls)
+    return found
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Each tensor is within `tolerance` of its own norm."""
+    for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+        assert ours.shape == theirs.shape, index
+        assert (ours.double() - theirs).norm() <= tolerance * theirs.norm(), index
+
+
+def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=True, tolerance=1e-5):
+    tensors, rows = random_call(layer, batch_sizes, distinct)
+    before = [t.clone() for t in tensors]
+    actual = results(layer, tensors, batch_sizes, rows, with_gradients)
+    expected = results(copy.deepcopy(layer).double(), tensors, batch_sizes, rows, with_gradients)
+    assert_close(actual, expected, tolerance)
+    assert all(map(torch.equal, tensors, before))
+    if with_gradients:
+        assert "Taped" in actual[0].grad_fn.name()
+        assert "Taped" not in expected[0].grad_fn.name()
