@@ -28,8 +28,7 @@ IMPLEMENTATIONS = ("auto", "torch", "triton")
 SETTING = "elmo_implementation"  # an attribute of each module, once a user has chosen
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-# Below these, the plain operator is as fast.
-_MIN_WEIGHTS = 2**16
+_MIN_ONEDNN_WEIGHTS = 2**18  # below this, the plain operator is as fast
 
 
 def check_implementation(name: str) -> None:
@@ -89,7 +88,7 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
     if not _may_bypass([linear], nn.Linear) or rows.numel() == 0:
         return linear(rows)
     weight, bias, flat = linear.weight, linear.bias, rows.reshape(-1, rows.shape[-1])
-    if weight.numel() < _MIN_WEIGHTS or flat.shape[1] != weight.shape[1]:
+    if flat.shape[1] != weight.shape[1]:
         return linear(rows)
     # A character CNN's features are a few large numbers among many small ones, which int8 loses.
     precision = wanted_precision()
@@ -97,7 +96,7 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
         precision = "bf16" if "avx512bf16" in x86_features() else "fp32"
     if _is_compiled(linear, [flat, weight, bias]):
         (product,) = run_twin(CompiledLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
-    elif _suits_onednn([flat, weight, bias]):
+    elif _suits_onednn(linear, precision, flat):
         product = onednn_product(weight, bias, precision, 1)(flat)
     else:
         return linear(rows)
@@ -108,10 +107,8 @@ def repeated_product(linear: Any, uses: int) -> Product:
     """`linear` itself or a faster equal, for the readable loop, which applies it `uses` times."""
     if torch.is_grad_enabled() or not _may_bypass([linear], nn.Linear):
         return linear
-    weight, precision = linear.weight, wanted_precision()
-    pays = precision != "fp32" or weight.numel() >= 4 * _MIN_WEIGHTS
-    if pays and _suits_onednn([weight, linear.bias]):
-        return onednn_product(weight, linear.bias, precision, uses)
+    if _suits_onednn(linear, precision := wanted_precision()):
+        return onednn_product(linear.weight, linear.bias, precision, uses)
     return linear
 
 
@@ -139,5 +136,7 @@ def _is_compiled(module: nn.Module, tensors: Sequence[Tensor | None]) -> bool:
     return is_allowed and _is_cpu_float32(tensors) and library() is not None
 
 
-def _suits_onednn(tensors: Sequence[Tensor | None]) -> bool:
-    return not needs_gradient(*tensors) and _is_cpu_float32(tensors) and has_onednn()
+def _suits_onednn(linear: Any, precision: str, rows: Tensor | None = None) -> bool:
+    tensors = linear.weight, linear.bias, rows
+    pays = precision != "fp32" or linear.weight.numel() >= _MIN_ONEDNN_WEIGHTS
+    return pays and not needs_gradient(*tensors) and _is_cpu_float32(tensors) and has_onednn()

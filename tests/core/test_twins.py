@@ -27,7 +27,7 @@ PATHS = [
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    monkeypatch.setattr(twins, "_MIN_WEIGHTS", 0)
+    monkeypatch.setattr(twins, "_MIN_ONEDNN_WEIGHTS", 0)
 
 
 @pytest.fixture

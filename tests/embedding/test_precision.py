@@ -34,7 +34,7 @@ def test_every_vector_of_a_trained_model_is_within_its_limit(
 
 
 def test_rounded_vectors_do_not_depend_on_their_batch(instructions):
-    pair = small(char_filters=[[2, 128], [5, 128]], projection_size=256)  # all in the kernels
+    pair = small(char_filters=[[2, 32], [5, 32]])
     sentences = [*SENTENCES, [f"w{number}" for number in range(50)]]
     for precision in lower_precisions():
         together = Embedder(pair, precision=precision).embed(sentences, "all")

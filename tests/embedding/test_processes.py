@@ -1,8 +1,9 @@
 import os
 
 import pytest
+from safetensors.numpy import load_file
 
-from tests.support.models import story_lines
+from tests.support.models import assert_same_vectors, story_lines
 from tests.support.processes import launch_two
 
 # Notes how many sentences its process embeds, then runs the command.
@@ -31,8 +32,10 @@ def test_two_processes_share_the_work_and_write_the_same_file(elmo, trained, tmp
         "counting.py", *command, "two.safetensors", cwd=tmp_path
     )
 
-    one, two = ((tmp_path / f"{name}.safetensors").read_bytes() for name in ("one", "two"))
-    assert one == two
+    one, two = (load_file(tmp_path / f"{name}.safetensors") for name in ("one", "two"))
+    assert list(one) == list(two)
+    for key in one:  # the number of threads changes PyTorch's rounding
+        assert_same_vectors(two[key], one[key], 1e-6)
     shares = [os.path.getsize(tmp_path / f"rank{rank}") for rank in range(2)]
     assert sum(shares) == len(lines)
     assert min(shares) > len(lines) / 3
