@@ -63,6 +63,17 @@ class CompiledPooling:
         run(f"elmo_pool_{direction}", len(characters) * filters.size, job)
 
 
+def slides_plainly(cnn: Any) -> bool:
+    """It does unless its convolutions have been replaced."""
+    return all(
+        (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
+        and conv.bias is not None
+        and conv.weight.shape[1] == cnn.embedding.weight.shape[1]
+        and conv.weight.shape[2] <= cnn.widest_filter
+        for conv in cnn.convolutions
+    )
+
+
 def _by_window(weight: Tensor) -> Tensor:
     """[filters, width * size], in the order in which a window lies in memory."""
     return weight.detach().mT.flatten(1).contiguous()

@@ -15,8 +15,8 @@ from .fused_recurrence import FusedRecurrence, Operands, StepGradients, Tape, ow
 from .recurrence import in_blocks
 
 # The input's share of the gates is held for one block of steps, and for the most repeated words.
-_BLOCK_BYTES = 2**23
-_TABLE_BYTES = 2**24
+_BLOCK_BYTES = 2**24
+_TABLE_BYTES = 2**25
 
 
 @dataclass(frozen=True)

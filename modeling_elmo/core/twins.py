@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
 
 from .cpu_library import library
-from .cpu_pooling import CompiledPooling
+from .cpu_pooling import CompiledPooling, slides_plainly
 from .cpu_products import CompiledLinear
 from .cpu_recurrence import CompiledRecurrence
 from .errors import InputError, require_extra
@@ -74,7 +74,7 @@ def fast_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
     ):
         return None
     weights = [conv.weight for conv in cnn.convolutions]
-    if not _is_compiled(cnn, [cnn.embedding.weight, *weights]):
+    if not (slides_plainly(cnn) and _is_compiled(cnn, [cnn.embedding.weight, *weights])):
         return None
     kept = (lengths + cnn.widest_filter).clamp(max=words.shape[1])
     is_kept = torch.arange(words.shape[1], device="cpu") < kept[:, None]

@@ -20,6 +20,8 @@ Vectors = NDArray[np.float32]
 BATCH_WORDS = 4096
 # The lazy form reads this many batches ahead, so that it has lengths to sort.
 _BATCHES_AHEAD = 4
+# From this many sentences, reading the markers once for all of them repays the extra call.
+_SENTENCES_TO_SHARE_MARKERS = 32
 
 
 @dataclass
@@ -41,17 +43,25 @@ class Batcher:
         `state` has a row a sentence: where it starts, overwritten with where it ends.
         """
         results: dict[int, Vectors] = {}
+        opened = None
+        if state is None and len(sentences) >= _SENTENCES_TO_SHARE_MARKERS:
+            opened = self._state_after_markers()
         for rows in self.plan(sentences):
             start = None if state is None else State(*(part[rows] for part in state))
             end: State | None
             if len(sentences[rows[0]]) + 2 > self.batch_words:
                 results[rows[0]], end = self._embed_long(sentences[rows[0]], choice, start)
             else:
-                output = self._run([self._marked(sentences[row]) for row in rows], start)
+                if opened is None:
+                    first, texts = 1, [self._marked(sentences[row]) for row in rows]
+                else:  # and no word's vector depends on a closing marker
+                    first, texts = 0, [list(sentences[row]) for row in rows]
+                    start = State(*(part.expand(len(rows), -1, -1, -1) for part in opened))
+                output = self._run(texts, start)
                 layers, end = choice.select(output), output.state
                 for index, row in enumerate(rows):
                     length = len(sentences[row])
-                    piece = [layer[index, 1 : length + 1] for layer in layers]
+                    piece = [layer[index, first : first + length] for layer in layers]
                     results[row] = self._join([piece], length, choice)
                 del output, layers, piece  # or they would live through the next batch
             if state is not None and end is not None:
@@ -85,6 +95,13 @@ class Batcher:
             count = min(count, self.batch_size or count)
             yield order[first : first + count]
             first += count
+
+    def _state_after_markers(self) -> State:
+        """One row: each direction's state once it has read its opening marker."""
+        fresh = self.model.bilm.fresh_state(2, next(self.model.parameters()))
+        ends = self._run([[marker] for marker in self._marked([])], fresh).state
+        assert ends is not None
+        return State(*(torch.stack([part[0, 0], part[1, 1]])[None] for part in ends))
 
     def _embed_long(
         self, words: Words, choice: Choice, start: State | None

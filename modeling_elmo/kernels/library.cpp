@@ -29,7 +29,7 @@ void elmo_product(long threads, const View* rows, const Weights* weights, const 
                   float* room, float* out) {
     const long width = weights->outputs;
     in_parallel(threads, [&] {
-        multiply(*rows, *weights, room, false, [&](Sums s) {
+        multiply(*rows, *weights, room, [&](Sums s) {
             float* to = out + s.row * width + s.output;
             for (long k = 0; k < s.count; k += LANES) {
                 __builtin_prefetch(to + k + 2 * ROWS_AHEAD * width);

@@ -5,8 +5,9 @@
 
 // Words are packed step by step, the longest text first. C is the cells' width and P the outputs'.
 struct Lstm {
-    const Weights *state_gates, *projection;  // both transposed for the gradients; perhaps no projection
-    float cell_clip, projection_clip;         // infinite for none
+    const Weights* state_gates;        // transposed for the gradients
+    const Weights* projection;         // likewise, or null
+    float cell_clip, projection_clip;  // infinite for none
     long steps;
     const long* batch_sizes;  // [steps]
     float* hidden;            // [texts, P]: each text's state, or its gradient, kept up to date
@@ -25,7 +26,8 @@ struct Lstm {
 constexpr long ROWS_AHEAD = 3;
 
 // One text's cells under `sums`, which are the state's share of their gates.
-INLINE void update_cells(const Lstm& job, long word, long later_word, const Sums& sums, float* shown) {
+INLINE void update_cells(const Lstm& job, long word, long later_word, const Sums& sums,
+                         float* shown) {
     const long C = job.state_gates->outputs, count = sums.count;
     float* gates = job.gates + job.gate_rows[word] * 4 * C + sums.output;
     const float* later_gates = job.gates + job.gate_rows[later_word] * 4 * C + sums.output;
@@ -52,7 +54,10 @@ INLINE void update_cells(const Lstm& job, long word, long later_word, const Sums
             }
         }
         tanh_of_four(updated);
-        EACH_OF_FOUR store(shown + first + i * LANES, shows[i] * updated[i], count - first - i * LANES);
+        EACH_OF_FOUR {
+            const long k = first + i * LANES;
+            store(shown + k, shows[i] * updated[i], count - k);
+        }
     }
 }
 
@@ -62,11 +67,11 @@ inline void lstm_forward(const Lstm& job) {
         const long rows = job.batch_sizes[step];
         float* outputs = job.outputs + word * P;
         float* shown = !job.projection ? outputs : job.shown + (job.cells_before ? word * C : 0);
-        multiply({job.hidden, rows, P, P, 1}, *job.state_gates, job.room, step % 2, [&](Sums s) {
+        multiply({job.hidden, rows, P, P, 1}, *job.state_gates, job.room, [&](Sums s) {
             update_cells(job, word + s.row, word + smaller(s.row + ROWS_AHEAD, rows - 1), s, shown);
         });
         if (job.projection) {
-            multiply({shown, rows, C, C, 1}, *job.projection, job.room, step % 2, [&](Sums s) {
+            multiply({shown, rows, C, C, 1}, *job.projection, job.room, [&](Sums s) {
                 for (long k = 0, at = s.row * P + s.output; k < s.count; k += LANES) {
                     Floats output = clip(s.at(k), job.projection_clip);
                     store(outputs + at + k, output, s.count - k);
@@ -75,7 +80,8 @@ inline void lstm_forward(const Lstm& job) {
             });
         } else {
 #pragma omp for schedule(static)
-            for (long row = 0; row < rows; row++) memcpy(job.hidden + row * P, outputs + row * P, 4 * P);
+            for (long row = 0; row < rows; row++)
+                memcpy(job.hidden + row * P, outputs + row * P, 4 * P);
         }
     }
 }
@@ -127,7 +133,8 @@ inline void lstm_backward(const Lstm& job) {
 #pragma omp for schedule(static)
         for (long row = 0; row < rows; row++) {
             for (long k = 0, at = row * P; k < P; k += LANES) {
-                Floats d_output = load(d_outputs + at + k, P - k) + load(job.hidden + at + k, P - k);
+                Floats d_output = load(d_outputs + at + k, P - k);
+                d_output += load(job.hidden + at + k, P - k);
                 Floats size = magnitude(load(job.outputs + word * P + at + k, P - k));
                 if (job.projection) d_output = size >= job.projection_clip ? Floats{} : d_output;
                 store(d_outputs + at + k, d_output, P - k);
@@ -135,9 +142,9 @@ inline void lstm_backward(const Lstm& job) {
             if (!job.projection) cell_gradients(job, word + row, {row, 0, P, d_outputs + row * P});
         }
         if (job.projection)
-            multiply({d_outputs, rows, P, P, 1}, *job.projection, job.room, step % 2,
+            multiply({d_outputs, rows, P, P, 1}, *job.projection, job.room,
                      [&](Sums s) { cell_gradients(job, word + s.row, s); });
-        multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, step % 2, [&](Sums s) {
+        multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, [&](Sums s) {
             memcpy(job.hidden + s.row * P + s.output, s.first, 4 * s.count);
         });
     }

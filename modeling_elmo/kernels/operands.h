@@ -40,7 +40,9 @@ struct Weights {
     long depth() const { return blocks_of(inputs, per_lane(format)); }
     // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So what rounding
     // leaves of its rows is multiplied too.
-    long passes() const { return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1; }
+    long passes() const {
+        return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1;
+    }
     float* panel(long group, long index) const {
         return lanes + (group * panels() + index) * PANEL * depth();
     }
@@ -134,7 +136,8 @@ inline Rows prepare(const View& view, const Weights& weights, float* room) {
             if (weights.passes() == 1) continue;
 #pragma omp simd
             for (long k = 0; k < count; k++) spare[k] = from[k] - scale->scale * ((int8_t*)to)[k];
-            scale[view.rows * chunks] = round_chunk(INT8, spare, count, ROW_LIMIT, to + view.rows * stride);
+            to += view.rows * stride;
+            scale[view.rows * chunks] = round_chunk(INT8, spare, count, ROW_LIMIT, to);
         }
     return {room, view.rows, stride, scales};
 }
@@ -152,8 +155,9 @@ inline void pack_panel(const View& source, const Weights& weights, long group, l
             long row = group * weights.outputs + first_output + base;
             long real = weights.outputs - first_output - base;
             if (weights.format == FP32 && source.row_stride == 1) {  // a transpose is in order
+                const float* from = source.data + row + first * source.column_stride;
                 for (long k = 0; k < count; k++)
-                    store(to + k * STRIP, load(source.data + row + (first + k) * source.column_stride, real));
+                    store(to + k * STRIP, load(from + k * source.column_stride, real));
                 continue;
             }
             uint32_t rounded[LANES][CHUNK + 16];
@@ -165,7 +169,8 @@ inline void pack_panel(const View& source, const Weights& weights, long group, l
                 } else {
                     memset(rounded[i], 0, 4 * depth);
                 }
-                if (weights.format == INT8) weights.panel_scales(group, panel, chunk)[base + i] = scale;
+                if (weights.format == INT8)
+                    weights.panel_scales(group, panel, chunk)[base + i] = scale;
             }
             for (long k = 0; k < depth; k++) {
                 Bits column;

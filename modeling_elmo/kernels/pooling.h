@@ -26,7 +26,8 @@ inline void pool_forward(const Pooling& job) {
         const Rows rows = {job.characters + start * job.size, windows, job.size, nullptr};
         for (long panel = 0; panel < filters.panels(); panel++)
             for (long first = 0; first < windows; first += BLOCK_ROWS) {
-                Block block = {first, smaller(BLOCK_ROWS, windows - first), 0, panel, filters.lanes};
+                const long some = smaller(BLOCK_ROWS, windows - first);
+                const Block block = {first, some, 0, panel, filters.lanes};
                 multiply_block(rows, filters, block, sums);
                 for (long lane = 0; lane < smaller(PANEL, count - panel * PANEL); lane += LANES) {
                     const long filter = panel * PANEL + lane, at = word * count + filter;
@@ -50,7 +51,7 @@ INLINE void add_scaled(float* to, float scale, const float* from, long count) {
         store(to + k, load(to + k, count - k) + scale * load(from + k, count - k), count - k);
 }
 
-// Only the window that gave a maximum has a gradient, so this is far less work than a convolution's.
+// Only the window that gave a maximum has a gradient, which is far less work than in a convolution.
 inline void pool_backward(const Pooling& job) {
     const long inputs = job.filters->inputs, count = job.filters->outputs;
     auto window = [&](long word, long filter) {

@@ -11,15 +11,14 @@ constexpr long BLOCK_ROWS = 192;
 struct Sums {
     long row, output, count;
     const float* first;
-    Floats at(long lane, long group = 0) const { return load(first + group * BLOCK_ROWS * PANEL + lane); }
+    Floats at(long lane, long group = 0) const {
+        return load(first + group * BLOCK_ROWS * PANEL + lane);
+    }
 };
 
 // Calls `finish(sums)` for all of `view @ weights.T`. All threads call this together.
-//
-// Weights that just overflow the cache evict themselves if they are always read in one order, so a
-// caller that repeats a product turns `backwards` on and off. It changes no result.
 template <class Finish>
-void multiply(const View& view, const Weights& weights, float* room, bool backwards, Finish finish) {
+void multiply(const View& view, const Weights& weights, float* room, Finish finish) {
     const Rows rows = prepare(view, weights, room);
     const long threads = omp_get_num_threads(), thread = omp_get_thread_num();
     const long panels = weights.panels();
@@ -28,16 +27,16 @@ void multiply(const View& view, const Weights& weights, float* room, bool backwa
     while (splits * panels % threads && splits * panels < 8 * threads && 12 * splits < rows.count)
         splits++;
     const long begin = splits * panels * thread / threads;
-    const long end = splits * panels * (thread + 1) / threads, step = backwards ? -1 : 1;
+    const long end = splits * panels * (thread + 1) / threads;
 
     alignas(64) float sums[4][BLOCK_ROWS * PANEL];
-    for (long job = backwards ? end - 1 : begin; begin <= job && job < end; job += step) {
+    for (long job = begin; job < end; job++) {
         long split = job / panels, panel = job % panels, first_row = rows.count * split / splits;
         Block block = {first_row, rows.count * (split + 1) / splits - first_row, 0, panel};
         for (; block.group < weights.groups; block.group++) {
             block.next_panel = block.group + 1 < weights.groups
                                    ? weights.panel(block.group + 1, panel)
-                                   : weights.panel(0, (panel + panels + step) % panels);
+                                   : weights.panel(0, (panel + 1) % panels);
             multiply_block(rows, weights, block, sums[block.group]);
         }
         const long first = panel * PANEL, width = smaller(PANEL, weights.outputs - first);

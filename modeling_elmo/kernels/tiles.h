@@ -83,7 +83,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
             weights[v] = load(w + v * (PACKED ? LANES : t.w_stride));
             asm("" : "+v"(weights[v]));  // or the compiler loads it again for every row
         }
-        UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(next + 64 * line, 0, 2);
+        UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(next + 64 * line);
         UNROLLED for (int r = 0; r < ROWS; r++) {
             Floats row;
             if constexpr (PACKED) {

@@ -40,7 +40,9 @@ INLINE void store(float* to, Floats values, long count) {
     count >= LANES ? store(to, values) : _mm512_mask_storeu_ps(to, first_lanes(count), values);
 }
 #else
-INLINE __m256i first_lanes(long count) { return (__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count)); }
+INLINE __m256i first_lanes(long count) {
+    return (__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count));
+}
 INLINE Floats load(const void* from, long count) {
     return count >= LANES ? load(from) : _mm256_maskload_ps((const float*)from, first_lanes(count));
 }

@@ -54,14 +54,14 @@ def worst_error(actual: list[Vectors], expected: list[Vectors]) -> float:
 
 
 def needed_operations(model: ElmoModel, sentences: Sentences) -> int:
-    """In the products that no exact method avoids. A distinct word is encoded only once."""
+    """In the products that no exact method avoids: a distinct word is encoded only once."""
     weights = {name: w.numel() for name, w in model.named_parameters() if w.dim() == 2}
     per_word = sum(size for name, size in weights.items() if name.startswith("bilm"))
     first_inputs = sum(size for name, size in weights.items() if "layers.0.input_gates" in name)
     encoder = sum(
         size for name, size in weights.items() if "encoder" in name and "embedding" not in name
     )
-    positions = sum(len(words) + 2 for words in sentences)
+    positions = sum(map(len, sentences))
     distinct = len({word for words in sentences for word in words})
     return 2 * (positions * (per_word - first_inputs) + distinct * (first_inputs + encoder))
 

@@ -172,6 +172,16 @@ def test_a_change_to_any_submodule_counts(pair, implementation, kind):
         assert_close([after], [layers_of(readable(model), batch)], 2e-5)
 
 
+def test_parts_of_another_form_are_left_to_pytorch(pair):
+    model, batch = pair[0], encode(pair[1], SENTENCES)
+    model.token_encoder.char_cnn.convolutions[1] = nn.Conv1d(4, 48, 2, dilation=2)
+    model.bilm.forward_stack.layers[0].state_gates = nn.Linear(64, 256, bias=True)
+    assert_close([layers_of(model, batch)], [layers_of(readable(model), batch)])
+    model.bilm.forward_stack.layers[1].projection = nn.Linear(63, 64, bias=False)
+    with pytest.raises(RuntimeError, match="shapes"):
+        model(**batch)
+
+
 def test_a_backward_hook_is_called(pair):
     calls = []
     projection = pair[0].bilm.forward_stack.layers[0].projection

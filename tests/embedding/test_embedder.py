@@ -130,3 +130,15 @@ print(np.abs(np.array(mapped["vector"]) - expected).max() / np.abs(expected).max
 def test_misuse(call, message):
     with pytest.raises(ValueError, match=message):
         call(small())
+
+
+@pytest.mark.parametrize("options", [{}, {"warm_start": True}, {"word_embedding_size": 5}], ids=str)
+def test_many_sentences_share_their_markers_exactly(options):
+    model, tokenizer = small(**options)
+    for buffer in model.buffers():
+        buffer.normal_()
+    sentences = 8 * [*SENTENCES, [], ["</S>", "<S>"]]
+    for batch_words in (8, 4096):
+        results = Embedder((model, tokenizer), batch_words=batch_words).embed(sentences, "all")
+        for words, result in zip(sentences, results, strict=True):
+            assert_same_vectors(result, layers_alone(model, tokenizer, words))
