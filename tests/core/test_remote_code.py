@@ -53,7 +53,7 @@ embed("again")
 FAST_PATHS = """
 import sys, torch
 from transformers import AutoModel, AutoTokenizer
-pair = [auto.from_pretrained("me/elmo", trust_remote_code=True) for auto in (AutoModel, AutoTokenizer)]
+pair = [a.from_pretrained("me/elmo", trust_remote_code=True) for a in (AutoModel, AutoTokenizer)]
 assert type(pair[0]).__module__.startswith("transformers_modules")
 import modeling_elmo
 def embed(**options):
