@@ -64,7 +64,7 @@ def main(text: Path | None, steps: int = 300) -> int:
         if text is None:
             text = Path(scratch, "python-manual.txt")
             write_python_manual(text)
-        files = [f"--train_file={text}", f"--output_dir={folder}"]
+        files = [f"--train_file={text}", f"--output_dir={folder}", f"--cache_dir={scratch}/cache"]
         if failure := elmo(["pretrain", *files, f"--max_steps={steps}", "--use_cpu", *LIMITS]):
             return failure
         show_vectors(folder, *two_uses(text))

@@ -13,15 +13,15 @@ from tests.support.processes import ROOT, run_python
 # A part may import only from parts with a lower number.
 LEVELS = {
     "core": 0,
-    "data": 1,
     "output_folder": 1,
     "saved_models": 1,
-    "convert": 2,
-    "evaluation": 2,
-    "embedding": 3,
-    "training": 4,
-    "compat": 4,
-    "cli": 5,
+    "data": 2,
+    "convert": 3,
+    "evaluation": 3,
+    "embedding": 4,
+    "training": 5,
+    "compat": 5,
+    "cli": 6,
 }
 
 
@@ -35,7 +35,9 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     assert run_python("-c", where, **outside).startswith(str(site))
 
     text, elmo = stories / "valid.txt", site / "bin/elmo"
-    run_python(elmo, "pretrain", f"--train_file={text}", "--output_dir=m", *SMALL_FLAGS, **outside)
+    assert (site / "modeling_elmo/kernels/library.cpp").is_file()
+    flags = [f"--train_file={text}", "--output_dir=m", "--max_steps=4", *SMALL_FLAGS]
+    run_python(elmo, "pretrain", "wikitext2-cpu", *flags, **outside)
     figures = json.loads(run_python(elmo, "evaluate", text, "--model=m", "--json", **outside))
     assert 1 < figures["forward_perplexity"] < 20
 

@@ -11,10 +11,9 @@ import textwrap
 import pytest
 import torch
 from torch.testing import assert_close
-from transformers import AutoTokenizer
 
 from modeling_elmo import ElmoForLanguageModeling, ScalarMix
-from modeling_elmo.training import pretraining
+from modeling_elmo.training import inputs
 from modeling_elmo.training.arguments import PretrainingArguments
 from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_of, small
 
@@ -61,9 +60,9 @@ def the_mix_weighs_layers(_):
 def held_out_words_are_unknown(folder):
     (folder / "train.txt").write_text("seen seen")
     (folder / "valid.txt").write_text("heldout heldout")
-    files = folder / "train.txt", folder / "model", folder / "valid.txt"
-    pretraining.pretrain(PretrainingArguments(*files, max_steps=1))
-    assert AutoTokenizer.from_pretrained(files[1]).tokenize("seen heldout") == ["seen", "<UNK>"]
+    files = {"train_file": (folder,), "validation_file": (folder / "valid.txt",)}
+    arguments = PretrainingArguments(**files, output_dir=folder / "model")
+    assert inputs.read_inputs(arguments).tokenizer.tokenize("seen heldout") == ["seen", "<UNK>"]
 
 
 # Each fault: its check, the function to break, and the right and the wrong source text.
@@ -113,10 +112,9 @@ FAULTS = {
     ),
     "a vocabulary from held-out text": (
         held_out_words_are_unknown,
-        "training.pretraining:pretrain",
-        "tokenizer = _new_tokenizer(corpus, config, arguments)",
-        "tokenizer = _new_tokenizer(corpus, config, arguments); "
-        "tokenizer.add_tokens(held_out.distinct)",
+        "training.inputs:read_inputs",
+        "training = Lexicon(",
+        "tokenizer.add_tokens(held_out.most_frequent(9, 1, 99)); training = Lexicon(",
     ),
 }
 

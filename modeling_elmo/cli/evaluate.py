@@ -2,20 +2,23 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.language_model import ElmoForLanguageModeling
-from ..data.corpus import read_corpus
-from ..data.text_files import check_readable
-from ..embedding.embedder import check_device
+from ..data.corpus_cache import temporary_corpus
+from ..data.corpus_writer import Cutting
+from ..data.sources import FORMATS, Files, find_files
+from ..data.windows import Lexicon
+from ..embedding.hardware import check_device
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import DIRECTIONS, describe_direction
 from ..saved_models import load_saved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="UTF-8 text, a sentence or paragraph a line")
+    parser.add_argument("file", nargs="+", help="files, globs or folders, as for pretraining")
+    parser.add_argument("--input_format", choices=FORMATS, help="by default, each file's ending")
+    parser.add_argument("--column", nargs="+", default=[], help="a table's text columns")
     parser.add_argument("--model", required=True, help="a model folder or a Hub id")
     parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
     parser.add_argument(
@@ -37,11 +40,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.batch_size < 1:
         raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
     check_device(arguments.device)
-    check_readable(arguments.file)
+    files = Files(find_files(arguments.file), arguments.input_format, arguments.column)
     model, tokenizer = load_saved(arguments.model, ElmoForLanguageModeling)
-    corpus = read_corpus(arguments.file, tokenizer.word_splitting)
+    corpus = temporary_corpus(files, Cutting(tokenizer.word_splitting))
     model.to(arguments.device)
-    figures = evaluate(model, tokenizer, corpus, arguments.reset_state, arguments.batch_size)
+    figures = evaluate(
+        model, Lexicon(corpus, tokenizer), arguments.reset_state, arguments.batch_size
+    )
     if arguments.json:
         print(json.dumps(figures))
         return

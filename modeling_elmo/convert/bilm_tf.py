@@ -11,7 +11,7 @@ from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
 from ..core.tokenization import ElmoTokenizer
 from ..core.words import MARKERS, PAD
-from ..data.text_files import exact_lines
+from ..data.vocabulary import read_vocabulary_file
 from .assembly import NO_RECORD, Imported, NamedTensors, assemble
 from .bilm_tf_options import read_options
 from .weight_files import Weights, open_hdf5
@@ -91,19 +91,10 @@ def _read_vocabulary(files: BilmTfFiles) -> list[str]:
             f"{files.softmax or files.weights} has a row for each word, but its folder has no "
             "vocab.txt, or several. Put the right one there, or name it with --vocab_file."
         )
-    words: dict[str, None] = {}
-    for number, line in exact_lines(path):
-        word = line.strip(" \t")  # a no-break space can be a word of its own
-        if word in ("", "!!!MAXTERMID"):  # bilm-tf gives the second no row
-            continue
-        if word in words or word == PAD:
-            raise InputError(
-                f"{path}, line {number}: {word!r} is already a word. Give this row another name."
-            )
-        words[word] = None
+    words = read_vocabulary_file(path)
     if missing := [marker for marker in MARKERS if marker != PAD and marker not in words]:
         raise InputError(f"{path} has no {missing[0]}. Use the vocabulary of these weights.")
-    return list(words)
+    return words
 
 
 def _linear(ours: str, weights: Weights, theirs: str, inputs: int, outputs: int) -> NamedTensors:

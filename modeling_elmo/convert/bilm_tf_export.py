@@ -39,6 +39,7 @@ def _check_expressible(model: Model, tokenizer: ElmoTokenizer) -> None:
     obstacles = {
         "a word embedding": config.word_embedding_size,
         "a table of characters in place of UTF-8 bytes": not tokenizer.spells_in_bytes,
+        "a tokenizer that puts words in lower case": tokenizer.do_lower_case,
         "markers other than <S> and </S>": tokenizer.markers != MARKERS,
         f"words of {config.max_word_length} characters, not 50": config.max_word_length != 50,
         "layers without skip connections": (
@@ -116,6 +117,8 @@ def _write_softmax(
     words = tokenizer.convert_ids_to_tokens(list(range(1, len(tokenizer))))  # all but padding
     if not model.config.share_softmax:
         return ["The format cannot hold a softmax for each direction, so both are left out."]
+    if model.config.softmax == "adaptive":
+        return ["The format cannot hold an adaptive softmax, so it is left out."]
     if odd := [word for word in words if word.split() != [word]]:
         return [f"The format cannot hold the word {odd[0]!r}, so the softmax is left out."]
     output = model.forward_softmax.output

@@ -29,6 +29,7 @@ class LstmStack(Checkpoints):
         super().__init__()
         self.layers = nn.ModuleList(LstmLayer(config) for _ in range(config.num_hidden_layers))
         self.dropout = nn.Dropout(config.dropout)
+        self.variational_dropout = config.variational_dropout
         self.skip_connections = config.skip_connections
         self.size, self.cell_size = config.projection_size, config.cell_size
         for name, width in (("initial_hidden", self.size), ("initial_cell", self.cell_size)):
@@ -76,7 +77,7 @@ class LstmStack(Checkpoints):
 
         packed_layers, final_states = [], []
         for depth, layer in enumerate(self.layers):
-            inputs = self.dropout(inputs)
+            inputs = self._drop(inputs, packing.positions, mask)
             start = hidden[:, depth], cell[:, depth]
             outputs, final_state = self.call(layer, inputs, start, packing.batch_sizes, rows)
             if self.skip_connections and depth > 0:
@@ -84,7 +85,7 @@ class LstmStack(Checkpoints):
             packed_layers.append(outputs)  # [words, size]
             final_states.append(final_state)
             inputs, rows = outputs, None
-        packed_layers[-1] = self.dropout(packed_layers[-1])
+        packed_layers[-1] = self._drop(packed_layers[-1], packing.positions, mask)
 
         layers = [
             packed.new_zeros(mask.numel(), self.size)
@@ -98,6 +99,12 @@ class LstmStack(Checkpoints):
             for before, after in zip(state, zip(*final_states, strict=True), strict=True)
         )
         return layers, State(*final)
+
+    def _drop(self, packed: Tensor, positions: Tensor, mask: Tensor) -> Tensor:
+        if not (self.variational_dropout and self.dropout.training and self.dropout.p > 0):
+            return self.dropout(packed)
+        kept = self.dropout(packed.new_ones(len(mask), self.size))  # [batch, size]
+        return packed * kept[positions // mask.shape[1]]
 
 
 class BiLM(nn.Module):

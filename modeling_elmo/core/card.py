@@ -11,9 +11,13 @@ import torch
 from huggingface_hub import ModelCard, ModelCardData
 from transformers import PreTrainedModel
 
+from .loss_plot import draw_losses
+
 _STAMP = "<!-- Written by modeling_elmo ({}). Once you edit this text, saving leaves it alone. -->"
 _STOCK_FORM = "This model card has been automatically generated."
 _METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
+_PLOT = "training_loss.svg"
+_NO_NAME = "path/to/this/folder"
 _TAGS = ["elmo", "custom_code"]
 _NO_RECORD = "Nothing is recorded: they were not made by `elmo pretrain` or by a conversion."
 
@@ -61,7 +65,7 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
         "summary": summary,
         # Pairs, because config.json sorts the keys of a mapping.
         "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
-        "weights_checksum": _weights_checksum(model),
+        "weights_checksum": weights_checksum(model),
     }
 
 
@@ -85,12 +89,24 @@ def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None)
     metadata.pipeline_tag = metadata.pipeline_tag or "feature-extraction"
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
     text = _TEXT.format(
-        name=json.dumps(repo_id or "path/to/this/folder"),
+        name=json.dumps(repo_id or _NO_NAME),
         width=model.config.hidden_size,
         architecture=_describe_architecture(model),
         provenance=_describe_provenance(model),
     ).strip()
+    if curves := (model.config.provenance or {}).get("losses"):
+        (folder / _PLOT).write_text(draw_losses(curves), "utf-8")
     path.write_text(f"---\n{metadata.to_yaml()}\n---\n\n{text}\n\n{_stamp(text)}\n", "utf-8")
+
+
+def rename_in_card(folder: Path, repo_id: str) -> None:
+    """Make the example in a saved card load the model from the Hub."""
+    path = folder / "README.md"
+    before = path.read_text("utf-8-sig", "replace") if path.exists() else ""
+    if (metadata := _METADATA.match(before)) and _is_replaceable(before[metadata.end() :]):
+        text = before[metadata.end() :].strip().rpartition("\n")[0].strip()
+        text = re.sub('(?m)^name = ".*"$', lambda _: f"name = {json.dumps(repo_id)}", text)
+        path.write_text(f"{metadata[0]}\n{text}\n\n{_stamp(text)}\n", "utf-8")
 
 
 def _stamp(text: str) -> str:
@@ -102,7 +118,7 @@ def _is_replaceable(text: str) -> bool:
     return not last_line or last_line == _stamp(body) or _STOCK_FORM in text
 
 
-def _weights_checksum(model: PreTrainedModel) -> str:
+def weights_checksum(model: PreTrainedModel) -> str:
     """Covers the token encoder and the biLM, so that it is the same under every head."""
     checksum = 0
     for name, weight in sorted(model.base_model.named_parameters()):
@@ -138,12 +154,14 @@ def _describe_provenance(model: PreTrainedModel) -> str:
     if not provenance:
         return _NO_RECORD
     parts = [provenance["summary"]]
-    if provenance["weights_checksum"] != _weights_checksum(model):
+    if provenance["weights_checksum"] != weights_checksum(model):
         parts.insert(
             0,
             "**The weights have changed since the record below was made,** by further training or "
             "a change of precision. It describes the model that they started from.",
         )
+    if provenance.get("losses"):
+        parts.append(f"![The loss at each step of training]({_PLOT})")
     for title, facts in provenance["sections"]:
         parts.append(f"### {title.capitalize()}")
         parts.append("\n".join(f"- {name}: {_as_code(value)}" for name, value in facts))

@@ -10,11 +10,11 @@ from transformers import PreTrainedConfig
 
 from .errors import InputError
 from .remote_code import MODEL_AUTO_MAP, SavesOwnCode, copy_code
-from .softmax import SOFTMAXES
 from .spelling import BYTE_CHAR_VOCAB_SIZE, MIN_CHAR_VOCAB_SIZE, MIN_WORD_LENGTH
 from .words import MARKERS
 
 FORMAT_VERSION = 1
+SOFTMAXES = ("full", "sampled", "adaptive")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "original": {},
@@ -61,6 +61,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     projection_clip: float | None = 3.0
     skip_connections: bool = True
     dropout: float = 0.1
+    variational_dropout: bool = False  # one mask for all the positions of a row
     warm_start: bool = False  # texts start from a state saved with the weights, not from zero
 
     # ScalarMix
@@ -70,6 +71,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
 
     # Language model
     softmax: str = "full"
+    num_negatives: int = 8192  # of the sampled softmax
+    adaptive_cutoffs: list[int] = field(default_factory=lambda: [2000, 10_000, 50_000])
     share_softmax: bool = True
 
     # Where the weights came from. The model card is written from it.
@@ -117,7 +120,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         self._check_combinations()
 
     def _check_each_option(self) -> None:
-        for name in ("num_hidden_layers", "cell_size", "projection_size"):
+        for name in ("num_hidden_layers", "cell_size", "projection_size", "num_negatives"):
             self._check_whole(name, 1)
         self._check_whole("vocab_size", len(MARKERS))
         self._check_whole("char_vocab_size", MIN_CHAR_VOCAB_SIZE)
@@ -138,13 +141,19 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
             "token_projection",
             "lstm_projection",
             "skip_connections",
+            "variational_dropout",
             "warm_start",
             "mix_layer_norm",
             "share_softmax",
         ):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require("char_activation", self.char_activation in ("relu", "tanh"), "relu or tanh")
-        self._require("softmax", self.softmax in tuple(SOFTMAXES), " or ".join(SOFTMAXES))
+        self._require("softmax", self.softmax in SOFTMAXES, " or ".join(SOFTMAXES))
+        self._require(
+            "adaptive_cutoffs",
+            _are_cutoffs(self.adaptive_cutoffs),
+            "a rising list of whole numbers above 0",
+        )
         self._require(
             "char_filters",
             self.char_embedding_size is None or _are_filters(self.char_filters),
@@ -203,6 +212,14 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _are_cutoffs(cutoffs: object) -> bool:
+    return (
+        isinstance(cutoffs, list | tuple)
+        and all(type(cutoff) is int and cutoff > 0 for cutoff in cutoffs)
+        and list(cutoffs) == sorted(set(cutoffs))
+    )
 
 
 def _are_filters(filters: object) -> bool:

@@ -13,7 +13,7 @@ from .bilm import State
 from .configuration import ElmoConfig
 from .errors import InputError
 from .pretrained import ElmoPreTrainedModel
-from .softmax import SOFTMAXES
+from .softmax import new_softmax
 
 IGNORED_LABEL = -100
 
@@ -48,8 +48,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         # The loss never sees the mix, and a trainable weight with no gradient stops DDP.
         self.elmo.scalar_mix.requires_grad_(False)
         self.softmaxes = nn.ModuleList(
-            SOFTMAXES[config.softmax](config.projection_size, config.vocab_size)
-            for _ in range(1 if config.share_softmax else 2)
+            new_softmax(config) for _ in range(1 if config.share_softmax else 2)
         )
         self.loss_type = "ForCausalLM"  # tells Trainer that a row's first label is not a target
         self.post_init()
@@ -121,10 +120,10 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         )
 
     def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
-        self.elmo.resize_token_embeddings(new_num_tokens)
         softmaxes: Iterable[Any] = self.softmaxes
         for softmax in softmaxes:
             softmax.resize(new_num_tokens)
+        self.elmo.resize_token_embeddings(new_num_tokens)
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
@@ -138,7 +137,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         if any(name.startswith("softmaxes.0.") for name in report["missing_keys"]):
             return (
                 "this model has no softmax, so it gives vectors but no probabilities. Load it with "
-                "AutoModel, or train a language model with `elmo pretrain`."
+                "AutoModel, or train one with `elmo pretrain --model_name_or_path`."
             )
         return super()._loading_problem(report, allows_new_shapes)
 

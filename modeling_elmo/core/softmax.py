@@ -1,21 +1,28 @@
 """Output layers, from a direction's top vector to a distribution over words.
 
-Each takes `(input size, vocabulary size)`, gives logits when called, and has `score`, `resize`
-and `start_from_counts`. `config.softmax` names one in `SOFTMAXES`.
+Each gives logits when called, and has `score`, `resize` and `start_from_counts`.
 """
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .configuration import ElmoConfig
+from .errors import InputError
 from .resizing import with_rows
 from .twins import fast_linear
 
 # The most logits made at once: 8 MB, which stays in a processor's cache.
 _BLOCK_LOGITS = 2**21
+_MIN_BLOCK_WORDS = 64  # with fewer, reading the weights costs more than the product
+_MIN_TAIL_SIZE = 16
 
 
 class FullSoftmax(nn.Module):
-    """One logit for every word."""
+    """One logit for every word. A sampled softmax is this too: only its training differs."""
 
     def __init__(self, size: int, vocab_size: int) -> None:
         super().__init__()
@@ -28,15 +35,14 @@ class FullSoftmax(nn.Module):
 
     def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """For [words, size] and [words]: each target's loss in nats, and if it was the top word."""
-        block = max(64, _BLOCK_LOGITS // self.vocab_size)
+        block = _block_words(self.vocab_size)
         losses, hits = [], []
         for some_vectors, some_targets in zip(
             vectors.split(block), targets.split(block), strict=True
         ):
             logits = self(some_vectors).float()  # [block, vocabulary]
             losses.append(nn.functional.cross_entropy(logits, some_targets, reduction="none"))
-            with torch.no_grad():  # amax is several times faster than argmax
-                hits.append(logits.gather(1, some_targets[:, None])[:, 0] >= logits.amax(dim=1))
+            hits.append(_is_top(logits, some_targets))
         return torch.cat(losses), torch.cat(hits)
 
     def resize(self, vocab_size: int) -> None:
@@ -51,4 +57,81 @@ class FullSoftmax(nn.Module):
         self.output.bias.copy_((smoothed / smoothed.sum()).log())
 
 
-SOFTMAXES = {"full": FullSoftmax}
+class AdaptiveSoftmax(nn.Module):
+    """A head that chooses a frequent word or a cluster, and a narrower tail for each cluster.
+
+    This is Grave et al. 2017. The probabilities are exact, and a target needs only its own tail.
+    """
+
+    def __init__(self, size: int, vocab_size: int, cutoffs: Sequence[int]) -> None:
+        super().__init__()
+        self.bounds = [*(cutoff for cutoff in cutoffs if cutoff < vocab_size), vocab_size]
+        widths = [max(size >> n, min(size, _MIN_TAIL_SIZE)) for n in range(1, len(self.bounds))]
+        self.head = FullSoftmax(size, self.bounds[0] + len(widths))
+        self.projections = nn.ModuleList(nn.Linear(size, width, bias=False) for width in widths)
+        self.tails: Any = nn.ModuleList(
+            FullSoftmax(width, stop - start)
+            for width, (start, stop) in zip(widths, pairwise(self.bounds), strict=True)
+        )
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """[..., size] to log probabilities [..., vocabulary], which serve as logits."""
+        head, frequent = self.head(vectors).log_softmax(dim=-1), self.bounds[0]
+        tails = (
+            head[..., frequent + n, None] + tail(project(vectors)).log_softmax(dim=-1)
+            for n, (project, tail) in enumerate(zip(self.projections, self.tails, strict=True))
+        )
+        return torch.cat([head[..., :frequent], *tails], dim=-1)
+
+    def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """As `FullSoftmax.score`."""
+        frequent = self.bounds[0]
+        head = self.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
+        clusters = torch.bucketize(targets, targets.new_tensor(self.bounds), right=True)
+        choices = torch.where(clusters == 0, targets, frequent + clusters - 1)
+        losses = nn.functional.nll_loss(head, choices, reduction="none")
+        for n, (project, tail) in enumerate(zip(self.projections, self.tails, strict=True)):
+            rows = (clusters == n + 1).nonzero().squeeze(1)
+            within, _ = tail.score(
+                project(vectors.index_select(0, rows)), targets[rows] - self.bounds[n]
+            )
+            losses = losses.index_add(0, rows, within)
+
+        with torch.no_grad():
+            # No word is likelier than its cluster, so few targets need all the tails to settle it.
+            hits = -losses >= head[:, :frequent].amax(dim=1)
+            unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
+            for rows in unsettled.split(_block_words(self.bounds[-1])):
+                hits[rows] = _is_top(self(vectors[rows]), targets[rows])
+        return losses, hits
+
+    def resize(self, vocab_size: int) -> None:
+        if len(self.bounds) < 2 or vocab_size <= self.bounds[-2]:
+            raise InputError(
+                "Only the last cluster of an adaptive softmax can be resized. Train a new one with "
+                "`elmo pretrain --model_name_or_path MODEL --new_vocabulary`."
+            )
+        self.bounds[-1] = vocab_size
+        self.tails[-1].resize(vocab_size - self.bounds[-2])
+
+    def start_from_counts(self, counts: Tensor) -> None:
+        frequent, *clusters = counts.tensor_split(self.bounds[:-1])
+        self.head.start_from_counts(torch.cat([frequent, *(c.sum()[None] for c in clusters)]))
+        for tail, cluster in zip(self.tails, clusters, strict=True):
+            tail.start_from_counts(cluster)
+
+
+def new_softmax(config: ElmoConfig) -> FullSoftmax | AdaptiveSoftmax:
+    if config.softmax == "adaptive":
+        return AdaptiveSoftmax(config.projection_size, config.vocab_size, config.adaptive_cutoffs)
+    return FullSoftmax(config.projection_size, config.vocab_size)
+
+
+def _block_words(vocab_size: int) -> int:
+    return max(_MIN_BLOCK_WORDS, _BLOCK_LOGITS // vocab_size)
+
+
+@torch.no_grad()
+def _is_top(logits: Tensor, targets: Tensor) -> Tensor:
+    # amax is several times faster than argmax.
+    return logits.gather(1, targets[:, None])[:, 0] >= logits.amax(dim=1)

@@ -37,6 +37,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         characters: A table of code points to spell with, in place of UTF-8 bytes.
         markers: The words that stand for padding, a text's start, its end and an unknown word.
         cut_before_lookup: Look up only the `max_word_length - 2` code points that open a word.
+        do_lower_case: Look up and spell each word in lower case.
     """
 
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
@@ -53,12 +54,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         characters: Sequence[str] | None = None,
         markers: Sequence[str] = MARKERS,
         cut_before_lookup: bool = False,
+        do_lower_case: bool = False,
         **kwargs: Any,
     ) -> None:
         if isinstance(markers, str) or not len(markers) == len(set(markers)) == len(MARKERS):
             raise InputError(f"markers must be four different words, such as {list(MARKERS)}.")
         pad, bos, eos, unk = self._markers = tuple(markers)
-        self._cut_before_lookup = cut_before_lookup
+        self._cut_before_lookup, self._do_lower_case = cut_before_lookup, do_lower_case
         self._speller = Speller(max_word_length, characters, bos, eos)
         self._word_splitting = word_splitting
         self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab, markers), unk))
@@ -84,6 +86,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             characters=None if characters is None else list(characters),
             markers=list(markers),
             cut_before_lookup=cut_before_lookup,
+            do_lower_case=do_lower_case,
             **{**defaults, **kwargs},
         )
 
@@ -127,6 +130,10 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return self._markers
 
     @property
+    def do_lower_case(self) -> bool:
+        return self._do_lower_case
+
+    @property
     def spells_in_bytes(self) -> bool:
         return self._speller.table is None
 
@@ -141,7 +148,18 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
 
     def spell(self, words: Sequence[str]) -> NDArray[np.int32]:
         """The character ids of each word: [words, max_word_length]."""
-        return self._speller.spell(words)
+        return self._speller.spell(list(map(self._cased, words)) if self._do_lower_case else words)
+
+    def look_up(self, word: str) -> int:
+        """The id that the word has in `input_ids`."""
+        word = self._cased(word)
+        if self._cut_before_lookup and word not in self._markers:
+            word = word[: self.max_word_length - 2]
+        found = self._tokenizer.model.token_to_id(without_surrogates(word))
+        return UNK_ID if found is None else found
+
+    def _cased(self, word: str) -> str:
+        return word.lower() if self._do_lower_case and word not in self._markers else word
 
     def _encode_plus(  # type: ignore[override]
         self,
@@ -241,14 +259,10 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return backend
 
     def _word_ids(self, encoding: Encoding, words: list[str | None]) -> list[int]:
-        ids = encoding.ids
-        if self._cut_before_lookup:
-            room = self.max_word_length - 2
-            for position, word in enumerate(words):
-                if word is not None and len(word) > room and word not in self._markers:
-                    found = self._tokenizer.model.token_to_id(without_surrogates(word[:room]))
-                    ids[position] = UNK_ID if found is None else found
-        return ids
+        if not (self._cut_before_lookup or self._do_lower_case):
+            return encoding.ids
+        pairs = zip(words, encoding.ids, strict=True)
+        return [self.look_up(word) if word else found for word, found in pairs]
 
     def _spell_rows(self, rows: list[list[str | None]], as_lists: bool) -> list[Any]:
         """Each row's [positions, max_word_length], from one spelling of each distinct word."""

@@ -1,42 +1,72 @@
-"""A text file cut into words, held as four bytes a word."""
+"""A corpus that has been cut into words and lies on disk, so that memory does not grow with it.
 
-from array import array
-from dataclasses import dataclass
+`text.bin` has four bytes a word: the word's row in the table of `words.sqlite`, or `GAP` before
+each line. `blocks.npy` cuts it into runs of whole lines, which are what is shuffled.
+"""
+
+import json
+import sqlite3
+import weakref
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import InputError
-from ..core.words import MARKERS, word_splitter
-from .text_files import text_dataset
+GAP = 0
+TEXT, WORDS, BLOCKS, FACTS = "text.bin", "words.sqlite", "blocks.npy", "facts.json"
+_ROWS_AT_ONCE = 16_384
 
 
-@dataclass(frozen=True)
 class Corpus:
-    path: Path
-    distinct: list[str]  # the markers, then each word in order of first use
-    words: NDArray[np.int32]  # the whole text, as indices into `distinct`
-    line_lengths: NDArray[np.int64]  # words in each line
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        facts = json.loads((folder / FACTS).read_bytes())
+        self.name: str = facts["name"]
+        self.digest: str = facts["digest"]  # of the words and lines, however they were stored
+        self.longest_line: int = facts["longest_line"]
+        self.skipped_lines: int = facts["skipped_lines"]
+        # [blocks + 1, 2]: the place and the line at which each starts, and then the totals.
+        self.blocks: NDArray[np.int64] = np.load(folder / BLOCKS)
+        self.num_targets, self.num_lines = self.blocks[-1].tolist()
+        self.num_words = self.num_targets - self.num_lines
+        # Read, not mapped: mapped pages would count as this process's memory.
+        self._text = (folder / TEXT).open("rb")
+        address = f"{(folder / WORDS).resolve().as_uri()}?immutable=1"
+        self._words = sqlite3.connect(address, uri=True, check_same_thread=False)
+        self.close = weakref.finalize(self, _close, self._text, self._words)
 
-    def counts(self) -> NDArray[np.int64]:
-        """How often each of `distinct` occurs."""
-        return np.bincount(self.words, minlength=len(self.distinct))
+    def read(self, start: int, stop: int) -> NDArray[np.int32]:
+        self._text.seek(4 * start)
+        return np.frombuffer(self._text.read(4 * (stop - start)), "<i4")
+
+    def distinct(self) -> Iterator[tuple[Sequence[str], NDArray[np.int64]]]:
+        """The table's words and their counts, from row 1 on, some at a time."""
+        rows = self._words.execute("SELECT word, count FROM words ORDER BY rowid")
+        while some := rows.fetchmany(_ROWS_AT_ONCE):
+            words, counts = zip(*some, strict=True)
+            yield words, np.array(counts)
+
+    def most_frequent(self, limit: int, min_count: int, max_characters: int) -> list[str]:
+        rows = self._words.execute(
+            "SELECT word FROM words WHERE count >= ? AND length(word) <= ? "
+            "ORDER BY count DESC, rowid LIMIT ?",
+            (min(min_count, 2**62), max_characters, min(limit, 2**62)),
+        )
+        return [word for (word,) in rows]
+
+    def sample_line(self, number: int, max_words: int) -> list[str]:
+        """The opening of one of the longer lines in a block that `number` picks."""
+        block = number % (len(self.blocks) - 1)
+        start, stop = self.blocks[block : block + 2, 0].tolist()
+        text = self.read(start, min(stop, start + 100 * max_words))
+        lines = [line[1 : max_words + 1] for line in np.split(text, np.flatnonzero(text == GAP))]
+        longest = [line for line in lines if len(line) >= max(map(len, lines)) / 2]
+        find = "SELECT word FROM words WHERE rowid = ?"
+        rows = longest[number % len(longest)].tolist()
+        return [self._words.execute(find, (row,)).fetchone()[0] for row in rows]
 
 
-def read_corpus(path: Path, word_splitting: str, max_words: int | None = None) -> Corpus:
-    """Read a sentence or paragraph a line, up to `max_words`. Blank lines are skipped."""
-    split = word_splitter(word_splitting).pre_tokenize_str
-    numbers = {marker: index for index, marker in enumerate(MARKERS)}
-    words, line_lengths = array("i"), []
-    for row in text_dataset(path):
-        pieces = split(row["text"])[: None if max_words is None else max_words - len(words)]
-        words.extend([numbers.setdefault(word, len(numbers)) for word, _ in pieces])
-        line_lengths.append(len(pieces))
-        if len(words) == max_words:
-            break
-    if not words:
-        raise InputError(f"{path} has no words. Give a text file with a sentence on each line.")
-    return Corpus(
-        path, list(numbers), np.frombuffer(words, np.int32), np.array(line_lengths, np.int64)
-    )
+def _close(*files: object) -> None:
+    for file in files:
+        file.close()  # type: ignore[attr-defined]

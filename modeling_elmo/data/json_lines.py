@@ -10,9 +10,7 @@ from .text_files import NumberedLines
 _USUAL_FIELDS = ("text", "sentence", "tokens", "words")
 
 
-def read_json_lines(
-    lines: NumberedLines, field: str | None, id_field: str | None
-) -> Iterator[Sentence]:
+def json_values(lines: NumberedLines) -> Iterator[tuple[int, Any]]:
     for number, line in lines:
         if not line.strip():
             continue
@@ -22,6 +20,13 @@ def read_json_lines(
             raise LineError(
                 number, "this is not JSON. Put one whole value on each line."
             ) from error
+        yield number, record
+
+
+def read_json_lines(
+    lines: NumberedLines, field: str | None, id_field: str | None
+) -> Iterator[Sentence]:
+    for number, record in json_values(lines):
         content = _field(record, field, number) if field or isinstance(record, dict) else record
         is_words = isinstance(content, list) and all(isinstance(word, str) for word in content)
         if not (is_words or isinstance(content, str)):

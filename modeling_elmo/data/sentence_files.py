@@ -24,6 +24,12 @@ FORMATS = tuple(_ENDINGS)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
+def ending_of(path: Path) -> str:
+    """The one that names the format, in lower case: ".csv" for "A.CSV.gz"."""
+    endings = [ending.lower() for ending in reversed(path.suffixes)]
+    return next((ending for ending in endings if ending not in _COMPRESSED), "")
+
+
 @dataclass
 class SentenceFile:
     """Each pass over it reads the file again."""
@@ -36,8 +42,7 @@ class SentenceFile:
     def __post_init__(self) -> None:
         self._is_guess = self.format is None
         if self.format is None:
-            endings = [end.lower() for end in self.path.suffixes] if self.path else []
-            ending = next((end for end in reversed(endings) if end not in _COMPRESSED), "")
+            ending = ending_of(self.path) if self.path else ""
             self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
         cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
         if self.id_column is not None and self.format != "jsonl":
@@ -61,14 +66,20 @@ class SentenceFile:
 
     def __iter__(self) -> Iterator[Sentence]:
         id_lines: dict[str, int] = {}
+        for sentence in self.without_checking_ids():
+            if sentence.id is not None:
+                if sentence.id in id_lines:
+                    raise InputError(
+                        f"{self.name}, line {sentence.line}: the id {sentence.id!r} is on line "
+                        f"{id_lines[sentence.id]} too. Rename or remove one."
+                    )
+                id_lines[sentence.id] = sentence.line
+            yield sentence
+
+    def without_checking_ids(self) -> Iterator[Sentence]:
+        """In fixed memory."""
         try:
-            for sentence in self._parse(all_lines(self.path)):
-                if sentence.id is not None:
-                    if sentence.id in id_lines:
-                        problem = f"the id {sentence.id!r} is on line {id_lines[sentence.id]} too."
-                        raise LineError(sentence.line, f"{problem} Rename or remove one.")
-                    id_lines[sentence.id] = sentence.line
-                yield sentence
+            yield from self._parse(all_lines(self.path))
         except LineError as error:
             raise InputError(f"{self.name}, {error}") from error
 

@@ -5,14 +5,11 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import fsspec
 
 from ..core.errors import InputError, require_extra
-
-if TYPE_CHECKING:
-    from datasets import IterableDataset
 
 NumberedLines = Iterator[tuple[int, str]]  # counted from 1, without the line's end
 
@@ -59,21 +56,6 @@ def exact_lines(path: Path | None) -> NumberedLines:
         if _BAD_BYTE.search(line):
             raise _not_text(path, number)
         yield number, line.rstrip("\n")
-
-
-def text_dataset(path: Path) -> "IterableDataset":
-    """The lines that are not blank as a streamed dataset with a `text` column, with no cache.
-
-    The "text" loader of `datasets` would not do: it decodes compressed files by the locale, and
-    cannot name the line of a bad byte.
-    """
-    from datasets import IterableDataset  # slow to import, and embedding never needs it
-
-    return IterableDataset.from_generator(_rows, gen_kwargs={"path": path})
-
-
-def _rows(path: Path) -> Iterator[dict[str, str]]:
-    return ({"text": text} for _, text in read_lines(path))
 
 
 def _not_text(path: Path | None, number: int) -> InputError:

@@ -1,63 +1,63 @@
 """Running a language model over windows, for training and for perplexity alike."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.bilm import State
 from ..core.language_model import ElmoForLanguageModeling
-from ..data.streams import Window
+from ..data.windows import Window
 
 DIRECTIONS = ("forward", "backward")
 StreamStates = tuple[State | None, ...]
 ZERO_STATES: StreamStates = (None, None)
+Score = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # as a softmax's `score`
 
 
-class WindowScorer(nn.Module):
-    """The model with each direction on its own stream. A module, so that DDP can wrap it."""
+def score_window(
+    model: ElmoForLanguageModeling,
+    window: Window,
+    states: StreamStates,
+    scores: Sequence[Score] | None = None,
+    word_dropout: float = 0.0,
+) -> tuple[Tensor, StreamStates]:
+    """Run each direction on its own stream. Return what `Tally` adds, and the next states.
 
-    def __init__(self, model: ElmoForLanguageModeling) -> None:
-        super().__init__()
-        self.model = model
+    The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
 
-    def forward(self, window: Window, states: StreamStates) -> tuple[Tensor, StreamStates]:
-        """Return the sums that `Tally` adds, and the states for the next window.
-
-        The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
-        """
-        elmo = self.model.elmo
-        vectors, word_rows = elmo.token_encoder.encode_distinct(
-            window.input_ids, window.char_ids, window.mask
+    Args:
+        scores: For each direction, what stands in for its exact softmax.
+        word_dropout: The share of distinct words whose vector is zero, wherever they occur.
+    """
+    elmo = model.elmo
+    vectors, word_rows = elmo.token_encoder.encode_distinct(
+        window.input_ids, window.char_ids, window.mask
+    )
+    if word_dropout:
+        vectors = vectors * torch.dropout(vectors.new_ones(len(vectors), 1), word_dropout, True)
+    stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
+    scores = scores or (model.forward_softmax.score, model.backward_softmax.score)
+    sums, next_states = [], []
+    for direction, state in enumerate(states):
+        mask, fresh = window.mask[direction], window.fresh[direction]
+        if state is not None:
+            parts = zip(stacks[direction].fresh_state(len(mask), vectors), state, strict=True)
+            state = State(*(torch.where(fresh[:, :1, None], *pair) for pair in parts))
+        layers, end = stacks[direction](
+            vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
         )
-        stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
-        softmaxes = self.model.forward_softmax, self.model.backward_softmax
-        sums, next_states = [], []
-        for direction, state in enumerate(states):
-            mask, fresh = window.mask[direction], window.fresh[direction]
-            if state is not None:
-                parts = zip(stacks[direction].fresh_state(len(mask), vectors), state, strict=True)
-                state = State(*(torch.where(fresh[:, :1, None], *pair) for pair in parts))
-            layers, end = stacks[direction](
-                vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
-            )
-            losses, hits = softmaxes[direction].score(
-                layers[-1][mask], window.targets[direction][mask]
-            )
-            sums.append(torch.stack([losses.sum(), hits.sum(), mask.sum()]))
-            next_states.append(State(end.hidden.detach(), end.cell.detach()))
-
-        result = torch.stack(sums)
-        if self.training and not window.mask.any():
-            # A process whose rows have run out must still hand DDP a gradient for every weight.
-            result = result + 0 * sum(weight.sum() for weight in self.parameters())
-        return result, tuple(next_states)
+        losses, hits = scores[direction](layers[-1][mask], window.targets[direction][mask])
+        sums.append(torch.stack([losses.sum(), hits.sum(), mask.sum()]))
+        next_states.append(State(end.hidden.detach(), end.cell.detach()))
+    return torch.stack(sums), tuple(next_states)
 
 
 @dataclass
 class Tally:
-    """Adds up what `WindowScorer` returns."""
+    """Adds up what `score_window` returns."""
 
     sums: Tensor = field(default_factory=lambda: torch.zeros(2, 3, dtype=torch.float64))
 
@@ -77,6 +77,10 @@ class Tally:
             figures[f"{direction}_accuracy"] = hits / targets
             figures[f"{direction}_perplexity"] = math.exp(min(loss / targets, 700))  # no overflow
         return figures
+
+
+def mean_loss(figures: dict[str, float]) -> float:
+    return sum(figures[f"{direction}_loss"] for direction in DIRECTIONS) / len(DIRECTIONS)
 
 
 def describe_direction(figures: dict[str, float], direction: str) -> str:

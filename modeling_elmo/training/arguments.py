@@ -8,86 +8,168 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..core.configuration import PRESETS, ElmoConfig
+from ..core.configuration import PRESETS, SOFTMAXES, ElmoConfig
 from ..core.errors import InputError
 from ..core.twins import IMPLEMENTATIONS, check_implementation
 from ..core.words import SPLITTING_RULES
+from ..data.sources import FORMATS
 
-_SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "provenance"}
+_SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "warm_start", "provenance"}
+# The options that leave the token encoder's and the biLM's weights fit for use.
+TUNABLE_OPTIONS = {
+    *("dropout", "variational_dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"),
+    *("softmax", "share_softmax", "num_negatives", "adaptive_cutoffs"),
+}
+DATA, MODEL, TRAINING, HARDWARE, OUTPUT = "data", "model", "training", "hardware", "output"
 
 
-def _flag(default: Any, help: str, least: float | None = None, **parser_options: Any) -> Any:
-    return field(default=default, metadata={"help": help, "least": least, **parser_options})
+def _flag(group: str, default: Any, help: str, **checks: Any) -> Any:
+    """`checks` are `least`, `most`, `below` and `choices`."""
+    return field(default=default, metadata={"group": group, "help": help, **checks})
 
 
-@dataclass
+@dataclass(kw_only=True)
 class PretrainingArguments:
-    train_file: Path = field(metadata={"help": "UTF-8 text, a sentence or paragraph a line"})
-    output_dir: Path = field(metadata={"help": "a new or empty folder for the model"})
-    validation_file: Path | None = _flag(None, "held-out text, evaluated after training")
+    train_file: tuple[Path, ...] = _flag(DATA, (), "files, globs or folders")
+    validation_file: tuple[Path, ...] = _flag(DATA, (), "held-out text, scored at each checkpoint")
+    input_format: str | None = _flag(DATA, None, "by default, each file's ending", choices=FORMATS)
+    column: tuple[str, ...] = _flag(DATA, (), "a table's text columns, unless they are the usual")
+    dataset_name: str | None = _flag(DATA, None, "a name for `datasets`, in place of files")
+    dataset_config_name: str | None = _flag(DATA, None, "that dataset's subset")
+    dataset_revision: str | None = _flag(DATA, None, "its branch or commit")
+    data_dir: str | None = _flag(DATA, None, "a folder inside it")
+    train_split: str = _flag(DATA, "train", "its split to train on")
+    validation_split: str | None = _flag(DATA, None, "its split to hold out")
+    streaming: bool = _flag(DATA, False, "read it without storing the download")
+    max_train_words: int | None = _flag(DATA, None, "read only this much of the text", least=1)
+    max_sentence_length: int | None = _flag(DATA, None, "train on no longer line", least=1)
+    cache_dir: Path | None = _flag(DATA, None, "for the prepared text; by default under HF_HOME")
 
-    preset: str = _flag("tiny", "the model's size", choices=list(PRESETS))
-    config_overrides: str = _flag("{}", "ElmoConfig options as JSON: '{\"cell_size\": 512}'")
-    dropout: float | None = _flag(None, "the biLM's dropout, in place of the preset's")
-
-    word_splitting: str = _flag("punctuation", "how text is cut", choices=SPLITTING_RULES)
-    spelling: str = _flag(
-        "bytes", "UTF-8 bytes, or the text's own characters", choices=["bytes", "characters"]
+    preset: str | None = _flag(MODEL, None, "a new model's size; by default tiny", choices=PRESETS)
+    model_name_or_path: str | None = _flag(MODEL, None, "a model or checkpoint to start from")
+    config_overrides: str = _flag(MODEL, "{}", "ElmoConfig options as JSON: '{\"cell_size\": 512}'")
+    dropout: float | None = _flag(MODEL, None, "the biLM's dropout, in place of the model's")
+    softmax: str | None = _flag(MODEL, None, "in place of the model's", choices=SOFTMAXES)
+    word_splitting: str | None = _flag(
+        MODEL, None, "by default punctuation, or the model's own", choices=SPLITTING_RULES
     )
-    min_count: int = _flag(2, "rarer words are predicted as <UNK>", least=1)
-    max_vocab_size: int = _flag(50_000, "the most words to predict, besides the markers", least=1)
-    max_train_words: int | None = _flag(None, "read only this much of the text", least=1)
-
-    num_train_epochs: float = _flag(1.0, "passes over the text", least=0)
-    max_steps: int | None = _flag(None, "train this many steps, whatever the epochs", least=1)
-    per_device_train_batch_size: int = _flag(32, "rows in each process's batch", least=1)
-    window_length: int = _flag(20, "words in a row of a batch", least=1)
-    fresh_line_share: float = _flag(0.25, "the share of lines read from a zero state", least=0)
-    learning_rate: float | None = _flag(
-        None, "AdamW's peak rate; by default from the size", least=0
+    do_lower_case: bool = _flag(MODEL, False, "the model reads every word in lower case")
+    spelling: str | None = _flag(
+        MODEL, None, "by default UTF-8 bytes", choices=["bytes", "characters"]
     )
-    warmup_steps: int | None = _flag(None, "by default 5%% of the steps", least=0)
-    weight_decay: float = _flag(0.01, "AdamW's weight decay", least=0)
-    max_grad_norm: float = _flag(1.0, "the gradient is clipped to this; 0 for never", least=0)
-    seed: int = _flag(42, "for the weights, the order of the lines and dropout", least=0)
-    use_cpu: bool = _flag(False, "train on the CPU even if there is a GPU")
-    implementation: str = _flag("auto", "of the model's layers", choices=IMPLEMENTATIONS)
-    gradient_checkpointing: bool = _flag(False, "compute each layer twice, to save memory")
+    min_count: int = _flag(MODEL, 2, "rarer words are predicted as <UNK>", least=1)
+    max_vocab_size: int = _flag(MODEL, 50_000, "the most words, besides the markers", least=1)
+    vocab_file: Path | None = _flag(MODEL, None, "the words to predict, one a line, as in bilm-tf")
+    new_vocabulary: bool = _flag(MODEL, False, "replace a starting model's words and softmax")
 
-    per_device_eval_batch_size: int = _flag(1, "as `elmo evaluate --batch_size`", least=1)
-    logging_steps: int = _flag(50, "print the figures every this many steps", least=1)
-    save_steps: int | None = _flag(None, "save to checkpoint-N every this many steps", least=1)
+    num_train_epochs: float = _flag(TRAINING, 1.0, "passes over the text", least=1e-9, most=1e9)
+    max_steps: int | None = _flag(TRAINING, None, "steps, whatever the epochs", least=1)
+    batching: str = _flag(
+        TRAINING, "windows", "of packed lines, or padded", choices=["windows", "sentences"]
+    )
+    per_device_train_batch_size: int = _flag(TRAINING, 32, "rows that a process takes", least=1)
+    gradient_accumulation_steps: int | None = _flag(
+        TRAINING, None, "such batches in a step; by default accelerate's, which is 1", least=1
+    )
+    window_length: int = _flag(TRAINING, 20, "words in a row of a window", least=1)
+    fresh_line_share: float = _flag(
+        TRAINING, 0.25, "the share of packed lines read from a zero state", least=0, most=1
+    )
+    keep_line_order: bool = _flag(TRAINING, False, "shuffle only blocks of about 4,000 words")
+    optim: str = _flag(TRAINING, "adamw", "the optimizer", choices=["adamw", "adagrad"])
+    learning_rate: float | None = _flag(TRAINING, None, "at its peak; by default by size", least=0)
+    lr_scheduler_type: str = _flag(
+        TRAINING, "linear", "how it falls", choices=["linear", "cosine", "constant"]
+    )
+    warmup_steps: int | None = _flag(TRAINING, None, "by default a twentieth of the run", least=0)
+    weight_decay: float = _flag(TRAINING, 0.01, "AdamW's weight decay", least=0)
+    loss_scale: float = _flag(TRAINING, 1.0, "multiplies the gradient before its clip", least=1e-9)
+    max_grad_norm: float = _flag(TRAINING, 1.0, "the gradient's clip; 0 for none", least=0)
+    word_dropout: float = _flag(TRAINING, 0.0, "of a batch's distinct words", least=0, below=1)
+    weight_dropout: float = _flag(TRAINING, 0.0, "of the recurrent weights", least=0, below=1)
+    average_last: float = _flag(
+        TRAINING, 0.0, "save the mean of the weights over this share of the run", least=0, most=1
+    )
+    seed: int = _flag(TRAINING, 42, "for the weights, the order and dropout", least=0, below=2**32)
+
+    use_cpu: bool = _flag(HARDWARE, False, "train on the CPU even if there is a GPU")
+    bf16: bool = _flag(HARDWARE, False, "mixed precision, as accelerate's own setting")
+    fp16: bool = _flag(HARDWARE, False, "the same, for older GPUs")
+    implementation: str = _flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
+    gradient_checkpointing: bool = _flag(HARDWARE, False, "compute layers twice, to save memory")
+
+    output_dir: Path = _flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
+    save_steps: int = _flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
+    save_strategy: str = _flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
+    save_total_limit: int = _flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
+    load_best_model_at_end: bool = _flag(OUTPUT, False, "end with the best checkpoint's weights")
+    per_device_eval_batch_size: int = _flag(OUTPUT, 1, "as `elmo evaluate --batch_size`", least=1)
+    logging_steps: int = _flag(OUTPUT, 50, "print the figures this often", least=1)
+    preview_steps: int = _flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
+    report_to: tuple[str, ...] = _flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")
+    push_to_hub: bool = _flag(OUTPUT, False, "upload the finished model")
+    hub_model_id: str | None = _flag(OUTPUT, None, "its name there; by default the folder's")
+    hub_private_repo: bool = _flag(OUTPUT, False, "make a new repository private")
 
     def __post_init__(self) -> None:
         for flag in fields(self):
-            value, least = getattr(self, flag.name), flag.metadata.get("least")
-            if value is not None and least is not None and not least <= value < math.inf:
-                raise InputError(f"--{flag.name} is {value}, but must be a number from {least}.")
+            if "least" in flag.metadata and (value := getattr(self, flag.name)) is not None:
+                _check_range(flag.name, value, **flag.metadata)
         check_implementation(self.implementation)
-        if self.num_train_epochs == 0:
-            raise InputError("--num_train_epochs is 0, but must be above 0.")
-        if self.fresh_line_share > 1:
-            raise InputError(f"--fresh_line_share is {self.fresh_line_share}, but 1 is the most.")
-        if self.seed >= 2**32:
-            raise InputError(f"--seed is {self.seed}, but must be below {2**32}.")
-
-    def model_config(self) -> ElmoConfig:
-        """The preset with the user's changes. The vocabulary's sizes are still to be set."""
-        try:
-            options = json.loads(self.config_overrides)
-        except ValueError:
-            options = None
-        if not isinstance(options, dict):
+        if self.output_dir is None:
+            raise InputError("There is nowhere to save the model. Give --output_dir.")
+        if bool(self.train_file) == bool(self.dataset_name):
+            raise InputError("Give the text in one way: --train_file, --dataset_name or a recipe.")
+        if self.validation_split and not self.dataset_name:
+            raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
+        if self.bf16 and self.fp16:
+            raise InputError("--bf16 and --fp16 cannot both hold. Choose one.")
+        if self.model_name_or_path and (self.preset or self.spelling):
             raise InputError(
-                "--config_overrides must be a JSON object, such as "
-                """'{"cell_size": 512, "cell_clip": null}'."""
+                "--model_name_or_path has its own size and spelling. Leave out --preset and "
+                "--spelling."
             )
+
+    def in_group(self, group: str) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["group"] == group}
+
+    def config_options(self) -> dict[str, Any]:
+        """The user's changes to the preset, or to the starting model."""
+        options = parse_overrides(self.config_overrides)
         inherited = {option.name for option in fields(PreTrainedConfig)}
         known = {option.name for option in fields(ElmoConfig)} - inherited - _SET_BY_THE_RUN
+        if self.model_name_or_path:
+            known = TUNABLE_OPTIONS
         if unknown := sorted(options.keys() - known):
+            whose = " of a trained model" if self.model_name_or_path else ""
             raise InputError(
-                f"--config_overrides cannot set {unknown[0]!r}. It sets {', '.join(sorted(known))}."
+                f"--config_overrides cannot set {unknown[0]!r}{whose}. It sets "
+                f"{', '.join(sorted(known))}."
             )
-        if self.dropout is not None:
-            options["dropout"] = self.dropout
-        return ElmoConfig.from_preset(self.preset, **options)
+        shortcuts = {"dropout": self.dropout, "softmax": self.softmax}
+        return options | {name: value for name, value in shortcuts.items() if value is not None}
+
+
+def parse_overrides(text: str) -> dict[str, Any]:
+    try:
+        options = json.loads(text)
+    except ValueError:
+        options = None
+    if not isinstance(options, dict):
+        raise InputError(
+            "--config_overrides must be a JSON object, such as "
+            """'{"cell_size": 512, "cell_clip": null}'."""
+        )
+    return options
+
+
+def _check_range(
+    name: str, value: float, least: float, most: float = 1e15, below: float = math.inf, **_: Any
+) -> None:
+    if value > most:
+        raise InputError(f"--{name} is {value}, but must be at most {most:g}.")
+    if value >= below:
+        raise InputError(f"--{name} is {value}, but must be below {below}.")
+    if not value >= least:
+        wanted = "above 0" if 0 < least < 1 else f"from {least}"
+        raise InputError(f"--{name} is {value}, but must be a number {wanted}.")

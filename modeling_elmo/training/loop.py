@@ -1,161 +1,199 @@
-"""The training loop: truncated backpropagation over windows, on any number of processes."""
+"""The training loop: steps, checkpoints and validation, from wherever the run had got to."""
 
-import math
-import time
 from collections.abc import Iterator
-from itertools import count, islice
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+from itertools import count
 from typing import Any
 
-import numpy as np
 import torch
-from accelerate import Accelerator
-from torch import Tensor
-from tqdm.auto import tqdm
 
 from ..core.errors import InputError
-from ..core.language_model import ElmoForLanguageModeling
-from ..data.streams import Streams, Window
-from ..evaluation.window_scorer import (
-    DIRECTIONS,
-    ZERO_STATES,
-    Tally,
-    WindowScorer,
-    describe_direction,
-)
+from ..data.epochs import Epoch
+from ..data.windows import Batches, Streams, WholeSentences, Window
+from ..evaluation.perplexity import evaluate
+from ..evaluation.window_scorer import ZERO_STATES, mean_loss, score_window
 from .arguments import PretrainingArguments
+from .inputs import Inputs
+from .progress import Progress, Schedule
+from .provenance import describe_start, record_run
+from .reporter import Reporter, say
+from .resuming import changed_settings, check_same_run, describe_run
+from .run_folder import RunFolder
+from .stepper import Stepper
+from .stopping import StopRequest, stopping_later
+from .team import Team
 
 _MAX_SKIPPED_IN_A_ROW = 20
 _RUINED_LOSS = 50.0  # nats a word. Guessing among a million words costs 14.
+_PROBE_WORDS = 64
+_CUTTING_SETTINGS = ("batching", "window_length", "keep_line_order", "seed")
 
 
 class TrainingLoop:
-    """Every process cuts the same global windows and trains on its own rows of them.
-
-    So N processes take the same steps as one process with N times the rows.
-    """
-
     def __init__(
-        self,
-        model: ElmoForLanguageModeling,
-        streams: Streams,
-        arguments: PretrainingArguments,
-        accelerator: Accelerator,
+        self, arguments: PretrainingArguments, inputs: Inputs, folder: RunFolder, team: Team
     ) -> None:
-        self.model, self.streams = model, streams
-        self.arguments, self.accelerator = arguments, accelerator
-        self.total_steps = arguments.max_steps or math.ceil(
-            arguments.num_train_epochs * len(streams)
-        )
-        self.warmup_steps = (
-            self.total_steps // 20 if arguments.warmup_steps is None else arguments.warmup_steps
-        )
-        self.peak_rate = arguments.learning_rate
-        if self.peak_rate is None:  # wider layers need smaller steps
-            self.peak_rate = 0.008 * 64 / max(64, model.config.projection_size)
-        # Adam's usual epsilon of 1e-8 turns the rounding error in a tiny gradient into a step.
-        optimizer = torch.optim.AdamW(
-            [weight for weight in model.parameters() if weight.requires_grad],
-            eps=1e-6,
-            weight_decay=arguments.weight_decay,
-            fused=True,
-        )
-        self.scorer, self.optimizer = accelerator.prepare(WindowScorer(model).train(), optimizer)
-        self.step = self.words_trained = self.skipped_steps = self._skipped_in_a_row = 0
-        self.seconds = 0.0
-        self.latest_figures: dict[str, float] = {}
+        self.arguments, self.inputs, self.folder, self.team = arguments, inputs, folder, team
+        self._run, self._start = describe_run(arguments, inputs), describe_start(arguments, inputs)
+        if any(run != self._run for run in team.gather(self._run)):
+            raise InputError("The machines have different text or flags. Give each the same.")
+        self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, team)
+        rows = self.stepper.all_rows
+        self._batches: Batches = WholeSentences(inputs.training, rows)
+        if arguments.batching == "windows":
+            steps, share = arguments.window_length, arguments.fresh_line_share
+            self._batches = Streams(inputs.training, rows, steps, share)
 
-    def run(self) -> Iterator[int]:
-        """Train, and yield each step's number once it is taken."""
-        rows = self.arguments.per_device_train_batch_size
-        first_row = self.accelerator.process_index * rows
-        is_main = self.accelerator.is_main_process
-        started, tally, states = time.monotonic(), Tally(), ZERO_STATES
-        with tqdm(total=self.total_steps, desc="Training", unit="step", disable=not is_main) as bar:
-            for starts_epoch, window in islice(self._windows(), self.total_steps):
-                own = window.rows(first_row, first_row + rows).to(self.accelerator.device)
-                sums, states = self.scorer(own, ZERO_STATES if starts_epoch else states)
-                num_targets = int(window.mask.sum())  # of both directions and all processes
-                if self._update(sums[:, 0].sum(), num_targets):
-                    tally.add(self.accelerator.reduce(sums.detach(), "sum"))
-                else:
-                    states = ZERO_STATES  # they may not be finite either
-                self.step += 1
-                self.words_trained += num_targets // 2
-                self.seconds = time.monotonic() - started
-                bar.update()
-                is_due = self.step % self.arguments.logging_steps == 0
-                if tally.num_targets and (is_due or self.step == self.total_steps):
-                    self.latest_figures, tally = tally.figures(), Tally()
-                    if is_main:
-                        parts = (describe_direction(self.latest_figures, d) for d in DIRECTIONS)
-                        bar.write(f"step {self.step}: {' | '.join(parts)}")
-                yield self.step
-        self._check_result(window)
-
-    @torch.no_grad()
-    def _check_result(self, window: Window) -> None:
-        """Steps can ruin a model without any gradient showing it, the last step above all."""
-        sums, _ = WindowScorer(self.model).eval()(window.to(self.accelerator.device), ZERO_STATES)
-        if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
+        self.progress, changes = Progress(), []
+        if saved := team.on_main(folder.steps):
+            changes = team.on_all(partial(self._resume, saved[-1]))[0]
+        self.progress.recut(rows, len(self._batches))
+        self.progress.processes = team.size
+        self.schedule = Schedule(arguments, self.progress, inputs.model.config.projection_size)
+        if saved and self.schedule.is_done and any(line.startswith("--") for line in changes):
             raise InputError(
-                "Training has diverged: it ends far worse than guessing. Lower --learning_rate."
+                f"{folder.path} has already taken its {saved[-1]} steps, and {changes[0]}. Name a "
+                "new --output_dir, or train for longer."
             )
+        if saved and not self.schedule.is_done:
+            say(team, "; ".join([f"Resuming from {folder.checkpoint(saved[-1])}", *changes]) + ".")
 
-    def settings(self) -> dict[str, Any]:
-        """What has been done so far, for the model card."""
-        return {
-            "steps": self.step,
-            "steps skipped for a non-finite gradient": self.skipped_steps,
-            "epochs": round(self.words_trained / self.streams.num_targets, 2),
-            "rows a step, over all processes": self.streams.rows,
-            "words a row": self.streams.steps,
-            "share of lines read from a zero state": self.arguments.fresh_line_share,
-            "optimizer": f"AdamW, weight decay {self.arguments.weight_decay}",
-            "peak learning rate": self.peak_rate,
-            "schedule": f"{self.warmup_steps} steps up, then down to 0 at {self.total_steps}",
-            "max_grad_norm": self.arguments.max_grad_norm,
-            "seed": self.arguments.seed,
-            "processes": self.accelerator.num_processes,
-            "device": self.accelerator.device.type,
-            "mixed precision": self.accelerator.mixed_precision,
-            "seconds": round(self.seconds),
-        }
+    def run(self) -> None:
+        shown = self.arguments, self.inputs, self.progress, self.schedule, self.team
+        windows = self._windows()
+        with closing(Reporter(*shown)) as reporter:
+            while True:
+                # After its checkpoint is safe, so that a signal need not wait for it.
+                if self.progress.step and self._is_checkpoint_due():
+                    self._validate(reporter)
+                if self.schedule.is_done:
+                    return
+                with stopping_later() as request:
+                    self._train_to_checkpoint(windows, reporter, request)
 
-    def _windows(self) -> Iterator[tuple[bool, Window]]:
-        for epoch in count():
-            shuffler = np.random.default_rng([self.arguments.seed, epoch])
-            windows = self.streams.windows(self.arguments.fresh_line_share, shuffler)
-            for index, window in enumerate(windows):
-                yield index == 0, window
+    def best_validation(self) -> dict[str, Any] | None:
+        """Among the checkpoints that are still there."""
+        steps = self.folder.steps()
+        kept = [found for found in self.progress.validations if found["step"] in steps]
+        return min(kept, key=mean_loss, default=None)
 
-    def _update(self, loss_sum: Tensor, num_targets: int) -> bool:
-        """Take one step, unless the gradient is not finite. All processes decide alike."""
-        # DDP takes the mean of the processes' gradients, and the sum is what is wanted.
-        self.accelerator.backward(loss_sum * self.accelerator.num_processes / num_targets)
-        limit = self.arguments.max_grad_norm or math.inf
-        is_finite = bool(
-            self.accelerator.clip_grad_norm_(self.scorer.parameters(), limit).isfinite()
-        )
-        for group in self.optimizer.param_groups:
-            group["lr"] = self._learning_rate()
-        # In fp16 the scaler skips the step itself, and must see it to lower its scale.
-        if is_finite or self.accelerator.scaler is not None:
-            self.optimizer.step()
-        self.optimizer.zero_grad()
+    def record_in_card(self, validation: dict[str, Any] | None = None) -> None:
+        facts = self.arguments, self.inputs, self.progress, self.schedule, self.team
+        record_run(*facts, self._start, validation)
 
-        self.skipped_steps += not is_finite
-        self._skipped_in_a_row = 0 if is_finite else self._skipped_in_a_row + 1
-        if self._skipped_in_a_row == _MAX_SKIPPED_IN_A_ROW:
+    def _resume(self, step: int) -> list[str]:
+        """Return what has changed."""
+        record, model = self.folder.read_record(step), self.inputs.model
+        with self.folder.reading(step) as checkpoint:
+            before = record["run"]
+            check_same_run(checkpoint, before, self._run, self.inputs)
+            self.progress = progress = Progress(**record["progress"])
+            old, new = before["settings"], self._run["settings"]
+            keeps_order = progress.rows == self.stepper.all_rows
+            keeps_order &= all(old[name] == new[name] for name in _CUTTING_SETTINGS)
+            self.folder.load_weights(step, model)
+            self.stepper.load_state(self.folder.read_tensors(step), keeps_rows=keeps_order)
+        changes = changed_settings(before, self._run)
+        if progress.processes != self.team.size:
+            changes.append(f"the processes were {progress.processes} and are {self.team.size}")
+        if not keeps_order:
+            changes.append("the data order changes, so this epoch repeats some text and skips some")
+        if before["held_out_text"] != self._run["held_out_text"]:
+            progress.validations = []  # they cannot be compared with those to come
+            changes.append("the held-out text has changed")
+        return changes
+
+    def _windows(self) -> Iterator[Window]:
+        first, arguments = self.progress.window, self.arguments
+        for number in count(self.progress.epoch):
+            seed = arguments.seed, number
+            epoch = Epoch(self.inputs.training.corpus, seed, not arguments.keep_line_order)
+            yield from self._batches.windows(epoch, self.stepper.own_rows, first)
+            first = 0
+
+    def _train_to_checkpoint(
+        self, windows: Iterator[Window], reporter: Reporter, request: StopRequest
+    ) -> None:
+        reporter.restart_clock()
+        while True:
+            self._step(next(windows), reporter)
+            # A signal may have reached only some of the processes.
+            if self._is_checkpoint_due() or self.team.sum(torch.tensor(request.signal)):
+                break
+        self._save()
+        request.signal = max(self.team.gather(request.signal)) or request.signal
+        if request.signal:
+            checkpoint = self.folder.checkpoint(self.progress.step)
+            say(self.team, f"Stopped after saving {checkpoint}. Run the same command to go on.")
+
+    def _step(self, window: Window, reporter: Reporter) -> None:
+        progress, stepper, rate = self.progress, self.stepper, self.schedule.learning_rate()
+        if progress.window == 0:
+            stepper.reset_rows()
+        sums = stepper.take(window, progress.step, rate)
+        progress.advance()
+        if self.schedule.is_averaging:
+            stepper.average.add()
+        else:
+            stepper.average.forget()  # the run has been made longer
+        progress.skipped_steps += sums is None
+        progress.skipped_in_a_row = progress.skipped_in_a_row + 1 if sums is None else 0
+        if progress.skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
             raise InputError(
                 f"Training has diverged: {_MAX_SKIPPED_IN_A_ROW} gradients in a row were not "
                 "finite. Lower --learning_rate."
             )
-        return is_finite
+        reporter.step_taken(sums, rate)
 
-    def _learning_rate(self) -> float:
-        assert self.peak_rate is not None
-        if self.step < self.warmup_steps:
-            return self.peak_rate * (self.step + 1) / self.warmup_steps
-        return (
-            self.peak_rate * (self.total_steps - self.step) / (self.total_steps - self.warmup_steps)
-        )
+    def _is_checkpoint_due(self) -> bool:
+        if self.arguments.save_strategy == "epoch":
+            return self.schedule.is_done or self.progress.window == 0
+        return self.schedule.is_done or self.progress.step % self.arguments.save_steps == 0
+
+    def _save(self) -> None:
+        def write() -> None:
+            self._check_not_ruined()
+            self.record_in_card()
+            model, tokenizer = self.inputs.model, self.inputs.tokenizer
+            self.folder.save_checkpoint(self.progress.step, model, tokenizer, self._record(), state)
+            self._prune()
+
+        with self.stepper.average.in_use():
+            state = self.stepper.state()
+            self.team.on_main(write)
+
+    def _validate(self, reporter: Reporter) -> None:
+        progress, team, held_out = self.progress, self.team, self.inputs.validation
+        if held_out and all(found["step"] != progress.step for found in progress.validations):
+            resets = self.arguments.batching == "sentences"  # it has never met a carried state
+            rows = 1 if resets else self.arguments.per_device_eval_batch_size
+            with self.stepper.average.in_use():
+                share = team.rank, team.size
+                figures = evaluate(self.inputs.model, held_out, resets, rows, share, team.sum)
+            progress.validations.append(
+                {"step": progress.step, **figures, "stretches": rows * team.size}
+            )
+            reporter.validated(figures)
+            team.on_main(lambda: self.folder.replace_record(progress.step, self._record()))
+        team.on_main(self._prune)
+
+    def _prune(self) -> None:
+        best = self.best_validation()
+        self.folder.prune(self.arguments.save_total_limit, best["step"] if best else None)
+
+    def _record(self) -> dict[str, Any]:
+        return {"run": self._run, "progress": asdict(self.progress)}
+
+    @torch.no_grad()
+    def _check_not_ruined(self) -> None:
+        """Steps can ruin a model without any gradient showing it. It must not replace good ones."""
+        lexicon = self.inputs.training
+        window = next(Streams(lexicon, 1, _PROBE_WORDS).windows(Epoch(lexicon.corpus), range(1)))
+        sums, _ = score_window(self.inputs.model.eval(), window.to(self.team.device), ZERO_STATES)
+        if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
+            raise InputError(
+                "Training has diverged: the model is far worse than guessing. Lower "
+                "--learning_rate."
+            )

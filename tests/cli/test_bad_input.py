@@ -6,7 +6,8 @@ from modeling_elmo import ElmoTokenizer
 from modeling_elmo.training.loop import TrainingLoop
 from tests.support.models import SMALL_FLAGS
 
-GOOD = ["pretrain", "--train_file=good.txt", "--output_dir=out", "--max_steps=1", *SMALL_FLAGS]
+NO_TEXT = ["pretrain", "--output_dir=out", "--max_steps=1", *SMALL_FLAGS]
+GOOD = [*NO_TEXT, "--train_file=good.txt"]
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +27,23 @@ def snapshot(folder):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([*GOOD, "--train_file=empty.txt"], "empty.txt has no words. Give"),
+        ([*NO_TEXT, "--train_file=empty.txt"], "empty.txt has no words. Give"),
         ([*GOOD, "--train_file=gone.txt"], "gone.txt does not exist. Check"),
-        ([*GOOD, "--train_file=taken"], "taken is a folder. Give"),
+        ([*GOOD, "--train_file=*.gone"], "*.gone has no file to read. Check"),
+        (NO_TEXT, "Give the text in one way"),
+        ([*GOOD, "--dataset_name=a/b"], "Give the text in one way"),
+        ([*NO_TEXT, "--dataset_name=no/such"], "The dataset no/such (train) cannot be read"),
+        (["pretrain", "--train_file=good.txt"], "Give --output_dir"),
+        ([*GOOD, "--column=text"], "has no column 'text'. Leave out"),
+        ([*GOOD, "--vocab_file=empty.txt"], "No word of empty.txt occurs"),
+        ([*GOOD, "--max_sentence_length=2"], "Raise --max_sentence_length"),
+        ([*GOOD, "--cache_dir=good.txt/below"], "set --cache_dir"),
+        ([*GOOD, "--load_best_model_at_end"], "needs held-out text"),
+        ([*GOOD, "--report_to=abacus"], "abacus is not an installed tracker"),
+        ([*GOOD, "--model_name_or_path=taken"], "cannot set 'cell_size' of a trained model"),
+        ([*GOOD, "--word_dropout=1"], "must be below 1"),
+        ([*GOOD, "no-recipe"], "one of the recipes mrpc, paper, ted"),
+        ([*GOOD, "good.txt"], "good.txt is not a recipe"),
         ([*GOOD, "--train_file=latin.txt"], "latin.txt, line 2: this is not UTF-8 text. Save"),
         ([*GOOD, "--validation_file=latin.txt"], "latin.txt, line 2"),
         ([*GOOD, "--validation_file=empty.txt"], "empty.txt has no words"),
@@ -62,10 +77,15 @@ def test_one_short_error(elmo, tmp_path, monkeypatch, arguments, message):
     assert snapshot(tmp_path) == before
 
 
+def left_in(folder):
+    return [path.name for path in folder.iterdir() if path.name != ".lock"]
+
+
 def test_a_diverged_model_is_not_saved(elmo, tmp_path):
     status, _, error = elmo(*GOOD, "--learning_rate=1e4")
-    assert (status, list((tmp_path / "out").iterdir())) == (1, [])
+    assert (status, left_in(tmp_path / "out")) == (1, [])
     assert "Lower --learning_rate" in error
+    assert elmo(*GOOD)[0] == 0
 
 
 def test_a_failed_save_leaves_nothing_half_written(elmo, tmp_path, monkeypatch):
@@ -74,5 +94,5 @@ def test_a_failed_save_leaves_nothing_half_written(elmo, tmp_path, monkeypatch):
 
     monkeypatch.setattr(ElmoTokenizer, "save_pretrained", full_disk)
     status, _, error = elmo(*GOOD)
-    assert (status, list((tmp_path / "out").iterdir())) == (1, [])
+    assert (status, left_in(tmp_path / "out")) == (1, [])
     assert "No space left" in error

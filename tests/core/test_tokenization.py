@@ -245,3 +245,12 @@ def test_spelling_equals_allennlp(allennlp):
     mapper = allennlp.load().ELMoCharacterMapper()
     ours = ElmoTokenizer()(words, is_split_into_words=True, add_special_tokens=False)["char_ids"]
     assert ours == [mapper.convert_word_to_char_ids(word) for word in words]
+
+
+def test_lower_case_reaches_ids_and_spellings_and_is_saved(tmp_path):
+    ElmoTokenizer(["the", "été"], do_lower_case=True).save_pretrained(tmp_path)
+    lowering, plain = ElmoTokenizer.from_pretrained(tmp_path), ElmoTokenizer(["the", "été"])
+    assert lowering("The ÉTÉ Bank").data == plain("the été bank").data
+    assert lowering(["<S>", ""], is_split_into_words=True).data == (
+        plain(["<S>", ""], is_split_into_words=True).data
+    )

@@ -6,15 +6,18 @@ import sys
 import pytest
 import zstandard
 
-from modeling_elmo.data.corpus import read_corpus
+from modeling_elmo.data import corpus_cache, corpus_writer
+from modeling_elmo.data.corpus_writer import Cutting
+from modeling_elmo.data.sources import Files
 from modeling_elmo.data.vocabulary import frequent_characters, frequent_words
+from tests.support.corpora import corpus_of, lines_of
 
 CLEAN = "the café opens\n银行 the\u2028end\n".encode()
 
 
 def read(tmp_path, name, data, **options):
     (tmp_path / name).write_bytes(data)
-    return read_corpus(tmp_path / name, "whitespace", **options)
+    return corpus_of(tmp_path / name, **options)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +29,7 @@ def read(tmp_path, name, data, **options):
         ("windows.txt", CLEAN.replace(b"\n", b"\r\n")),
         ("mac.txt", CLEAN.replace(b"\n", b"\r")),
         ("blank.txt", b"\n \t\n" + CLEAN.replace(b"\n", b" \n\n").rstrip()),
-        (".odd [1] name.csv", CLEAN),
+        (".odd [1] name.en", CLEAN),
         ("a.txt.GZ", gzip.compress(b"\xef\xbb\xbf" + CLEAN)),
         ("a.bz2", bz2.compress(CLEAN)),
         ("a.xz", lzma.compress(CLEAN)),
@@ -36,8 +39,8 @@ def read(tmp_path, name, data, **options):
 )
 def test_a_file_as_users_save_it_gives_the_clean_result(tmp_path, name, data):
     corpus = read(tmp_path, name, data)
-    assert [corpus.distinct[i] for i in corpus.words] == "the café opens 银行 the end".split()
-    assert corpus.line_lengths.tolist() == [3, 3]
+    assert lines_of(corpus) == ["the café opens", "银行 the end"]
+    assert corpus.digest == read(tmp_path, "clean", CLEAN).digest
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,37 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 
 def test_reading_stops_at_the_limit(tmp_path):
-    assert read(tmp_path, "a", CLEAN + b"more\n", max_words=4).line_lengths.tolist() == [3, 1]
+    assert lines_of(read(tmp_path, "a", CLEAN + b"x\n", max_words=4)) == ["the café opens", "银行"]
+
+
+def test_how_much_is_held_at_once_changes_nothing(tmp_path, monkeypatch):
+    lines = [" ".join(f"w{n * i % 11}" for i in range(n)) for n in (3, 1, 30_000, 2, 9)]
+    whole = read(tmp_path, "a", "\n".join(lines).encode())
+    monkeypatch.setattr(corpus_writer, "_WAITING_WORDS", 7)
+    in_parts = corpus_of(tmp_path / "a")
+    assert lines_of(whole) == lines_of(in_parts) == lines
+    assert whole.digest == in_parts.digest != read(tmp_path, "b", " ".join(lines).encode()).digest
+    ((words, counts),) = in_parts.distinct()
+    assert counts.tolist() == [" ".join(lines).split().count(word) for word in words]
+
+
+def test_lower_case_spares_the_markers(tmp_path):
+    assert lines_of(read(tmp_path, "a", b"The THE <UNK>", lower_case=True)) == ["the the <UNK>"]
+
+
+def test_a_text_is_prepared_once_until_it_changes(tmp_path, monkeypatch):
+    def prepared():
+        files = Files([tmp_path / "a"])
+        return lines_of(corpus_cache.cached_corpus(files, Cutting("whitespace"), tmp_path / "c"))
+
+    (tmp_path / "a").write_text("one")
+    assert prepared() == ["one"]
+    with monkeypatch.context() as patch:
+        patch.delattr(corpus_cache, "write_corpus")
+        assert prepared() == ["one"]
+    (tmp_path / "a").write_text("two")
+    assert prepared() == ["two"]
+    assert len(list(tmp_path.glob("c/*/*"))) == 1
 
 
 def test_the_vocabulary_is_sorted_by_frequency_and_bounded(tmp_path):

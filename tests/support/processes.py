@@ -24,15 +24,34 @@ def run_python(*arguments, cwd=None, **environment):
     return result.stdout
 
 
-def launch_two(*arguments, **environment):
-    """Two processes on the CPU, under `accelerate launch`."""
+def start_python(*arguments, **environment):
+    """Its output and error output come through one pipe."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+
+
+def launcher(*flags):
+    """The arguments of `accelerate launch` for two processes that meet at a free local port."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    return run_python(
-        *["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"],
-        *["--main_process_ip=127.0.0.1", f"--main_process_port={port}", *arguments],
-        GLOO_SOCKET_IFNAME=loopback,
-        **environment,
-    )
+    return [
+        *["-m", "accelerate.commands.launch", *(flags or ["--multi_gpu"]), "--num_processes=2"],
+        *["--main_process_ip=127.0.0.1", f"--main_process_port={port}"],
+    ]
+
+
+def loopback():
+    name = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    return {"GLOO_SOCKET_IFNAME": name}
+
+
+def launch_two(*arguments, **environment):
+    """Two processes on the CPU, under `accelerate launch`."""
+    return run_python(*launcher(), *arguments, **loopback(), **environment)

@@ -3,28 +3,11 @@ import random
 
 import pytest
 import torch
-from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-from modeling_elmo.evaluation.window_scorer import WindowScorer
-from tests.support.models import SMALL, SMALL_FLAGS
-from tests.support.processes import ROOT, launch_two
-
-
-def pretrain(elmo, train_file, output_dir, *flags):
-    files = ["--train_file", train_file, "--output_dir", output_dir]
-    status, output, error = elmo("pretrain", *files, *SMALL_FLAGS, *flags)
-    assert status == 0, error
-    return output
-
-
-def perplexities(elmo, file, model, *flags):
-    figures = json.loads(elmo("evaluate", file, "--model", model, "--json", *flags)[1])
-    return figures["forward_perplexity"], figures["backward_perplexity"]
-
-
-def weights(folder):
-    return load_file(folder / "model.safetensors")
+from modeling_elmo.training import stepper
+from tests.support.models import SMALL_FLAGS
+from tests.support.runs import options, perplexities, pretrain, weights
 
 
 def test_training_learns_and_its_card_tells_the_truth(elmo, trained, stories):
@@ -61,18 +44,19 @@ def test_a_seed_fixes_the_weights_and_progress_is_shown(elmo, stories, tmp_path)
     for word in ("forward loss", "backward loss"):
         assert word in line
     assert line.count("accuracy") == line.count("perplexity") == 2
+    assert line.endswith("words/s, 00:00 left")
 
 
-def test_independent_random_words_cannot_be_predicted(elmo, tmp_path):
+@pytest.mark.parametrize("flag", ["--batching=windows", "--softmax=sampled"])
+def test_independent_random_words_cannot_be_predicted(elmo, tmp_path, flag):
     draw = random.Random(0)
     vocabulary = [f"w{index}" for index in range(20)]
     for name, count in (("train", 300), ("test", 30)):
         lines = (" ".join(draw.choices(vocabulary, k=100)) for _ in range(count))
         (tmp_path / name).write_text("\n".join(lines))
     # The settings with which `trained` learns its stories.
-    pretrain(
-        elmo, tmp_path / "train", tmp_path / "model", "--max_steps=120", "--learning_rate=0.02"
-    )
+    flags = ["--max_steps=120", "--learning_rate=0.02", options(num_negatives=8), flag]
+    pretrain(elmo, tmp_path / "train", tmp_path / "model", *flags)
     chance = 20 ** (100 / 101)  # even if every end marker were certain
     for flags in ([], ["--reset_state"]):
         for perplexity in perplexities(elmo, tmp_path / "test", tmp_path / "model", *flags):
@@ -81,11 +65,9 @@ def test_independent_random_words_cannot_be_predicted(elmo, tmp_path):
 
 def test_other_architectures_and_splitting_rules_train(elmo, tmp_path):
     (tmp_path / "text").write_text("银行利率\n银行\n", "utf-8")
-    options = {**SMALL, "word_embedding_size": 6, "share_softmax": False, "cell_clip": None}
+    model = options(word_embedding_size=6, share_softmax=False, cell_clip=None)
     flags = ["--word_splitting=character", "--spelling=characters", "--num_train_epochs=2"]
-    pretrain(
-        elmo, tmp_path / "text", tmp_path / "m", f"--config_overrides={json.dumps(options)}", *flags
-    )
+    pretrain(elmo, tmp_path / "text", tmp_path / "m", model, *flags)
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "m")
     assert (len(model.softmaxes), model.config.vocab_size, model.config.char_vocab_size) == (
         2,
@@ -102,38 +84,71 @@ def test_other_architectures_and_splitting_rules_train(elmo, tmp_path):
 def test_steps_with_a_non_finite_gradient_are_skipped(
     elmo, stories, tmp_path, monkeypatch, bad_steps
 ):
-    factors, forward = iter([torch.nan] * bad_steps), WindowScorer.forward
+    factors, forward = iter([torch.nan] * bad_steps), stepper.score_window
 
     def spoiled(*arguments):
         sums, states = forward(*arguments)
         return sums * next(factors, 1), states
 
-    monkeypatch.setattr(WindowScorer, "forward", spoiled)
+    monkeypatch.setattr(stepper, "score_window", spoiled)
     files = ["--train_file", stories / "train.txt", "--output_dir", tmp_path]
     status, output, error = elmo("pretrain", *files, "--max_steps=21", *SMALL_FLAGS)
     if bad_steps == 1:
         assert "1 steps were skipped" in output
         assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
     else:
-        assert (status, list(tmp_path.iterdir())) == (1, [])
+        assert (status, list(tmp_path.glob("[!.]*"))) == (1, [])
         assert "Lower --learning_rate" in error
 
 
-def test_two_processes_equal_one_with_the_doubled_batch(elmo, stories, tmp_path):
-    # 81 targets in 8 rows of 10: the second window of each epoch leaves one process with nothing.
-    words = (stories / "train.txt").read_text().split()[:72]
-    (tmp_path / "text").write_text("\n".join(" ".join(words[i : i + 8]) for i in range(0, 72, 8)))
-    # Without clipping, a gradient that is scaled wrongly cannot be hidden by it.
-    flags = ["--max_steps=7", "--dropout=0", "--max_grad_norm=0"]
-    pretrain(elmo, tmp_path / "text", tmp_path / "start", *flags, "--learning_rate=0")
-    pretrain(elmo, tmp_path / "text", tmp_path / "one", *flags)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [options(softmax="sampled", num_negatives=6, word_embedding_size=4)],
+        [options(softmax="sampled", num_negatives=10**6), "--optim=adagrad", "--learning_rate=0.2"],
+        [options(softmax="adaptive", adaptive_cutoffs=[6, 10, 999]), "--lr_scheduler_type=cosine"],
+        ["--batching=sentences", "--do_lower_case", "--gradient_checkpointing"],
+        [options(variational_dropout=True), "--word_dropout=0.05", "--weight_dropout=0.2"],
+        ["--average_last=0.3", "--lr_scheduler_type=constant", "--keep_line_order"],
+    ],
+    ids=["sampled", "more negatives than words", "adaptive", "sentences", "dropouts", "averaged"],
+)
+def test_every_way_of_training_learns(elmo, stories, tmp_path, flags):
+    usual = ["--max_steps=100", "--learning_rate=0.02", "--loss_scale=10", "--max_grad_norm=10"]
+    pretrain(elmo, stories / "train.txt", tmp_path, *usual, *flags)
+    assert max(perplexities(elmo, stories / "valid.txt", tmp_path, "--reset_state")) < 3
 
-    output = launch_two(
-        ROOT / "scripts/pretrain.py",
-        *[f"--train_file={tmp_path}/text", f"--validation_file={tmp_path}/text"],
-        *[f"--output_dir={tmp_path}/two", *SMALL_FLAGS, *flags, "--per_device_train_batch_size=4"],
-    )
-    assert "processes: 2" in output
-    start, one, two = (weights(tmp_path / name) for name in ("start", "one", "two"))
-    torch.testing.assert_close(two, one, rtol=0, atol=1e-5)
-    assert all((one[name] - start[name]).abs().max() > 1e-3 for name in one if "mix" not in name)
+
+def test_the_saved_average_is_the_mean_of_the_last_steps(elmo, stories, tmp_path):
+    flags = ["--max_steps=6", "--save_steps=1", "--save_total_limit=9"]
+    pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
+    pretrain(elmo, stories / "train.txt", tmp_path / "mean", *flags, "--average_last=0.5")
+    last = [weights(tmp_path / f"plain/checkpoint-{step}") for step in (4, 5, 6)]
+    mean = {name: sum(step[name] for step in last) / 3 for name in last[0]}
+    torch.testing.assert_close(weights(tmp_path / "mean"), mean)
+
+
+def test_a_vocabulary_file_is_sorted_by_the_text(elmo, stories, tmp_path):
+    (tmp_path / "vocab.txt").write_text("\ufeff</S>\r\n<S>\r\n<UNK>\r\nnever\r\ncat\r\nthe\r\n")
+    flags = ["--max_steps=1", "--vocab_file", tmp_path / "vocab.txt"]
+    pretrain(elmo, stories / "train.txt", tmp_path / "m", *flags)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "m")
+    assert tokenizer.convert_ids_to_tokens(list(range(4, len(tokenizer)))) == [
+        "the",
+        "cat",
+        "never",
+    ]
+
+
+def test_proteins_are_cut_into_residues(elmo, tmp_path):
+    (tmp_path / "a.fasta").write_text(">same\nMKTAY\nMK\n>same\nTAY\n")
+    pretrain(elmo, tmp_path / "a.fasta", tmp_path / "m")
+    assert AutoTokenizer.from_pretrained(tmp_path / "m").tokenize("MKW") == ["M", "K", "<UNK>"]
+
+
+def test_a_very_long_line_is_not_padded_to(elmo, tmp_path):
+    (tmp_path / "text").write_text("a " * 5001 + "\na a\n")
+    files = ["--train_file", tmp_path / "text", "--output_dir", tmp_path / "m"]
+    assert "a line of 5,001 words" in elmo("pretrain", *files, "--batching=sentences")[2]
+    flags = ["--batching=sentences", "--max_sentence_length=2"]
+    assert "left out as too long: 1" in pretrain(elmo, tmp_path / "text", tmp_path / "m", *flags)

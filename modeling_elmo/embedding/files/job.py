@@ -150,7 +150,7 @@ def _fingerprint(embedder: Embedder) -> str:
     options = [getattr(config, name) for name in _OPTIONS_WITHOUT_WEIGHTS]
     words = sorted(tokenizer.get_vocab().items()) if config.word_embedding_size else None
     spelling = tokenizer.init_kwargs["characters"], tokenizer.markers, tokenizer.max_word_length
-    checksum = zlib.crc32(json.dumps([options, words, spelling]).encode())
+    checksum = zlib.crc32(json.dumps([options, words, spelling, tokenizer.do_lower_case]).encode())
     for _, weight in sorted(embedder.model.state_dict().items()):
         checksum = zlib.crc32(weight.cpu().contiguous().view(torch.uint8).numpy().data, checksum)
     return f"{checksum:08x}"

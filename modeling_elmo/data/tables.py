@@ -1,0 +1,163 @@
+"""Text in named columns: CSV, TSV, Parquet, JSON objects and the rows of a dataset."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from .sentences import LineError
+from .text_files import NumberedLines
+
+Text = str | list[str]  # raw text, or given words
+
+_USUAL_COLUMNS = (
+    ("text",),
+    ("sentence",),
+    ("tokens",),
+    ("words",),
+    ("sequence",),
+    ("sentence1", "sentence2"),
+    ("#1 string", "#2 string"),
+)
+_HEADER_LINES = 20  # a title may stand above the header
+_SEPARATORS = "\t,;|"
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_MAX_CELL_CHARACTERS = 2**26
+
+
+class ColumnError(Exception):
+    """A complaint about the columns, with its cure. The caller says where they are."""
+
+
+def choose_columns(names: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """The wanted columns as this table spells them, or else its one usual set of text columns."""
+    names = list(names)
+    spellings = {**{name.strip().lower(): name for name in names}, **{name: name for name in names}}
+    found = [
+        [spellings.get(name) or spellings[name.lower()] for name in columns]
+        for columns in ([wanted] if wanted else _USUAL_COLUMNS)
+        if all(name in spellings or name.lower() in spellings for name in columns)
+    ]
+    if len(found) > 1:
+        raise ColumnError(f"it has both {found[0][0]} and {found[1][0]}. Choose with --column.")
+    if not found:
+        what = f"the column {' and '.join(map(repr, wanted))}" if wanted else "the text's column"
+        there = ", ".join(repr(name[:30]) for name in names[:12])
+        raise ColumnError(f"{what} is not among {there}. Name it with --column.")
+    if twice := [name for name in found[0] if names.count(name) > 1]:
+        raise ColumnError(f"two columns are called {twice[0]!r}. Rename one.")
+    return found[0]
+
+
+def texts_of(record: Mapping[str, Any], wanted: Sequence[str]) -> list[Text]:
+    """A record's texts. A field of a field is named with a point, as in `translation.en`."""
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{name}.{inner}": part for inner, part in value.items()})
+        else:
+            flat[name] = value
+    columns = wanted if wanted and flat.keys() >= set(wanted) else choose_columns(flat, wanted)
+    return [as_text(flat[name], name) for name in columns if flat[name] is not None]
+
+
+def as_text(value: object, what: str) -> Text:
+    if isinstance(value, str) or (
+        isinstance(value, list) and all(isinstance(word, str) for word in value)
+    ):
+        return value
+    raise ColumnError(f"{what} is not a string or a list of strings. Mend it, or set --column.")
+
+
+def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Text]:
+    from pyarrow import ArrowException, parquet, table
+
+    try:
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            names = file.schema_arrow.empty_table().flatten().column_names
+            columns = choose_columns(names, wanted)
+            for batch in file.iter_batches(1024, columns=columns):
+                for record in table(batch).to_pylist():
+                    yield from texts_of(record, columns)
+    except ColumnError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} cannot be read ({cause}). Give a whole Parquet file.") from error
+
+
+def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
+    """Whether a file whose name does not say so is a table. MRPC's is called .txt."""
+    try:
+        _, separator, names, _ = _find_header(list(islice(lines, _HEADER_LINES)), wanted)
+    except LineError:
+        return False
+    return bool(wanted) or (separator == "\t" and len(names) > 1)
+
+
+def read_table(lines: NumberedLines, wanted: Sequence[str]) -> Iterator[Text]:
+    """CSV or TSV. The header is the first line that has the columns, with any usual separator."""
+    lines = iter(lines)
+    opening = list(islice(lines, _HEADER_LINES))
+    if not any(line.strip() for _, line in opening):
+        opening += islice((numbered for numbered in lines if numbered[1].strip()), 1)
+        if not opening or not opening[-1][1].strip():
+            return
+    header, separator, names, columns = _find_header(opening, wanted)
+    places = [names.index(column) for column in columns]
+    below = chain((numbered for numbered in opening if numbered[0] > header), lines)
+    for number, cells in _rows(below, separator, header):
+        if cells == names or not any(map(str.strip, cells)):  # joined files repeat the header
+            continue
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            raise LineError(
+                number,
+                f"this row has {len(cells)} columns, but the header has {len(names)}. Mend it, or "
+                "put its text in quotes.",
+            )
+        yield from (cells[place] for place in places)
+
+
+def _find_header(
+    opening: list[tuple[int, str]], wanted: Sequence[str]
+) -> tuple[int, str, list[str], list[str]]:
+    """Its line number, its separator, its names and the chosen ones."""
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    complaint, most = LineError(1, "there is no header. Add one."), 0
+    for number, line in opening:
+        if not line.strip():
+            continue
+        line = line[:100_000]
+        separator = max(",", *_SEPARATORS, key=line.count)
+        names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        try:
+            return number, separator, names, choose_columns(names, wanted)
+        except ColumnError as error:
+            if most < 2 and len(names) > most:  # the first line that could be a header
+                complaint, most = LineError(number, str(error)), len(names)
+    raise complaint
+
+
+def _rows(lines: NumberedLines, separator: str, header: int) -> Iterator[tuple[int, list[str]]]:
+    if separator == "\t":
+        yield from ((number, list(map(_unquoted, line.split("\t")))) for number, line in lines)
+        return
+    text = (f"{line}\n" for _, line in lines)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    number = header + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = header + reader.line_num + 1
+    except csv.Error as error:
+        problem = f"this row is not CSV ({error}). Close its quotes, and double those inside."
+        raise LineError(number, problem) from error
+
+
+def _unquoted(cell: str) -> str:
+    """Between tabs quotes are text, unless a spreadsheet has plainly doubled them."""
+    match = _QUOTED.fullmatch(cell) if '""' in cell else None
+    return match[1].replace('""', '"') if match else cell

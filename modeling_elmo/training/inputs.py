@@ -1,0 +1,87 @@
+"""Everything that a run starts from, read and checked before anything is written."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ..convert.importing import import_checkpoint
+from ..core.configuration import ElmoConfig
+from ..core.errors import InputError
+from ..core.language_model import ElmoForLanguageModeling
+from ..core.tokenization import ElmoTokenizer
+from ..data.corpus_cache import cached_corpus
+from ..data.corpus_writer import Cutting
+from ..data.sources import Files, NamedDataset, Source, find_files
+from ..data.text_files import check_readable
+from ..data.windows import Lexicon
+from .arguments import PretrainingArguments
+from .starting import starting_model, starting_tokenizer
+
+_LONGEST_PADDED_LINE = 5000
+
+
+@dataclass
+class Inputs:
+    model: ElmoForLanguageModeling
+    tokenizer: ElmoTokenizer
+    training: Lexicon
+    validation: Lexicon | None
+
+
+def read_inputs(arguments: PretrainingArguments) -> Inputs:
+    """The quickest checks come first."""
+    config = ElmoConfig.from_preset(arguments.preset or "tiny", **arguments.config_options())
+    source, held_out_source = _sources(arguments)
+    if arguments.load_best_model_at_end and held_out_source is None:
+        raise InputError(
+            "--load_best_model_at_end needs held-out text. Give --validation_file, or pass "
+            "--no_load_best_model_at_end."
+        )
+    if arguments.vocab_file:
+        check_readable(arguments.vocab_file)
+    start = None
+    rule = "character" if source.holds_proteins else "punctuation"
+    lower_case = arguments.do_lower_case
+    if arguments.model_name_or_path:
+        start = import_checkpoint(arguments.model_name_or_path)
+        rule = rule if source.holds_proteins else start[1].word_splitting
+        lower_case |= start[1].do_lower_case
+    rule = arguments.word_splitting or rule
+
+    held_out = None
+    if held_out_source is not None:
+        held_out = cached_corpus(held_out_source, Cutting(rule, lower_case), arguments.cache_dir)
+    cutting = Cutting(rule, lower_case, arguments.max_train_words, arguments.max_sentence_length)
+    corpus = cached_corpus(source, cutting, arguments.cache_dir)
+    if arguments.batching == "sentences" and corpus.longest_line > _LONGEST_PADDED_LINE:
+        raise InputError(
+            f"{corpus.name} has a line of {corpus.longest_line:,} words, and padded ones may have "
+            f"{_LONGEST_PADDED_LINE:,}. Set --max_sentence_length, or use --batching windows."
+        )
+    tokenizer = starting_tokenizer(arguments, corpus, cutting, config, start)
+    training = Lexicon(corpus, tokenizer)
+    model = starting_model(arguments, tokenizer, training.target_counts, config, start)
+    return Inputs(model, tokenizer, training, Lexicon(held_out, tokenizer) if held_out else None)
+
+
+def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
+    files = partial(Files, format=arguments.input_format, columns=arguments.column)
+    ours = [path for path in (arguments.output_dir, arguments.cache_dir) if path]
+    held_out_paths = find_files(arguments.validation_file, without=ours)
+    held_out = files(held_out_paths) if held_out_paths else None
+    if arguments.dataset_name is None:
+        # A folder of text often holds the held-out file too.
+        others = [*ours, *held_out_paths, *filter(None, [arguments.vocab_file])]
+        return files(find_files(arguments.train_file, without=others)), held_out
+    split = partial(
+        NamedDataset,
+        arguments.dataset_name,
+        config_name=arguments.dataset_config_name,
+        revision=arguments.dataset_revision,
+        data_dir=arguments.data_dir,
+        streaming=arguments.streaming,
+        columns=arguments.column,
+    )
+    if held_out is not None:  # --column is the dataset's
+        return split(arguments.train_split), Files(held_out_paths, arguments.input_format)
+    name = arguments.validation_split
+    return split(arguments.train_split), split(name) if name else None

@@ -1,0 +1,106 @@
+"""What a run writes into its models' cards."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..core.card import record_provenance
+from ..core.words import UNK_ID
+from ..evaluation.window_scorer import mean_loss
+from .arguments import PretrainingArguments
+from .inputs import Inputs
+from .progress import Progress, Schedule
+from .team import Team
+
+_SUMMARY = (
+    "{} with `elmo pretrain`, which does not train the layer mix. Perplexity is over words and one "
+    "end marker a line, with unknown words as `<UNK>`."
+)
+_PLOTTED_POINTS = 50
+_REGULARISERS = ("word_dropout", "weight_dropout", "average_last")
+
+
+def describe_data(inputs: Inputs) -> dict[str, Any]:
+    corpus = inputs.training.corpus
+    skipped = {"lines left out as too long": corpus.skipped_lines} if corpus.skipped_lines else {}
+    return {
+        "training text": corpus.name,
+        "lines read": corpus.num_lines,
+        **skipped,
+        "words read": corpus.num_words,
+        "word splitting": inputs.tokenizer.word_splitting,
+        "vocabulary, with the markers": len(inputs.tokenizer),
+        "words outside the vocabulary": int(inputs.training.target_counts[0, UNK_ID]),
+    }
+
+
+def describe_start(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, Any]:
+    """The starting model's name and its own record. Call it before that is replaced."""
+    if (name := arguments.model_name_or_path) is None:
+        return {}
+    is_private = Path(name).exists() or "://" in name  # a local path, or a URL with a password
+    facts = {"name": Path(urlsplit(name).path).resolve().name if is_private else name}
+    for title, pairs in (inputs.model.config.provenance or {}).get("sections", []):
+        facts.update({f"{title}, {key}": value for key, value in pairs})
+    return facts
+
+
+def record_run(
+    arguments: PretrainingArguments,
+    inputs: Inputs,
+    progress: Progress,
+    schedule: Schedule,
+    team: Team,
+    start: dict[str, Any],
+    validation: dict[str, Any] | None = None,
+) -> None:
+    """`validation` has the figures of the weights that the model now has."""
+    rows = {"batches": "whole lines, padded"}
+    if arguments.batching == "windows":
+        rows = _readable(
+            {"words a row": arguments.window_length, "fresh_line_share": arguments.fresh_line_share}
+        )
+    is_adamw = arguments.optim == "adamw"
+    training = {
+        "steps": progress.step,
+        "steps skipped for a non-finite gradient": progress.skipped_steps,
+        "epochs": progress.epochs,
+        "rows a step, over all processes": progress.rows,
+        **rows,
+        "softmax": inputs.model.config.softmax,
+        "optimizer": f"AdamW, weight decay {arguments.weight_decay}" if is_adamw else "Adagrad",
+        "peak learning rate": f"{schedule.peak_rate:g}",
+        "schedule": f"{schedule.warmup_steps} steps up, then {arguments.lr_scheduler_type} until "
+        f"{schedule.last_step}",
+        "loss_scale": arguments.loss_scale,
+        "max_grad_norm": arguments.max_grad_norm,
+        **{name: getattr(arguments, name) for name in _REGULARISERS if getattr(arguments, name)},
+        "seed": arguments.seed,
+        "processes": team.size,
+        "device": team.device.type,
+        "mixed precision": team.accelerator.mixed_precision,
+        "seconds in steps": round(progress.seconds),
+        **{f"latest {name}": value for name, value in progress.latest_figures.items()},
+    }
+    sections = {"data": describe_data(inputs), "training": _readable(training)}
+    if validation is not None and inputs.validation is not None:
+        sections["validation"] = _readable({"text": inputs.validation.corpus.name, **validation})
+    if start:
+        sections["starting model"] = start
+    summary = _SUMMARY.format("Trained further" if start else "Trained from scratch")
+    record_provenance(inputs.model, summary, **sections)
+    validated = [(found["step"], round(mean_loss(found), 4)) for found in progress.validations]
+    curves = {"training": progress.losses, "validation": validated}
+    thinned = {
+        name: points[:: -(len(points) // _PLOTTED_POINTS + 1)][::-1]
+        for name, points in curves.items()
+        if points
+    }
+    inputs.model.config.provenance["losses"] = thinned  # type: ignore[index]
+
+
+def _readable(facts: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name.replace("_", " "): round(value, 3) if isinstance(value, float) else value
+        for name, value in facts.items()
+    }

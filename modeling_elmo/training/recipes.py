@@ -1,0 +1,108 @@
+"""Recipes: YAML files that hold flags of `elmo pretrain`, which the real flags override."""
+
+import json
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+
+from ..core.errors import InputError
+from ..data.text_files import all_lines
+from .arguments import TUNABLE_OPTIONS, PretrainingArguments, parse_overrides
+
+_PACKAGE = Path(__file__).parents[1]
+_FOLDERS = _PACKAGE / "recipes", _PACKAGE.parent / "scripts/recipes"  # in a wheel, in a clone
+_SOURCE = (
+    *("train_file", "validation_file", "input_format", "column", "dataset_name", "streaming"),
+    *("dataset_config_name", "dataset_revision", "data_dir", "train_split", "validation_split"),
+)
+# Each of these flags takes the place of these lines of a recipe.
+_REPLACES = {
+    "train_file": _SOURCE,
+    "dataset_name": _SOURCE,
+    "model_name_or_path": ("preset", "spelling"),
+    "preset": ("model_name_or_path",),
+    "num_train_epochs": ("max_steps",),
+    "save_steps": ("save_strategy",),
+    "fp16": ("bf16",),
+    "bf16": ("fp16",),
+}
+
+
+def shipped_recipes() -> dict[str, Path]:
+    folder = next((folder for folder in _FOLDERS if folder.is_dir()), _FOLDERS[0])
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments:
+    """`name` is a file, or a shipped recipe. `flags` holds only those that the user gave."""
+    if name is None:
+        return PretrainingArguments(**flags)
+    recipe = read_recipe(_find(name))
+    for flag in flags.keys() & _REPLACES.keys():
+        recipe = {key: value for key, value in recipe.items() if key not in _REPLACES[flag]}
+    options = parse_overrides(recipe.get("config_overrides", "{}"))
+    if flags.keys() & {"preset", "model_name_or_path"}:  # these bring sizes of their own
+        options = {key: value for key, value in options.items() if key in TUNABLE_OPTIONS}
+    given = parse_overrides(flags.get("config_overrides", "{}"))
+    recipe = {key: value for key, value in recipe.items() if key not in given}
+    settings = {**recipe, **flags, "config_overrides": json.dumps(options | given)}
+    return PretrainingArguments(**settings)
+
+
+def read_recipe(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load("\n".join(line for _, line in all_lines(path)))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path}{where}: this is not YAML. Write `flag: value` lines.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not a recipe. Write `flag: value` lines.")
+    known = {flag.name: flag for flag in fields(PretrainingArguments)}
+    recipe = {}
+    for key, value in content.items():
+        flag = known.get(str(key).lower().lstrip("-").replace("-", "_"))
+        if flag is None:
+            raise InputError(f"{path}: there is no flag {key!r}. See `elmo pretrain --help`.")
+        try:
+            if value is not None:
+                recipe[flag.name] = _converted(flag, value)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{path}: {key} cannot be {str(value)[:60]!r}. See `elmo pretrain --help`."
+            ) from error
+    return recipe
+
+
+def item_type(flag: "Field[Any]") -> Any:
+    """The X of `X`, `X | None` or `tuple[X, ...]`."""
+    return (get_args(flag.type) or [flag.type])[0]
+
+
+def takes_many(flag: "Field[Any]") -> bool:
+    return get_origin(flag.type) is tuple
+
+
+def _find(name: str) -> Path:
+    if Path(name).exists() and not Path(name).is_dir():
+        return Path(name)
+    shipped = shipped_recipes()
+    if (path := shipped.get(name.removeprefix("scripts/recipes/").removesuffix(".yaml"))) is None:
+        raise InputError(f"{name} is not a file, or one of the recipes {', '.join(shipped)}.")
+    return path
+
+
+def _converted(flag: "Field[Any]", value: Any) -> Any:
+    if flag.name == "config_overrides" and isinstance(value, dict):
+        return json.dumps(value)
+    values = value if takes_many(flag) and isinstance(value, list) else [value]
+    kind, choices = item_type(flag), flag.metadata.get("choices")
+    for one in values:
+        is_odd = isinstance(one, list | dict) or isinstance(one, bool) != (kind is bool)
+        if is_odd or (choices and one not in choices):
+            raise ValueError(one)
+    # Through text, as a flag would go: YAML takes 4e-3 for a string.
+    converted = tuple(one if kind is bool else kind(str(one)) for one in values)
+    return converted if takes_many(flag) else converted[0]

@@ -1,0 +1,66 @@
+"""Whether a checkpoint belongs to this run, and what has changed since it was saved."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from ..core.card import weights_checksum
+from ..core.configuration import ElmoConfig
+from ..core.errors import InputError
+from ..core.tokenization import ElmoTokenizer
+from .arguments import TRAINING, PretrainingArguments
+from .inputs import Inputs
+
+_CURE = "Run the command that made it, or name a new --output_dir."
+_TOKENIZER_OPTIONS = ("word_splitting", "do_lower_case")
+
+
+def describe_run(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, Any]:
+    """What a checkpoint's model folder does not say. Call it before the first step."""
+    is_new = arguments.model_name_or_path is None
+    return {
+        "text": inputs.training.corpus.digest,
+        "held_out_text": inputs.validation and inputs.validation.corpus.digest,
+        "starting_weights": None if is_new else weights_checksum(inputs.model),
+        "settings": arguments.in_group(TRAINING),
+    }
+
+
+def check_same_run(
+    folder: Path, before: dict[str, Any], now: dict[str, Any], inputs: Inputs
+) -> None:
+    if reason := _difference(folder, before, now, inputs):
+        raise InputError(f"{folder} cannot be resumed: {reason}. {_CURE}")
+
+
+def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    old, new = before["settings"], now["settings"]
+    changed = (name for name in new if name in old and old[name] != new[name])
+    return [f"--{name} was {old[name]} and is {new[name]}" for name in changed]
+
+
+def _difference(
+    folder: Path, before: dict[str, Any], now: dict[str, Any], inputs: Inputs
+) -> str | None:
+    tokenizer = ElmoTokenizer.from_pretrained(folder)
+    for name in _TOKENIZER_OPTIONS:
+        old, new = getattr(tokenizer, name), getattr(inputs.tokenizer, name)
+        if old != new:
+            return f"its {name} is {old}, not {new}"
+    if before["text"] != now["text"]:
+        return f"it was trained on other text than {inputs.training.corpus.name} now holds"
+    if before["starting_weights"] != now["starting_weights"]:
+        return "it started from another model"
+    if tokenizer.get_vocab() != inputs.tokenizer.get_vocab():
+        return f"its vocabulary is another, of {len(tokenizer):,} words"
+    config = ElmoConfig.from_pretrained(folder)
+    ignored = {"format_version", "provenance", *(f.name for f in fields(PreTrainedConfig))}
+    for name in (option.name for option in fields(ElmoConfig) if option.name not in ignored):
+        old, new = getattr(config, name), getattr(inputs.model.config, name)
+        if old != new:
+            return f"its model's {name} is {old}, not {new}"
+    if (old := before["settings"]["optim"]) != (new := now["settings"]["optim"]):
+        return f"its optimizer is {old}, not {new}"
+    return None

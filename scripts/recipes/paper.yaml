@@ -1,0 +1,24 @@
+# The model of Peters et al. 2018, which reached a perplexity of 39.7 on three GPUs in two weeks.
+# Data: One Billion Word (Chelba et al. 2013), https://www.statmt.org/lm-benchmark/
+dataset_name: dvruette/lm1b  # a copy in Parquet
+streaming: true
+word_splitting: whitespace
+min_count: 3
+max_vocab_size: 793468  # 793,471 with <S>, </S> and <UNK>
+
+preset: original
+config_overrides: {softmax: sampled, num_negatives: 8192, dropout: 0.1}
+
+num_train_epochs: 10
+per_device_train_batch_size: 128
+window_length: 20
+fresh_line_share: 0  # the state is always carried: `elmo convert --warm-up` suits the result
+optim: adagrad
+learning_rate: 0.2
+lr_scheduler_type: constant
+warmup_steps: 0
+loss_scale: 20
+max_grad_norm: 10
+
+save_steps: 5000
+per_device_eval_batch_size: 32

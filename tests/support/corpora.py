@@ -1,0 +1,19 @@
+"""Corpora from files, and back to text."""
+
+import numpy as np
+
+from modeling_elmo.data.corpus_cache import temporary_corpus
+from modeling_elmo.data.corpus_writer import Cutting
+from modeling_elmo.data.sources import Files, find_files
+
+
+def corpus_of(*patterns, columns=(), **cutting):
+    files = Files(find_files(patterns), columns=columns)
+    return temporary_corpus(files, Cutting("whitespace", **cutting))
+
+
+def lines_of(corpus, text=None):
+    """`text` is by default the whole corpus in its own order."""
+    words = np.array(["\n", *(word for some, _ in corpus.distinct() for word in some)], object)
+    text = corpus.read(0, corpus.num_targets) if text is None else text
+    return [line.strip() for line in " ".join(words[text]).split("\n") if line.strip()]
