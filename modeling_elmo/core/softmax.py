@@ -84,7 +84,7 @@ class AdaptiveSoftmax(nn.Module):
         return torch.cat([head[..., :frequent], *tails], dim=-1)
 
     def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """As `FullSoftmax.score`."""
+        """As `FullSoftmax.score`. In training, a hit need only beat the head's words."""
         frequent = self.bounds[0]
         head = self.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
         clusters = torch.bucketize(targets, targets.new_tensor(self.bounds), right=True)
@@ -101,7 +101,7 @@ class AdaptiveSoftmax(nn.Module):
             # No word is likelier than its cluster, so few targets need all the tails to settle it.
             hits = -losses >= head[:, :frequent].amax(dim=1)
             unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
-            for rows in unsettled.split(_block_words(self.bounds[-1])):
+            for rows in () if self.training else unsettled.split(_block_words(self.bounds[-1])):
                 hits[rows] = _is_top(self(vectors[rows]), targets[rows])
         return losses, hits
 

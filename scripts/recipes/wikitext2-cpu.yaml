@@ -14,7 +14,7 @@ config_overrides:
   dropout: 0.15
 
 max_steps: 7000
-per_device_train_batch_size: 48
+per_device_train_batch_size: 32
 window_length: 24
 keep_line_order: true
 learning_rate: 0.004

@@ -10,7 +10,7 @@ from tests.support.models import SENTENCES, encode, small
 
 
 def test_the_adaptive_softmax_equals_pytorchs():
-    ours = AdaptiveSoftmax(64, 50, [5, 20, 50])
+    ours = AdaptiveSoftmax(64, 50, [5, 20, 50]).eval()
     theirs = nn.AdaptiveLogSoftmaxWithLoss(64, 50, [5, 20], div_value=2, head_bias=True)
     theirs.head = ours.head.output
     for tail, projection, softmax in zip(theirs.tail, ours.projections, ours.tails, strict=True):
