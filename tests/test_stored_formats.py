@@ -1,6 +1,8 @@
 """What users saved with an earlier release still opens, whole."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -24,3 +26,13 @@ def test_a_model_folder_of_format_1(tmp_path):
     card = (tmp_path / "README.md").read_text()
     assert "- training file: `none`" in card
     assert "have changed" not in card
+
+
+def test_a_stopped_run_of_format_1_ends_as_it_would_have(elmo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/run-format-1", tmp_path / "run"))
+    status, output, error = elmo("pretrain", "recipe.yaml")
+    assert (status, "Resuming from out/checkpoint-5.\n" in output) == (0, True), error
+    found, expected = (
+        json.loads(Path(name).read_text()) for name in ("out/train_results.json", "expected.json")
+    )
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-4)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,8 @@ class SavesOwnCode:
 def copy_code(folder: str | os.PathLike[str]) -> None:
     """Copy every file that the auto maps need into `folder`."""
     folder = Path(folder)
-    entry = Path(__file__).with_name(f"{ENTRY}.py")
-    sources = [*sorted(map(Path, get_relative_import_files(entry))), entry]
-    if not (folder / entry.name).exists():
+    sources = _sources()
+    if not (folder / sources[-1].name).exists():
         for source in sources:
             if (folder / source.name).exists():
                 raise InputError(
@@ -43,3 +43,9 @@ def copy_code(folder: str | os.PathLike[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for source in reversed(sources):  # the entry first, as it marks the others as ours
         shutil.copyfile(source, folder / source.name)
+
+
+@cache
+def _sources() -> list[Path]:
+    entry = Path(__file__).with_name(f"{ENTRY}.py")
+    return [*sorted(map(Path, get_relative_import_files(entry))), entry]

@@ -102,7 +102,7 @@ class Files:
         if kind == "parquet":
             return tables.read_parquet(path, self.columns)
         if kind in ("csv", "tsv"):
-            return tables.read_table(all_lines(path), self.columns)
+            return tables.read_table(all_lines(path), self.columns, "," if kind == "csv" else "\t")
         if kind == "jsonl":
             return self._read_json_lines(path)
         if self.columns and (kind != "conll" or len(self.columns) > 1):

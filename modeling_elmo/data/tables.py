@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -92,21 +92,18 @@ def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Text]:
 def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
     """Whether a file whose name does not say so is a table. MRPC's is called .txt."""
     try:
-        _, separator, names, _ = _find_header(list(islice(lines, _HEADER_LINES)), wanted)
+        _, separator, names, _ = _find_header(list(islice(lines, _HEADER_LINES)), wanted, "\t")
     except LineError:
         return False
     return bool(wanted) or (separator == "\t" and len(names) > 1)
 
 
-def read_table(lines: NumberedLines, wanted: Sequence[str]) -> Iterator[Text]:
-    """CSV or TSV. The header is the first line that has the columns, with any usual separator."""
-    lines = iter(lines)
-    opening = list(islice(lines, _HEADER_LINES))
-    if not any(line.strip() for _, line in opening):
-        opening += islice((numbered for numbered in lines if numbered[1].strip()), 1)
-        if not opening or not opening[-1][1].strip():
-            return
-    header, separator, names, columns = _find_header(opening, wanted)
+def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str) -> Iterator[Text]:
+    """CSV or TSV. The header is the first line that has the columns, with any separator."""
+    lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
+    if not (opening := list(islice(lines, _HEADER_LINES))):
+        return
+    header, separator, names, columns = _find_header(opening, wanted, usual_separator)
     places = [names.index(column) for column in columns]
     below = chain((numbered for numbered in opening if numbered[0] > header), lines)
     for number, cells in _rows(below, separator, header):
@@ -122,7 +119,7 @@ def read_table(lines: NumberedLines, wanted: Sequence[str]) -> Iterator[Text]:
 
 
 def _find_header(
-    opening: list[tuple[int, str]], wanted: Sequence[str]
+    opening: list[tuple[int, str]], wanted: Sequence[str], usual_separator: str
 ) -> tuple[int, str, list[str], list[str]]:
     """Its line number, its separator, its names and the chosen ones."""
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
@@ -131,7 +128,7 @@ def _find_header(
         if not line.strip():
             continue
         line = line[:100_000]
-        separator = max(",", *_SEPARATORS, key=line.count)
+        separator = max(usual_separator, *_SEPARATORS, key=line.count)
         names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         try:
             return number, separator, names, choose_columns(names, wanted)

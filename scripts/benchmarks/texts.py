@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import numpy as np
+
 from modeling_elmo.core.errors import InputError
 from modeling_elmo.core.words import split_words
 from modeling_elmo.data.text_files import read_lines
@@ -37,3 +39,16 @@ def windows(sentences: Sentences, rows: int, words: int, first_row: int = 0) -> 
         [stream[(row * words + place) % len(stream)] for place in range(words)]
         for row in range(first_row, first_row + rows)
     ]
+
+
+def write_zipf_text(path: Path, words: int) -> None:
+    """Lines of about 25 words. Each word is its rank in hexadecimal, drawn by Zipf's law."""
+    generator = np.random.default_rng(0)
+    with path.open("w") as file:
+        for done in range(0, words, 100_000):
+            ranks = generator.zipf(1.25, min(100_000, words - done)).tolist()
+            ends = generator.random(len(ranks)) < 1 / 25
+            file.writelines(
+                f"{rank:x}" + ("\n" if is_end else " ")
+                for rank, is_end in zip(ranks, ends.tolist(), strict=True)
+            )

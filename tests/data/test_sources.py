@@ -25,6 +25,7 @@ FILES = {
     "semicolons.csv": 'id;text\n1;""" no , "" she said"\n2;"café ; ok"\n',
     "broken-line.csv": CSV.replace(" she ", "\nshe\n"),
     "a.tsv": TSV,
+    "one-column.tsv": "\n".join(["text", *LINES]),
     "tabs.csv": TSV,
     "quoted.tsv": TSV.replace('" no , " she said', '""" no , "" she said"'),
     "mrpc.txt": "\ufeffQuality\t#1 String\t#2 String\n1\t" + "\t".join(LINES),

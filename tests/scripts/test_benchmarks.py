@@ -2,11 +2,13 @@
 
 import re
 
+import corpus_scale
 import embedding_memory
 import gpu
 import inference
 import pytest
 import training
+import vocabulary_scale
 
 pytestmark = pytest.mark.usefixtures("allennlp")
 
@@ -41,3 +43,16 @@ def test_the_gpu_script_in_the_interpreter(triton_device, capsys, monkeypatch):
 def test_embedding_memory(capsys):
     embedding_memory.main(["--sentences=5", "--words=5", "--formats=hdf5"])
     assert len(re.findall(r"peak [1-9]\d+ MB", capsys.readouterr().out)) == 2
+
+
+def test_corpus_scale(capsys):
+    corpus_scale.main(["--words=2000", "--steps=1"])
+    assert len(re.findall(r"peak [1-9]\d+ MB", capsys.readouterr().out)) == 2
+
+
+def test_only_a_full_softmax_sums_more_bytes_for_more_words(capsys):
+    vocabulary_scale.main(["--sizes", "10000", "40000", "--steps=1", "--full_steps=1"])
+    sampled, more_sampled, full, more_full = map(
+        float, re.findall(r"([\d.]+) MB", capsys.readouterr().out)
+    )
+    assert more_sampled < 1.02 * sampled < 1.02 * full < more_full / 2

@@ -1,0 +1,79 @@
+"""Time a sampled softmax's training step as the vocabulary grows, beside a full softmax's.
+
+The model is `tiny`, so that it cannot hide the softmax's cost. The vocabularies take turns step by
+step. Start it with `accelerate launch` for several processes.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import machine
+from texts import write_zipf_text
+
+from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
+from modeling_elmo.core.words import MARKERS
+from modeling_elmo.data.corpus import Corpus
+from modeling_elmo.data.corpus_cache import temporary_corpus
+from modeling_elmo.data.corpus_writer import Cutting
+from modeling_elmo.data.epochs import Epoch
+from modeling_elmo.data.sources import Files
+from modeling_elmo.data.windows import Lexicon, Streams
+from modeling_elmo.training.arguments import PretrainingArguments
+from modeling_elmo.training.stepper import Stepper
+from modeling_elmo.training.team import Team
+
+_UNTIMED_STEPS = 2
+
+
+def timed_steps(
+    corpus: Corpus, size: int, softmax: str, arguments: PretrainingArguments, team: Team
+) -> Iterator[tuple[float, int]]:
+    """Each step's seconds, and the bytes of gradient that it summed."""
+    tokenizer = ElmoTokenizer(f"{rank:x}" for rank in range(1, size - len(MARKERS) + 1))
+    model = ElmoForLanguageModeling(
+        ElmoConfig.from_preset("tiny", vocab_size=size, softmax=softmax)
+    )
+    model.to(team.device)  # type: ignore[arg-type]
+    team.copy_from_main(model)
+    lexicon = Lexicon(corpus, tokenizer)
+    stepper = Stepper(model, lexicon.target_counts, arguments, team)
+    streams = Streams(lexicon, stepper.all_rows, arguments.window_length)
+    for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
+        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), str(team.device))
+        yield seconds, stepper.optimizer.gradients.bytes_summed
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[50_000, 200_000, 793_471])
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--full_steps", type=int, default=2, help="of the full softmax")
+    parser.add_argument("--optim", choices=["adamw", "adagrad"], default="adagrad")
+    options = parser.parse_args(argv)
+    with tempfile.TemporaryDirectory() as name:
+        text = Path(name, "text")
+        arguments = PretrainingArguments(train_file=(text,), output_dir=text, optim=options.optim)
+        team = Team(arguments)
+        rows, length = arguments.per_device_train_batch_size, arguments.window_length
+        most_steps = max(options.steps, options.full_steps) + _UNTIMED_STEPS
+        write_zipf_text(text, team.size * rows * length * most_steps)
+        corpus = temporary_corpus(Files([text]), Cutting("whitespace"))
+    show = team.accelerator.print
+    show(f"{machine.describe(str(team.device))}; {team.size} x {rows} rows of {length} words")
+    for softmax, steps in (("sampled", options.steps), ("full", options.full_steps)):
+        runs = [timed_steps(corpus, size, softmax, arguments, team) for size in options.sizes]
+        turns = [list(map(next, runs)) for _ in range(steps and steps + _UNTIMED_STEPS)]
+        for size, results in zip(
+            options.sizes, zip(*turns[_UNTIMED_STEPS:], strict=True), strict=False
+        ):
+            seconds, summed = map(statistics.median, zip(*results, strict=True))
+            show(f"{softmax}, {size:,} words: {1000 * seconds:,.0f} ms, {summed / 1e6:.1f} MB")
+    team.accelerator.end_training()
+
+
+if __name__ == "__main__":
+    main()
