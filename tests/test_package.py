@@ -34,7 +34,9 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     where = "import importlib.util as u; print(u.find_spec('modeling_elmo').origin)"
     assert run_python("-c", where, **outside).startswith(str(site))
 
-    text, elmo = stories / "valid.txt", site / "bin/elmo"
+    text, elmo = tmp_path / "text", site / "bin/elmo"
+    text.write_text((stories / "valid.txt").read_text().replace("the", "thé"), "utf-8")
+    outside["PYTHONIOENCODING"] = "ascii"
     assert (site / "modeling_elmo/kernels/library.cpp").is_file()
     flags = [f"--train_file={text}", "--output_dir=m", "--max_steps=4", *SMALL_FLAGS]
     run_python(elmo, "pretrain", "wikitext2-cpu", *flags, **outside)

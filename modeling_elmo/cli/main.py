@@ -1,6 +1,7 @@
 """The `elmo` command: finds the subcommand, and prints bad input as one short error."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words = [_respell(word, subparsers.choices[words[0]]) for word in words]
     arguments = parser.parse_args(words)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a word that cannot be shown must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     # transformers' loading report would bury our one-line account of the same problem.
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from .sentences import LineError
@@ -89,13 +89,25 @@ def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Text]:
         raise InputError(f"{path} cannot be read ({cause}). Give a whole Parquet file.") from error
 
 
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+    columns: list[str]  # the chosen ones
+    is_quoted: bool
+
+
 def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
     """Whether a file whose name does not say so is a table. MRPC's is called .txt."""
+    opening = list(islice(lines, _HEADER_LINES))
     try:
-        _, separator, names, _ = _find_header(list(islice(lines, _HEADER_LINES)), wanted, "\t")
+        header = _find_header(opening, wanted, "\t")
+        if wanted or header.separator == "\t":
+            return bool(wanted) or len(header.names) > 1
+        # Prose has commas too, but not as many in every line.
+        return len(list(read_table(iter(opening), wanted, "\t"))) > 2
     except LineError:
         return False
-    return bool(wanted) or (separator == "\t" and len(names) > 1)
 
 
 def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str) -> Iterator[Text]:
@@ -103,25 +115,25 @@ def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
     if not (opening := list(islice(lines, _HEADER_LINES))):
         return
-    header, separator, names, columns = _find_header(opening, wanted, usual_separator)
-    places = [names.index(column) for column in columns]
-    below = chain((numbered for numbered in opening if numbered[0] > header), lines)
-    for number, cells in _rows(below, separator, header):
-        if cells == names or not any(map(str.strip, cells)):  # joined files repeat the header
+    header = _find_header(opening, wanted, usual_separator)
+    places, width = [header.names.index(column) for column in header.columns], len(header.names)
+    below = chain((numbered for numbered in opening if numbered[0] > header.line), lines)
+    for number, line in below:
+        cells = _cells(number, line, below, header)
+        if cells == header.names or not any(map(str.strip, cells)):  # joined files repeat it
             continue
-        if len(cells) < len(names) or any(cells[len(names) :]):
+        if len(cells) < width or any(cells[width:]):
             raise LineError(
                 number,
-                f"this row has {len(cells)} columns, but the header has {len(names)}. Mend it, or "
-                "put its text in quotes.",
+                f"this row has {len(cells)} columns, but the header has {width}. Mend it, or put "
+                "its text in quotes.",
             )
         yield from (cells[place] for place in places)
 
 
 def _find_header(
     opening: list[tuple[int, str]], wanted: Sequence[str], usual_separator: str
-) -> tuple[int, str, list[str], list[str]]:
-    """Its line number, its separator, its names and the chosen ones."""
+) -> _Header:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
     complaint, most = LineError(1, "there is no header. Add one."), 0
     for number, line in opening:
@@ -131,24 +143,24 @@ def _find_header(
         separator = max(usual_separator, *_SEPARATORS, key=line.count)
         names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         try:
-            return number, separator, names, choose_columns(names, wanted)
+            return _Header(number, separator, names, choose_columns(names, wanted), '"' in line)
         except ColumnError as error:
             if most < 2 and len(names) > most:  # the first line that could be a header
                 complaint, most = LineError(number, str(error)), len(names)
     raise complaint
 
 
-def _rows(lines: NumberedLines, separator: str, header: int) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t":
-        yield from ((number, list(map(_unquoted, line.split("\t")))) for number, line in lines)
-        return
-    text = (f"{line}\n" for _, line in lines)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    number = header + 1
+def _cells(number: int, line: str, rest: NumberedLines, header: _Header) -> list[str]:
+    """The row that starts with this line. A quoted cell may take more lines from `rest`."""
+    if header.separator == "\t" and not header.is_quoted:
+        cells = line.split("\t")
+        if len(cells) == len(header.names):
+            return list(map(_unquoted, cells))
+    lines = (f"{text}\n" for _, text in chain([(number, line)], rest))
     try:
-        for cells in reader:
-            yield number, cells
-            number = header + reader.line_num + 1
+        return next(
+            csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+        )
     except csv.Error as error:
         problem = f"this row is not CSV ({error}). Close its quotes, and double those inside."
         raise LineError(number, problem) from error

@@ -27,6 +27,8 @@ FILES = {
     "a.tsv": TSV,
     "one-column.tsv": "\n".join(["text", *LINES]),
     "tabs.csv": TSV,
+    "all-quoted.tsv": '"id"\t"text"\n"1"\t""" no , "" she said"\n"2"\t"café ; ok"\n',
+    "broken-line.tsv": 'text\tid\n" no , " she said\t1\n"café\n;\tok"\t2\n',
     "quoted.tsv": TSV.replace('" no , " she said', '""" no , "" she said"'),
     "mrpc.txt": "\ufeffQuality\t#1 String\t#2 String\n1\t" + "\t".join(LINES),
     "a.jsonl": "\n".join(json.dumps({"text": line}) for line in [*LINES, None, ""]),
@@ -42,6 +44,12 @@ def test_every_format_gives_the_same_lines(tmp_path, name, ending):
     data = FILES[name].encode()
     (tmp_path / (name + ending)).write_bytes(gzip.compress(data) if ending else data)
     assert lines_of(corpus_of(tmp_path)) == LINES
+
+
+def test_a_text_file_is_a_table_only_if_all_its_rows_agree(tmp_path):
+    (tmp_path / "table.txt").write_text("id,text\n1,a\n2,b\n3,c\n")
+    (tmp_path / "words.txt").write_text("text, images\nand so, on\nand on\nwell, then\n")
+    assert lines_of(corpus_of(tmp_path))[:5] == ["a", "b", "c", "text, images", "and so, on"]
 
 
 def test_columns_are_named_and_may_be_nested(tmp_path):
