@@ -9,6 +9,7 @@ from .core.language_model import ElmoForLanguageModeling
 from .core.scalar_mix import ScalarMix
 from .core.tokenization import ElmoTokenizer
 from .embedding.embedder import Embedder
+from .prediction.predictor import Predictor
 
 __all__ = [
     "ElmoConfig",
@@ -16,6 +17,7 @@ __all__ = [
     "ElmoModel",
     "ElmoTokenizer",
     "Embedder",
+    "Predictor",
     "ScalarMix",
     "import_checkpoint",
 ]

@@ -15,13 +15,15 @@ LEVELS = {
     "core": 0,
     "output_folder": 1,
     "saved_models": 1,
+    "terminal": 1,
     "data": 2,
     "convert": 3,
     "evaluation": 3,
     "embedding": 4,
-    "training": 5,
-    "compat": 5,
-    "cli": 6,
+    "prediction": 5,
+    "training": 6,
+    "compat": 6,
+    "cli": 7,
 }
 
 

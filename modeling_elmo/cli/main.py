@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from transformers.utils import logging
 
 from ..core.errors import InputError
-from . import convert, embed, evaluate, export, pretrain
+from . import convert, embed, evaluate, export, generate, pretrain, score, substitute
 
 COMMANDS = {
     "convert": convert,
@@ -16,6 +16,9 @@ COMMANDS = {
     "export": export,
     "pretrain": pretrain,
     "evaluate": evaluate,
+    "generate": generate,
+    "score": score,
+    "substitute": substitute,
 }
 
 

@@ -6,16 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import GenerationMixin
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .base_model import ElmoModel
 from .bilm import State
 from .configuration import ElmoConfig
 from .errors import InputError
+from .generation import Generates, NextWordOutput, Reading
 from .pretrained import ElmoPreTrainedModel
 from .softmax import new_softmax
 
 IGNORED_LABEL = -100
+NO_SOFTMAX = (
+    "this model has no softmax, so it gives vectors but no probabilities. Train one with "
+    "`elmo pretrain --model_name_or_path MODEL --train_file TEXT --output_dir NEW`."
+)
 
 
 @dataclass
@@ -36,7 +42,8 @@ class ElmoLanguageModelOutput(ModelOutput):
     state: State | None = None
 
 
-class ElmoForLanguageModeling(ElmoPreTrainedModel):
+# transformers looks for GenerationMixin among the direct bases.
+class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin):  # type: ignore[misc]
     """The forward top layer predicts the next word, and the backward one the previous word."""
 
     accepts_loss_kwargs = True
@@ -73,14 +80,18 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         return_state: bool = False,
         output_hidden_states: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        reading: Reading | None = None,
         **kwargs: Any,
-    ) -> ElmoLanguageModelOutput:
+    ) -> ElmoLanguageModelOutput | NextWordOutput:
         """Takes the arguments of `ElmoModel`, and:
 
         Args:
             labels: The word ids, not shifted: usually `input_ids`. Padding and -100 are left out.
             num_items_in_batch: Targets a direction over all accumulated batches, from Trainer.
+            reading: From `generate`.
         """
+        if reading is not None:
+            return self.next_word(input_ids, char_ids, attention_mask, reading)
         mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
         encoded = self.elmo(
             input_ids,
@@ -126,19 +137,18 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel):
         self.elmo.resize_token_embeddings(new_num_tokens)
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
-        loaded = super().from_pretrained(*args, **kwargs)
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model.elmo.scalar_mix.requires_grad_(False)  # loading makes every weight trainable
+        if pretrained_model_name_or_path is not None:
+            model.remember_origin(pretrained_model_name_or_path, kwargs)
         return loaded
 
     @classmethod
     def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:
         if any(name.startswith("softmaxes.0.") for name in report["missing_keys"]):
-            return (
-                "this model has no softmax, so it gives vectors but no probabilities. Load it with "
-                "AutoModel, or train one with `elmo pretrain --model_name_or_path`."
-            )
+            return f"{NO_SOFTMAX} For vectors, load it with AutoModel."
         return super()._loading_problem(report, allows_new_shapes)
 
 

@@ -1,6 +1,12 @@
-"""What the reader of every file format gives."""
+"""Sentences, as the reader of every file format gives them and as a program does."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from ..core.errors import InputError
+from ..core.words import split_words
+
+GivenSentence = str | Sequence[str]
 
 
 class Sentence(NamedTuple):
@@ -14,3 +20,20 @@ class LineError(Exception):
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
+
+
+def word_lists(sentences: Iterable[GivenSentence], rule: str) -> Iterator[list[str]]:
+    """Strings are cut by `rule`, and lists of words are left as they are."""
+    if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
+        raise InputError("sentences must be a list of sentences. For one, pass [sentence].")
+    return (_words_of(sentence, index, rule) for index, sentence in enumerate(sentences))
+
+
+def _words_of(sentence: object, index: int, rule: str) -> list[str]:
+    if isinstance(sentence, str):
+        return split_words(sentence, rule)
+    if isinstance(sentence, Iterable) and not isinstance(sentence, Mapping | set | bytes):
+        words = list(sentence)
+        if all(isinstance(word, str) for word in words):
+            return words
+    raise InputError(f"Sentence {index} must be a string or a list of strings.")

@@ -1,6 +1,6 @@
 """`Embedder`: sentences in, NumPy arrays out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, overload
 
 import numpy as np
@@ -12,11 +12,10 @@ from ..core.errors import InputError
 from ..core.tokenization import ElmoTokenizer
 from ..core.twins import check_implementation
 from ..core.words import split_words, word_splitter
+from ..data.sentences import GivenSentence, word_lists
 from .batches import BATCH_WORDS, Batcher, Vectors
 from .choice import Choice
 from .hardware import HALVES, Device, check_device, check_precision, guard_forks
-
-Sentence = str | Sequence[str]
 
 
 class Embedder:
@@ -85,14 +84,14 @@ class Embedder:
 
     @overload
     def embed(
-        self, sentences: Iterable[Sentence], layers: str | int = ..., pool: None = ...
+        self, sentences: Iterable[GivenSentence], layers: str | int = ..., pool: None = ...
     ) -> list[Vectors]: ...
     @overload
     def embed(
-        self, sentences: Iterable[Sentence], layers: str | int = ..., *, pool: str
+        self, sentences: Iterable[GivenSentence], layers: str | int = ..., *, pool: str
     ) -> Vectors: ...
     def embed(
-        self, sentences: Iterable[Sentence], layers: str | int = "mix", pool: str | None = None
+        self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
     ) -> list[Vectors] | Vectors:
         """A float32 array [words, width] for each sentence, in the order given.
 
@@ -109,7 +108,7 @@ class Embedder:
         return np.array(results, np.float32).reshape(-1, *choice.shape(self.model.config, 0))
 
     def embed_lazily(
-        self, sentences: Iterable[Sentence], layers: str | int = "mix", pool: str | None = None
+        self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
     ) -> Iterator[Vectors]:
         """Like `embed`, one sentence's array at a time. It reads only a few batches ahead."""
         return self._batcher.embed_lazily(self._words(sentences), self._choice(layers, pool))
@@ -119,16 +118,5 @@ class Embedder:
         choice.check(self.model.config)
         return choice
 
-    def _words(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
-        if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
-            raise InputError("sentences must be a list of sentences. For one, pass [sentence].")
-        return (self._words_of(sentence, index) for index, sentence in enumerate(sentences))
-
-    def _words_of(self, sentence: object, index: int) -> list[str]:
-        if isinstance(sentence, str):
-            return self.split(sentence)
-        if isinstance(sentence, Iterable) and not isinstance(sentence, Mapping | set | bytes):
-            words = list(sentence)
-            if all(isinstance(word, str) for word in words):
-                return words
-        raise InputError(f"Sentence {index} must be a string or a list of strings.")
+    def _words(self, sentences: Iterable[GivenSentence]) -> Iterator[list[str]]:
+        return word_lists(sentences, self._word_splitting)

@@ -7,7 +7,8 @@ import torch
 
 from ..core.language_model import ElmoForLanguageModeling
 from ..core.tokenization import ElmoTokenizer
-from ..core.words import BOS_ID, EOS_ID, PAD_ID, UNK_ID
+from ..prediction.predictor import Predictor
+from ..terminal import printable
 
 SHOWN_WORDS = 12
 _SAMPLE_WORDS = 30
@@ -26,22 +27,11 @@ def predictions(model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, words:
     )
 
 
-@torch.no_grad()
 def greedy_sample(
     model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, opening: list[str]
 ) -> str:
     """`opening`, and then always the likeliest known word."""
-    words = list(opening)
-    batch = {name: ids[:, :-1] for name, ids in _encode(model, tokenizer, words).items()}
-    state = None
-    while len(words) < _SAMPLE_WORDS:
-        output = model.eval()(**batch, state=state, return_state=True)
-        logits, state = output.logits[0, -1], output.state
-        logits[[PAD_ID, BOS_ID, UNK_ID]] = -torch.inf
-        if (best := int(logits.argmax())) == EOS_ID:
-            break
-        words += tokenizer.convert_ids_to_tokens([best])
-        batch = {name: ids[:, 1:2] for name, ids in _encode(model, tokenizer, words[-1:]).items()}
+    (words,) = Predictor((model, tokenizer)).generate(opening, max_new_tokens=_SAMPLE_WORDS)
     return " ".join(_printable(words))
 
 
@@ -60,5 +50,4 @@ def _encode(model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, words: lis
 
 
 def _printable(words: Sequence[str]) -> list[str]:
-    """A corpus may hold a terminal's control codes."""
-    return [word[:40] if word.isprintable() else ascii(word[:40])[1:-1] for word in words]
+    return [printable(word[:40]) for word in words]

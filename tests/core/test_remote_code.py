@@ -45,7 +45,8 @@ sys.modules["modeling_elmo"] = None  # importing it now fails
 for thing in embed("me/elmo", trust_remote_code=True):
     thing.save_pretrained("again")
 embed("again", trust_remote_code=True)
-AutoModelForCausalLM.from_pretrained("me/elmo", trust_remote_code=True)
+model = AutoModelForCausalLM.from_pretrained("me/elmo", trust_remote_code=True)
+assert thing.decode(model.generate(max_new_tokens=1)[0]) == "<S> the"
 del sys.modules["modeling_elmo"]
 import modeling_elmo  # both copies in one process
 embed("again")

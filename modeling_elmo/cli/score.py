@@ -1,0 +1,54 @@
+"""Give each sentence's and word's surprisal, in bits, in both directions."""
+
+import argparse
+import json
+from dataclasses import asdict
+from itertools import tee
+from pathlib import Path
+
+from ..data.sentence_files import FORMATS, SentenceFile
+from ..data.text_files import check_readable
+from ..prediction.predictor import Predictor
+from ..prediction.surprisal import Surprisals
+from ..terminal import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", help="sentences in a format of `elmo embed`, or - for standard input")
+    add("--model", required=True, help="a model folder, a Hub id or a checkpoint, with a softmax")
+    add("--json", action="store_true", help="print a JSON object for each sentence, not a table")
+    add("--input_format", choices=FORMATS, help="by default, what the file's ending says")
+    add("--column", help="the words' column number in CoNLL, or their field in JSON lines")
+    add("--device", help="a PyTorch device (default: cpu)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    path = None if arguments.file == "-" else Path(arguments.file)
+    if path is not None:
+        check_readable(path)
+    file = SentenceFile(path, arguments.input_format, arguments.column)
+    predictor = Predictor(arguments.model, arguments.device)
+    sentences, again = tee(sentence for sentence in file if sentence.content)
+    scores = predictor.score_lazily(sentence.content for sentence in again)
+    if not arguments.json:
+        print("forward  backward  in bits; * is outside the vocabulary, and scored as <UNK>")
+    for scored, sentence in zip(scores, sentences, strict=True):
+        if arguments.json:
+            name = {} if sentence.id is None else {"id": sentence.id}
+            print(json.dumps({"line": sentence.line, **name, **asdict(scored)}))
+        else:
+            print(_table(scored, sentence.id or f"line {sentence.line}"))
+
+
+def _table(scored: Surprisals, name: str) -> str:
+    labels = [
+        f"  {word}{' *' * odd}" for word, odd in zip(scored.words, scored.unknown, strict=True)
+    ]
+    rows = [
+        (scored.forward_total, scored.backward_total, f"{name}, with its end"),
+        *zip(scored.forward, scored.backward, labels, strict=True),
+    ]
+    return "".join(
+        f"\n{ahead:7.2f} {behind:9.2f}  {printable(text)}" for ahead, behind, text in rows
+    )

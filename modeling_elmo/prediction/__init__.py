@@ -1,0 +1,1 @@
+"""The language model as a tool: writing, scoring and filling in words."""
