@@ -8,7 +8,7 @@ from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
 from ..core.errors import InputError
 from ..core.twins import IMPLEMENTATIONS
 from ..core.words import SPLITTING_RULES
-from ..data.sentence_files import FORMATS, SentenceFile
+from ..data.sentence_files import FORMATS, TABLES, SentenceFile
 from ..embedding.batches import BATCH_WORDS
 from ..embedding.choice import LAYER_NAMES, POOLS, Choice
 from ..embedding.embedder import Embedder
@@ -56,10 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--word-splitting",
         choices=SPLITTING_RULES,
-        default="whitespace",
-        help="how raw text is cut (default: %(default)s)",
+        help="how raw text is cut (default: whitespace)",
     )
-    add("--column", help="the words' column in CoNLL, from 1, or their field in JSON lines")
+    add("--column", help="the words' column in CoNLL, from 1, or its name in a table or JSON")
     add("--id-column", help="the field in JSON lines that names each result")
 
     add = parser.add_argument_group("output").add_argument
@@ -99,16 +98,20 @@ def run(arguments: argparse.Namespace) -> None:
     if team is not None and device in (None, team.device.type):
         device = team.device
 
+    own_rules: list[str] = []
+
     def load() -> Embedder:
-        return Embedder(
+        embedder = Embedder(
             source,
             device,
             arguments.precision,
-            word_splitting=arguments.word_splitting,
+            word_splitting=arguments.word_splitting or "whitespace",
             batch_words=arguments.batch_words,
             batch_size=arguments.batch_size,
             implementation=arguments.implementation,
         )
+        own_rules.append(embedder.tokenizer.word_splitting)
+        return embedder
 
     if team is not None and not team.is_first:
         team.serve(lambda: load()._batcher, job.choice)
@@ -120,3 +123,6 @@ def run(arguments: argparse.Namespace) -> None:
             team.dismiss()
     shared = "" if team is None else f", from {team.size} processes"
     print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")
+    is_raw = job.sentences.format in ("text", "jsonl", *TABLES)
+    if is_raw and arguments.word_splitting is None and (other := set(own_rules) - {"whitespace"}):
+        print(f"Text was split at white space. The model's own rule: --word-splitting {min(other)}")

@@ -7,7 +7,8 @@ from ..core.errors import InputError
 from ..core.language_model import ElmoForLanguageModeling
 from ..data.corpus_cache import temporary_corpus
 from ..data.corpus_writer import Cutting
-from ..data.sources import FORMATS, Files, find_files
+from ..data.sentence_files import FORMATS
+from ..data.sources import Files, find_files
 from ..data.windows import Lexicon
 from ..embedding.hardware import check_device
 from ..evaluation.perplexity import evaluate

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, help="a model folder, a Hub id or a checkpoint, with a softmax")
     add("--json", action="store_true", help="print a JSON object for each sentence, not a table")
     add("--input_format", choices=FORMATS, help="by default, what the file's ending says")
-    add("--column", help="the words' column number in CoNLL, or their field in JSON lines")
+    add("--column", help="the words' column number in CoNLL, or its name in a table or JSON")
     add("--device", help="a PyTorch device (default: cpu)")
 
 

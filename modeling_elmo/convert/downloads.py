@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import pooch
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
+from huggingface_hub import cached_assets_path, constants
 from tqdm.auto import tqdm
 
 from ..core.errors import InputError
@@ -57,6 +57,12 @@ def _staged(url: str, path: Path) -> Iterator[Path]:
 
 
 def _download(url: str, path: Path) -> None:
+    if constants.HF_HUB_OFFLINE and not re.match(
+        r"https?://([^/]*@)?(localhost|127\.0\.0\.1)[:/]", url
+    ):
+        raise InputError(
+            f"{path} is not cached, and HF_HUB_OFFLINE is set. Unset it, or give a file."
+        )
     try:
         with tqdm(desc=path.name, total=1, unit="B", unit_scale=True) as progress:
             pooch.HTTPDownloader(progressbar=progress)(url, str(path), None)

@@ -103,6 +103,8 @@ def _import(
             if is_url(locations[0]):
                 raise InputError(f"{path} is part of a checkpoint. Give the options and weights.")
             given["weights" if _is_weights(path) else "options"], folder = path, path.parent
+        elif path.suffix == ".safetensors":
+            raise InputError(f"{path} is part of a model. Give its folder.")
         else:
             folder = finding.checkpoint_folder(stack.enter_context(unpacked(path)))
         return _read_folder(folder, given, with_softmax, label)

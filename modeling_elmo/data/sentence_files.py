@@ -1,7 +1,7 @@
 """Sentences from a file in any format that is read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +11,8 @@ from .conll import read_columns, read_conllu
 from .fasta import read_fasta
 from .json_lines import read_json_lines
 from .sentences import LineError, Sentence
-from .text_files import STANDARD_INPUT, NumberedLines, all_lines
+from .tables import Row, read_parquet, read_table
+from .text_files import STANDARD_INPUT, NumberedLines, all_lines, check_readable
 
 _ENDINGS = {
     "text": (),
@@ -19,12 +20,16 @@ _ENDINGS = {
     "conll": (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio"),
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "fasta": (".fasta", ".fa", ".faa", ".fas", ".fsa", ".pep"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "parquet": (".parquet",),
 }
+TABLES = ("csv", "tsv", "parquet")
 FORMATS = tuple(_ENDINGS)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def ending_of(path: Path) -> str:
+def _ending_of(path: Path) -> str:
     """The one that names the format, in lower case: ".csv" for "A.CSV.gz"."""
     endings = [ending.lower() for ending in reversed(path.suffixes)]
     return next((ending for ending in endings if ending not in _COMPRESSED), "")
@@ -36,19 +41,19 @@ class SentenceFile:
 
     path: Path | None  # None is standard input
     format: str | None = None  # by default, what the file's ending says, or else text
-    column: str | None = None  # a number for CoNLL columns, a field for JSON lines
+    column: str | None = None  # a number for CoNLL columns, or else a name
     id_column: str | None = None
 
     def __post_init__(self) -> None:
         self._is_guess = self.format is None
         if self.format is None:
-            ending = ending_of(self.path) if self.path else ""
+            ending = _ending_of(self.path) if self.path else ""
             self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
         cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
         if self.id_column is not None and self.format != "jsonl":
             raise InputError(f"--id-column is for JSON lines, {cure}")
-        if self.column is not None and self.format not in ("conll", "jsonl"):
-            raise InputError(f"--column is for CoNLL columns and JSON lines, {cure}")
+        if self.column is not None and self.format not in ("conll", "jsonl", *TABLES):
+            raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {cure}")
         if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
             raise InputError(f"--column is {self.column!r}, but must be a number from 1.")
 
@@ -83,7 +88,18 @@ class SentenceFile:
         except LineError as error:
             raise InputError(f"{self.name}, {error}") from error
 
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
+        """Of a table."""
+        if self.format != "parquet":
+            return read_table(all_lines(self.path), columns, "," if self.format == "csv" else "\t")
+        if self.path is None:
+            raise InputError("Parquet cannot be read from standard input. Give its file.")
+        check_readable(self.path)
+        return read_parquet(self.path, columns)
+
     def _parse(self, lines: NumberedLines) -> Iterator[Sentence]:
+        if self.format in TABLES:
+            return map(_one_sentence, self.rows([self.column] if self.column else []))
         match self.format:
             case "conllu":
                 return read_conllu(lines)
@@ -101,6 +117,13 @@ class SentenceFile:
             lines = chain(opening, lines)
         # Blank lines stay, so that a sentence's number is its line's.
         return (Sentence(number, line.strip()) for number, line in lines)
+
+
+def _one_sentence(row: Row) -> Sentence:
+    line, texts = row
+    if len(texts) > 1:
+        raise LineError(line, "each row has a pair of texts. Choose one with --column.")
+    return Sentence(line, texts[0])
 
 
 def _looks_like(lines: list[str]) -> str | None:

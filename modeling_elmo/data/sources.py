@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from . import sentence_files, tables
+from . import tables
 from .json_lines import json_values
-from .sentence_files import SentenceFile
+from .sentence_files import TABLES, SentenceFile
 from .sentences import LineError
 from .tables import ColumnError, Text
 from .text_files import all_lines, check_readable
 
-_TABLE_ENDINGS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet"}
-FORMATS = (*sentence_files.FORMATS, "csv", "tsv", "parquet")
 _NAMED_FILES = 3
 
 
@@ -55,6 +53,7 @@ class Files:
     paths: Sequence[Path]
     format: str | None = None  # by default, what each file's ending says
     columns: Sequence[str] = ()
+    is_beside_tables: bool = False  # so the columns may be meant for other files
 
     @property
     def name(self) -> str:
@@ -66,6 +65,10 @@ class Files:
     @property
     def holds_proteins(self) -> bool:
         return all(self._format_of(path) == "fasta" for path in self.paths)
+
+    @property
+    def has_tables(self) -> bool:
+        return any(self._format_of(path) in (*TABLES, "jsonl") for path in self.paths)
 
     def address(self) -> object:
         return [[str(path.resolve()) for path in self.paths], self.format, self.columns]
@@ -84,33 +87,34 @@ class Files:
         return (row["text"] for row in IterableDataset.from_generator(self._rows))
 
     def _rows(self) -> Iterator[dict[str, Text]]:
+        stray = " If it is not meant to be read, move it or use a glob." * (len(self.paths) > 1)
         for path in self.paths:
             try:
                 yield from ({"text": text} for text in self._read(path))
             except LineError as error:
-                raise InputError(f"{path}, {error}") from error
+                raise InputError(f"{path}, {error}{stray}") from error
+            except InputError as error:
+                raise InputError(f"{error}{stray}") from error
 
     def _format_of(self, path: Path) -> str:
-        table = _TABLE_ENDINGS.get(sentence_files.ending_of(path))
-        return self.format or table or str(SentenceFile(path).format)
+        return str(SentenceFile(path, self.format).format)
 
     def _read(self, path: Path) -> Iterator[Text]:
         kind = self._format_of(path)
         may_be_table = kind == "text" and self.format is None and path.is_file()
         if may_be_table and tables.has_header(all_lines(path), self.columns):
             kind = "tsv"
-        if kind == "parquet":
-            return tables.read_parquet(path, self.columns)
-        if kind in ("csv", "tsv"):
-            return tables.read_table(all_lines(path), self.columns, "," if kind == "csv" else "\t")
+        if kind in TABLES:
+            return (text for _, row in SentenceFile(path, kind).rows(self.columns) for text in row)
         if kind == "jsonl":
             return self._read_json_lines(path)
-        if self.columns and (kind != "conll" or len(self.columns) > 1):
+        is_numbered = kind == "conll" and len(self.columns) == 1 and self.columns[0].isdecimal()
+        if self.columns and not (is_numbered or self.is_beside_tables):
             raise InputError(
                 f"{path} is read as {kind}, and has no column {self.columns[-1]!r}. Leave out "
                 "--column, or set --input_format."
             )
-        file = SentenceFile(path, self.format, *self.columns)
+        file = SentenceFile(path, self.format, self.columns[0] if is_numbered else None)
         return (sentence.content for sentence in file.without_checking_ids())
 
     def _read_json_lines(self, path: Path) -> Iterator[Text]:
@@ -168,8 +172,12 @@ class NamedDataset:
 
     @cached_property
     def _dataset(self) -> Any:
-        from datasets import load_dataset
+        from datasets import load_dataset, load_from_disk
 
+        if Path(self.path, "state.json").exists():  # one split, from `save_to_disk`
+            if self.split != "train":
+                raise ValueError("it has no splits")
+            return load_from_disk(self.path)
         return load_dataset(
             self.path,
             self.config_name,

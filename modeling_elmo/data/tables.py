@@ -12,6 +12,7 @@ from .sentences import LineError
 from .text_files import NumberedLines
 
 Text = str | list[str]  # raw text, or given words
+Row = tuple[int, list[Text]]  # its line, or in Parquet its number from 1, and its texts
 
 _USUAL_COLUMNS = (
     ("text",),
@@ -46,7 +47,7 @@ def choose_columns(names: Iterable[str], wanted: Sequence[str]) -> list[str]:
     if not found:
         what = f"the column {' and '.join(map(repr, wanted))}" if wanted else "the text's column"
         there = ", ".join(repr(name[:30]) for name in names[:12])
-        raise ColumnError(f"{what} is not among {there}. Name it with --column.")
+        raise ColumnError(f"{what} is not among {there}. Name it with --column, or add a header.")
     if twice := [name for name in found[0] if names.count(name) > 1]:
         raise ColumnError(f"two columns are called {twice[0]!r}. Rename one.")
     return found[0]
@@ -61,7 +62,7 @@ def texts_of(record: Mapping[str, Any], wanted: Sequence[str]) -> list[Text]:
         else:
             flat[name] = value
     columns = wanted if wanted and flat.keys() >= set(wanted) else choose_columns(flat, wanted)
-    return [as_text(flat[name], name) for name in columns if flat[name] is not None]
+    return ["" if flat[name] is None else as_text(flat[name], name) for name in columns]
 
 
 def as_text(value: object, what: str) -> Text:
@@ -69,19 +70,21 @@ def as_text(value: object, what: str) -> Text:
         isinstance(value, list) and all(isinstance(word, str) for word in value)
     ):
         return value
+    if isinstance(value, list) and any(isinstance(part, Mapping) for part in value):
+        raise ColumnError(f"{what} is a list of records. Save the file with one on each line.")
     raise ColumnError(f"{what} is not a string or a list of strings. Mend it, or set --column.")
 
 
-def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Text]:
-    from pyarrow import ArrowException, parquet, table
+def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+    from pyarrow import ArrowException, parquet
 
     try:
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             names = file.schema_arrow.empty_table().flatten().column_names
             columns = choose_columns(names, wanted)
-            for batch in file.iter_batches(1024, columns=columns):
-                for record in table(batch).to_pylist():
-                    yield from texts_of(record, columns)
+            batches = file.iter_batches(1024, columns=columns)
+            records = chain.from_iterable(batch.to_pylist() for batch in batches)
+            yield from enumerate((texts_of(record, columns) for record in records), start=1)
     except ColumnError as error:
         raise InputError(f"{path}: {error}") from error
     except (ArrowException, OSError, UnicodeError) as error:
@@ -110,7 +113,7 @@ def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
         return False
 
 
-def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str) -> Iterator[Text]:
+def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str) -> Iterator[Row]:
     """CSV or TSV. The header is the first line that has the columns, with any separator."""
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
     if not (opening := list(islice(lines, _HEADER_LINES))):
@@ -128,7 +131,7 @@ def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str
                 f"this row has {len(cells)} columns, but the header has {width}. Mend it, or put "
                 "its text in quotes.",
             )
-        yield from (cells[place] for place in places)
+        yield number, [cells[place] for place in places]
 
 
 def _find_header(

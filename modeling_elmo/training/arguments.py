@@ -12,7 +12,7 @@ from ..core.configuration import PRESETS, SOFTMAXES, ElmoConfig
 from ..core.errors import InputError
 from ..core.twins import IMPLEMENTATIONS, check_implementation
 from ..core.words import SPLITTING_RULES
-from ..data.sources import FORMATS
+from ..data.sentence_files import FORMATS
 
 _SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "warm_start", "provenance"}
 # The options that leave the token encoder's and the biLM's weights fit for use.
@@ -120,6 +120,9 @@ class PretrainingArguments:
             raise InputError("There is nowhere to save the model. Give --output_dir.")
         if bool(self.train_file) == bool(self.dataset_name):
             raise InputError("Give the text in one way: --train_file, --dataset_name or a recipe.")
+        texts = (*self.train_file, *self.validation_file)
+        if recipe := next((path for path in texts if path.suffix in (".yaml", ".yml")), None):
+            raise InputError(f"{recipe} would be read as text. Put a recipe before the flags.")
         if self.validation_split and not self.dataset_name:
             raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
         if self.bf16 and self.fp16:

@@ -14,7 +14,7 @@ from ..data.sources import Files, NamedDataset, Source, find_files
 from ..data.text_files import check_readable
 from ..data.windows import Lexicon
 from .arguments import PretrainingArguments
-from .starting import starting_model, starting_tokenizer
+from .starting import keeps_vocabulary, starting_model, starting_tokenizer
 
 _LONGEST_PADDED_LINE = 5000
 
@@ -25,6 +25,7 @@ class Inputs:
     tokenizer: ElmoTokenizer
     training: Lexicon
     validation: Lexicon | None
+    keeps_vocabulary: bool
 
 
 def read_inputs(arguments: PretrainingArguments) -> Inputs:
@@ -60,18 +61,26 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
     tokenizer = starting_tokenizer(arguments, corpus, cutting, config, start)
     training = Lexicon(corpus, tokenizer)
     model = starting_model(arguments, tokenizer, training.target_counts, config, start)
-    return Inputs(model, tokenizer, training, Lexicon(held_out, tokenizer) if held_out else None)
+    validation = Lexicon(held_out, tokenizer) if held_out else None
+    return Inputs(model, tokenizer, training, validation, keeps_vocabulary(arguments, start))
 
 
 def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
-    files = partial(Files, format=arguments.input_format, columns=arguments.column)
     ours = [path for path in (arguments.output_dir, arguments.cache_dir) if path]
     held_out_paths = find_files(arguments.validation_file, without=ours)
-    held_out = files(held_out_paths) if held_out_paths else None
+    # A folder of text often holds the held-out file too.
+    others = [*ours, *held_out_paths, *filter(None, [arguments.vocab_file])]
+    paths = find_files(arguments.train_file, without=others)
+    has_tables = Files([*paths, *held_out_paths], arguments.input_format).has_tables
+    files = partial(
+        Files,
+        format=arguments.input_format,
+        columns=arguments.column,
+        is_beside_tables=has_tables or not paths,
+    )
+    held_out: Source | None = files(held_out_paths) if held_out_paths else None
     if arguments.dataset_name is None:
-        # A folder of text often holds the held-out file too.
-        others = [*ours, *held_out_paths, *filter(None, [arguments.vocab_file])]
-        return files(find_files(arguments.train_file, without=others)), held_out
+        return files(paths), held_out
     split = partial(
         NamedDataset,
         arguments.dataset_name,
@@ -81,7 +90,6 @@ def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
         streaming=arguments.streaming,
         columns=arguments.column,
     )
-    if held_out is not None:  # --column is the dataset's
-        return split(arguments.train_split), Files(held_out_paths, arguments.input_format)
-    name = arguments.validation_split
-    return split(arguments.train_split), split(name) if name else None
+    if held_out is None and arguments.validation_split:
+        held_out = split(arguments.validation_split)
+    return split(arguments.train_split), held_out

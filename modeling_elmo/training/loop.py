@@ -60,7 +60,7 @@ class TrainingLoop:
         if saved and not self.schedule.is_done:
             say(team, "; ".join([f"Resuming from {folder.checkpoint(saved[-1])}", *changes]) + ".")
 
-    def run(self) -> None:
+    def run(self, launcher: int | None) -> None:
         shown = self.arguments, self.inputs, self.progress, self.schedule, self.team
         windows = self._windows()
         with closing(Reporter(*shown)) as reporter:
@@ -70,8 +70,14 @@ class TrainingLoop:
                     self._validate(reporter)
                 if self.schedule.is_done:
                     return
-                with stopping_later() as request:
+                with stopping_later(launcher) as request:
                     self._train_to_checkpoint(windows, reporter, request)
+
+    @property
+    def lacks_validation(self) -> bool:
+        """Of the present step."""
+        steps = [found["step"] for found in self.progress.validations]
+        return self.inputs.validation is not None and self.progress.step not in steps
 
     def best_validation(self) -> dict[str, Any] | None:
         """Among the checkpoints that are still there."""
@@ -120,7 +126,7 @@ class TrainingLoop:
         while True:
             self._step(next(windows), reporter)
             # A signal may have reached only some of the processes.
-            if self._is_checkpoint_due() or self.team.sum(torch.tensor(request.signal)):
+            if self._is_checkpoint_due() or self.team.sum(torch.tensor(request.poll())):
                 break
         self._save()
         request.signal = max(self.team.gather(request.signal)) or request.signal
@@ -166,7 +172,7 @@ class TrainingLoop:
 
     def _validate(self, reporter: Reporter) -> None:
         progress, team, held_out = self.progress, self.team, self.inputs.validation
-        if held_out and all(found["step"] != progress.step for found in progress.validations):
+        if held_out and self.lacks_validation:
             resets = self.arguments.batching == "sentences"  # it has never met a carried state
             rows = 1 if resets else self.arguments.per_device_eval_batch_size
             with self.stepper.average.in_use():

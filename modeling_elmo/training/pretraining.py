@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..core.checkpointing import Checkpoints
+from ..core.words import UNK_ID
 from ..evaluation.perplexity import unigram_perplexity
 from ..evaluation.window_scorer import DIRECTIONS
 from . import hub, showing
@@ -15,11 +16,14 @@ from .loop import TrainingLoop
 from .provenance import describe_data
 from .reporter import check_trackers, say
 from .run_folder import RunFolder
+from .stopping import find_launcher
 from .team import Team
+
+_MANY_UNKNOWN = 0.2
 
 
 def pretrain(arguments: PretrainingArguments) -> None:
-    folder = RunFolder(arguments.output_dir)
+    launcher, folder = find_launcher(), RunFolder(arguments.output_dir)
     folder.check()
     check_trackers(arguments.report_to)
     # Before the processes meet, as they would not wait long for one that prepares a large corpus.
@@ -39,17 +43,11 @@ def pretrain(arguments: PretrainingArguments) -> None:
         repository = arguments.push_to_hub and team.on_main(
             lambda: hub.create_repository(arguments)
         )
-        say(team, "; ".join(f"{name}: {value}" for name, value in describe_data(inputs).items()))
-        say(
-            team,
-            f"parameters: {model.num_parameters()}; steps: {loop.schedule.last_step}; processes: "
-            f"{team.size}; device: {team.device.type}; threads: {torch.get_num_threads()}",
-        )
-        is_finished = loop.schedule.is_done and team.on_main(
-            lambda: folder.is_finished_at(loop.progress.step)
-        )
+        _introduce(loop)
+        is_saved = team.on_main(lambda: folder.is_finished_at(loop.progress.step))
+        is_finished = is_saved and loop.schedule.is_done and not loop.lacks_validation
         if not is_finished:
-            loop.run()
+            loop.run(launcher)
         team.accelerator.state.destroy_process_group()
         if not team.is_main:
             return
@@ -61,6 +59,26 @@ def pretrain(arguments: PretrainingArguments) -> None:
         if repository:
             hub.upload(folder, repository)
             print(f"It is on the Hub as {repository}")
+        elif arguments.hub_model_id:
+            print("Nothing was uploaded. For that, run the same command with --push_to_hub.")
+
+
+def _introduce(loop: TrainingLoop) -> None:
+    inputs, team = loop.inputs, loop.team
+    say(team, "; ".join(f"{name}: {value}" for name, value in describe_data(inputs).items()))
+    say(
+        team,
+        f"parameters: {inputs.model.num_parameters()}; steps: {loop.schedule.last_step}; "
+        f"processes: {team.size}; device: {team.device.type}; threads: {torch.get_num_threads()}",
+    )
+    cure = "Raise --max_vocab_size, lower --min_count, or check --word_splitting."
+    if inputs.keeps_vocabulary:
+        say(team, "The starting model's vocabulary is kept.")
+        cure = "Pass --new_vocabulary."
+    unknown = inputs.training.target_counts[0, UNK_ID] / inputs.training.corpus.num_words
+    if unknown > _MANY_UNKNOWN:
+        problem = f"{unknown:.0%} of the words are predicted as <UNK>, which flatters the figures."
+        say(team, f"Warning: {problem} {cure}")
 
 
 def _finish(loop: TrainingLoop) -> None:

@@ -1,6 +1,7 @@
 """Recipes: YAML files that hold flags of `elmo pretrain`, which the real flags override."""
 
 import json
+import re
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -14,8 +15,8 @@ from .arguments import TUNABLE_OPTIONS, PretrainingArguments, parse_overrides
 _PACKAGE = Path(__file__).parents[1]
 _FOLDERS = _PACKAGE / "recipes", _PACKAGE.parent / "scripts/recipes"  # in a wheel, in a clone
 _SOURCE = (
-    *("train_file", "validation_file", "input_format", "column", "dataset_name", "streaming"),
-    *("dataset_config_name", "dataset_revision", "data_dir", "train_split", "validation_split"),
+    *("train_file", "dataset_name", "dataset_config_name", "dataset_revision", "data_dir"),
+    *("streaming", "train_split", "validation_split"),
 )
 # Each of these flags takes the place of these lines of a recipe.
 _REPLACES = {
@@ -40,6 +41,8 @@ def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments
     if name is None:
         return PretrainingArguments(**flags)
     recipe = read_recipe(_find(name))
+    if "dataset_name" in recipe and flags.keys() & {"train_file", "dataset_name"}:
+        recipe.pop("column", None)
     for flag in flags.keys() & _REPLACES.keys():
         recipe = {key: value for key, value in recipe.items() if key not in _REPLACES[flag]}
     options = parse_overrides(recipe.get("config_overrides", "{}"))
@@ -96,13 +99,18 @@ def _find(name: str) -> Path:
 
 def _converted(flag: "Field[Any]", value: Any) -> Any:
     if flag.name == "config_overrides" and isinstance(value, dict):
-        return json.dumps(value)
+        return json.dumps({key: _as_number(option) for key, option in value.items()})
     values = value if takes_many(flag) and isinstance(value, list) else [value]
     kind, choices = item_type(flag), flag.metadata.get("choices")
     for one in values:
         is_odd = isinstance(one, list | dict) or isinstance(one, bool) != (kind is bool)
         if is_odd or (choices and one not in choices):
             raise ValueError(one)
-    # Through text, as a flag would go: YAML takes 4e-3 for a string.
     converted = tuple(one if kind is bool else kind(str(one)) for one in values)
     return converted if takes_many(flag) else converted[0]
+
+
+def _as_number(value: Any) -> Any:
+    """YAML takes 4e-3 for a string."""
+    is_number = isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+", value)
+    return float(value) if is_number else value

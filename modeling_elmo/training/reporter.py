@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ def check_trackers(names: tuple[str, ...]) -> None:
     """accelerate would pass over a missing one in silence."""
     if "tensorboard" in names:
         require_extra("tensorboard", "tensorboard", "--report_to tensorboard")
-    if missing := set(names) - {"all", *map(str, get_available_trackers())}:
+    if missing := set(names) - {"all", "none", *map(str, get_available_trackers())}:
         raise InputError(
             f"--report_to {min(missing)} is not an installed tracker. Install its package, or use "
             "tensorboard."
@@ -31,8 +32,9 @@ def check_trackers(names: tuple[str, ...]) -> None:
 
 def say(team: Team, text: str) -> None:
     if team.is_main:
-        tqdm.write(text)
-        sys.stdout.flush()
+        with suppress(OSError):  # a terminal that has been closed must not prevent the save
+            tqdm.write(text)
+            sys.stdout.flush()
 
 
 class Reporter:

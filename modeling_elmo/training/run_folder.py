@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 RECORD, TENSORS = "training_state.json", "training_state.safetensors"
 RESULTS = "train_results.json"  # written after the model, so it says that the run is finished
 _LOCK, _TRACKERS = ".lock", "runs"
+_LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 _CHECKPOINT = re.compile(r"checkpoint-([1-9][0-9]*)")
 
 
@@ -36,13 +37,18 @@ class RunFolder:
     def check(self) -> None:
         """It must be a run's own, or hold nothing but what one left before its first save."""
         if not self.steps():
+            if (self.path / RESULTS).exists():
+                raise InputError(
+                    f"{self.path} holds a finished model, without its checkpoints. Share it with "
+                    "`hf upload`, or give it as --model_name_or_path with a new --output_dir."
+                )
             output_folder.check_unused(self.path, apart_from=(_LOCK, _TRACKERS, f"{ASIDE}*"))
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """For this run alone, and cleared of the saves that were cut off."""
         output_folder.create(self.path)
-        lock = FileLock(self.path / _LOCK, timeout=0)
+        lock = FileLock(self.path / _LOCK, timeout=_LOCK_SECONDS)
         try:
             lock.acquire()
         except Timeout as error:

@@ -23,6 +23,11 @@ _SPELLING_OPTIONS = ("max_word_length", "characters", "markers", "cut_before_loo
 _EMBEDDING = "token_encoder.word_embedding.weight"
 
 
+def keeps_vocabulary(arguments: PretrainingArguments, start: Imported | None) -> bool:
+    is_replaced = arguments.new_vocabulary or arguments.vocab_file is not None
+    return start is not None and len(start[1]) > len(MARKERS) and not is_replaced
+
+
 def starting_tokenizer(
     arguments: PretrainingArguments,
     corpus: Corpus,
@@ -39,7 +44,7 @@ def starting_tokenizer(
     words: Any
     if arguments.vocab_file is not None:
         words = given_words(arguments.vocab_file, corpus)
-    elif start is not None and len(start[1]) > len(MARKERS) and not arguments.new_vocabulary:
+    elif start is not None and keeps_vocabulary(arguments, start):
         words = start[1].get_vocab()
     else:
         size = arguments.max_vocab_size

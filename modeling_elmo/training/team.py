@@ -25,7 +25,7 @@ class Team:
             self.accelerator = accelerator = Accelerator(
                 cpu=arguments.use_cpu,
                 mixed_precision=precision,
-                log_with=list(arguments.report_to) or None,
+                log_with=[name for name in arguments.report_to if name != "none"] or None,
                 project_dir=arguments.output_dir / "runs",
             )
         except ValueError as error:

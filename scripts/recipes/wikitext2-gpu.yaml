@@ -17,7 +17,8 @@ per_device_train_batch_size: 128
 window_length: 50
 fresh_line_share: 0
 keep_line_order: true
-learning_rate: 0.002
+learning_rate: 0.001
+warmup_steps: 300
 lr_scheduler_type: constant
 weight_decay: 0.1
 word_dropout: 0.1

@@ -17,6 +17,7 @@ def _files(tmp_path, monkeypatch):
     (tmp_path / "empty.txt").write_text("\n \n")
     (tmp_path / "latin.txt").write_bytes(b"a a\ncaf\xe9\n")
     (tmp_path / "taken").mkdir()
+    (tmp_path / "taken/weights.safetensors").touch()
     (tmp_path / "taken/thesis.tex").write_text("mine")
 
 
@@ -41,6 +42,8 @@ def snapshot(folder):
         ([*GOOD, "--load_best_model_at_end"], "needs held-out text"),
         ([*GOOD, "--report_to=abacus"], "abacus is not an installed tracker"),
         ([*GOOD, "--model_name_or_path=taken"], "cannot set 'cell_size' of a trained model"),
+        ([*GOOD, "--train_file", "a.txt", "mine.yaml"], "Put a recipe before the flags"),
+        (["convert", "taken/weights.safetensors", "out"], "Give its folder"),
         ([*GOOD, "--word_dropout=1"], "must be below 1"),
         ([*GOOD, "no-recipe"], "one of the recipes mrpc, paper, ted"),
         ([*GOOD, "good.txt"], "good.txt is not a recipe"),
@@ -69,7 +72,7 @@ def snapshot(folder):
     ],
 )
 def test_one_short_error(elmo, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.setattr(TrainingLoop, "run", lambda _: pytest.fail("training began"))
+    monkeypatch.setattr(TrainingLoop, "run", lambda *_: pytest.fail("training began"))
     before = snapshot(tmp_path)
     status, _, error = elmo(*arguments)
     assert (status, error.count("\n")) == (1, 1)

@@ -181,3 +181,9 @@ def test_one_short_error_and_nothing_written(embed, arguments, message):
     assert (status, error.count("\n")) == (1, 1)
     assert message in error
     assert sorted(os.listdir()) == ["in.txt", "published"]
+
+
+def test_it_says_when_the_models_own_splitting_differs(elmo, trained, stories, tmp_path):
+    usual = ["embed", stories / "valid.txt", tmp_path / "a.h5", "--model", trained, "--overwrite"]
+    assert "own rule: --word-splitting punctuation" in elmo(*usual)[1]
+    assert "own rule" not in elmo(*usual, "--word-splitting=whitespace")[1]

@@ -96,3 +96,9 @@ def test_a_bad_download_is_named_and_not_kept(server, published, tmp_path, fault
 def test_a_signed_address_stays_out_of_the_card(server):
     model, _ = import_checkpoint(f"{server.url}/model.zip?signature=secret")
     assert f"'{server.url}/model.zip'" in str(model.config.provenance)
+
+
+def test_offline_mode_fetches_nothing(monkeypatch):
+    monkeypatch.setattr("pooch.HTTPDownloader", lambda **_: pytest.fail("it tried"))
+    with pytest.raises(ValueError, match="HF_HUB_OFFLINE is set"):
+        import_checkpoint("https://elmo.invalid/model.zip")

@@ -13,6 +13,11 @@ from modeling_elmo.convert.catalogue import CATALOGUE
 pytestmark = pytest.mark.network
 
 
+@pytest.fixture(autouse=True)
+def _online(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+
+
 def embed(name, *sentences):
     embedder = ElmoEmbedder(*CATALOGUE[name].files)
     return [embedder.embed_sentence(sentence.split()) for sentence in sentences]

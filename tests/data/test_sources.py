@@ -1,12 +1,14 @@
 import gzip
 import json
 
+import datasets
 import pyarrow
 import pytest
 from pyarrow import parquet
 
 from modeling_elmo.data.corpus_cache import cached_corpus
 from modeling_elmo.data.corpus_writer import Cutting
+from modeling_elmo.data.sentence_files import SentenceFile
 from modeling_elmo.data.sources import NamedDataset, find_files
 from tests.support.corpora import corpus_of, lines_of
 
@@ -46,6 +48,14 @@ def test_every_format_gives_the_same_lines(tmp_path, name, ending):
     assert lines_of(corpus_of(tmp_path)) == LINES
 
 
+@pytest.mark.parametrize("name", ["titled.csv", "quoted.tsv", "a.parquet"])
+def test_embedding_reads_tables_too(tmp_path, name):
+    (tmp_path / name).write_text(FILES.get(name, ""), "utf-8")
+    parquet.write_table(pyarrow.table({"text": [*LINES, None]}), tmp_path / "a.parquet")
+    found = [sentence.content for sentence in SentenceFile(tmp_path / name)]
+    assert found == LINES + [""] * (name == "a.parquet")  # a row keeps its number
+
+
 def test_a_text_file_is_a_table_only_if_all_its_rows_agree(tmp_path):
     (tmp_path / "table.txt").write_text("id,text\n1,a\n2,b\n3,c\n")
     (tmp_path / "words.txt").write_text("text, images\nand so, on\nand on\nwell, then\n")
@@ -72,6 +82,7 @@ def test_columns_are_named_and_may_be_nested(tmp_path):
         ("a.tsv", "id\ttext\n1\n", "line 2: this row has 1 columns"),
         ("a.tsv", "text\tlabel\none\tx\ntwo\n", "line 3: this row has 1 columns"),
         ("a.jsonl", '{"text": "x"}\n{"text": 3}', "line 2: text is not a string"),
+        ("a.json", '[{"text": "x"}]', "a list of records. Save the file with one on each line"),
         ("a.parquet", "<html>", "Give a whole Parquet file"),
     ],
 )
@@ -99,3 +110,10 @@ def test_a_dataset_is_read_by_name(tmp_path, streaming):
     source = NamedDataset(str(tmp_path / "set"), "train", streaming=streaming)
     corpus = cached_corpus(source, Cutting("whitespace"), tmp_path / "cache")
     assert (corpus.name, lines_of(corpus)) == ("set (train)", LINES)
+
+
+def test_a_dataset_that_was_saved_to_disk(tmp_path):
+    datasets.Dataset.from_dict({"text": LINES}).save_to_disk(tmp_path)
+    assert list(NamedDataset(str(tmp_path), "train").texts()) == LINES
+    with pytest.raises(ValueError, match="no splits"):
+        list(NamedDataset(str(tmp_path), "test").texts())

@@ -15,7 +15,9 @@ def go_on(elmo, model, text, folder, *flags):
 
 def test_a_language_model_keeps_its_words_and_softmax(elmo, trained, tmp_path):
     (tmp_path / "text").write_text("quite other words\n" * 9)
-    go_on(elmo, trained, tmp_path / "text", tmp_path / "m", *STILL, "--softmax=sampled")
+    output = go_on(elmo, trained, tmp_path / "text", tmp_path / "m", *STILL, "--softmax=sampled")
+    assert "100% of the words are predicted as <UNK>" in output
+    assert "Pass --new_vocabulary" in output
     assert stored_weights(tmp_path / "m") == stored_weights(trained)
     card = (tmp_path / "m/README.md").read_text()
     assert "Trained further" in card

@@ -152,3 +152,9 @@ def test_a_very_long_line_is_not_padded_to(elmo, tmp_path):
     assert "a line of 5,001 words" in elmo("pretrain", *files, "--batching=sentences")[2]
     flags = ["--batching=sentences", "--max_sentence_length=2"]
     assert "left out as too long: 1" in pretrain(elmo, tmp_path / "text", tmp_path / "m", *flags)
+
+
+def test_a_named_column_leaves_plain_files_alone(elmo, stories, tmp_path):
+    (tmp_path / "a.csv").write_text("id,body\n1,the the\n")
+    flags = ["--column=body", "--validation_file", stories / "valid.txt", "--report_to=none"]
+    assert "validation at step 1" in pretrain(elmo, tmp_path / "a.csv", tmp_path / "m", *flags)

@@ -40,6 +40,12 @@ def test_flags_override_a_recipe(tmp_path):
     arguments = with_recipe(name, OUT | flags)
     assert (arguments.max_steps, arguments.keep_line_order) == (None, False)
     assert arguments.config_options() == {"cell_size": 7, "num_negatives": 5, "dropout": 0}
+    (tmp_path / "held.yaml").write_text("validation_file: v\nconfig_overrides: {dropout: 1e-1}")
+    arguments = with_recipe(str(tmp_path / "held.yaml"), OUT | {"train_file": (Path("c"),)})
+    assert (arguments.validation_file, arguments.config_options()) == (
+        (Path("v"),),
+        {"dropout": 0.1},
+    )
     arguments = with_recipe(name, OUT | {"model_name_or_path": "m"})
     assert arguments.config_options() == {"num_negatives": 5, "dropout": 0.3}
 

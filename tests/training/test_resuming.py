@@ -170,6 +170,34 @@ def test_a_damaged_checkpoint_is_named(elmo, finished, tmp_path, name):
     assert "checkpoint-2 is damaged" in elmo(*finished)[2]
 
 
-def test_two_runs_cannot_share_a_folder(elmo, finished, tmp_path):
+def test_a_finished_run_is_validated_later_and_known_without_checkpoints(elmo, finished, tmp_path):
+    assert "validation at step 2" in elmo(*finished, "--validation_file=text")[1]
+    assert "eval_forward_loss" in results(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out/checkpoint-2")
+    assert "hf upload" in elmo(*finished)[2]
+
+
+def test_a_hang_up_saves_first(elmo, stories, tmp_path, monkeypatch):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    at_call(monkeypatch, stepper.Stepper, "take", 2, lambda: signal.raise_signal(signal.SIGHUP))
+    with pytest.raises(SystemExit, match="129"):
+        elmo(*command(stories / "train.txt", tmp_path))
+    signal.signal(signal.SIGHUP, before)
+    assert checkpoints(tmp_path) == [2]
+
+
+def test_a_run_saves_and_stops_when_its_launcher_is_killed(stories, tmp_path):
+    endless = command(stories / "train.txt", tmp_path, "--max_steps=9999", "--logging_steps=1")
+    launcher = start_python(
+        "-m", "accelerate.commands.launch", "--cpu", "-m", "modeling_elmo", *endless
+    )
+    next(line for line in launcher.stdout if line.startswith("step 1:"))
+    launcher.kill()
+    assert "Stopped after saving" in launcher.communicate()[0]
+    assert len(checkpoints(tmp_path)) == 1
+
+
+def test_two_runs_cannot_share_a_folder(elmo, finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(run_folder, "_LOCK_SECONDS", 0)
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run is writing" in elmo(*finished)[2]
