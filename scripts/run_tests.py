@@ -1,9 +1,13 @@
 """Set up the environment and run the tests. Any arguments go to pytest."""
 
+import os
 import subprocess
 import sys
 
 from environment import ROOT, prepare
 
 if __name__ == "__main__":
-    sys.exit(subprocess.call([prepare("test"), "-m", "pytest", *sys.argv[1:]], cwd=ROOT))
+    pytest = [str(prepare("test")), "-m", "pytest", "--numprocesses=2", "--dist=worksteal"]
+    # Idle OpenMP threads would otherwise spin, and starve the other worker.
+    environment = {"OMP_WAIT_POLICY": "passive", **os.environ}
+    sys.exit(subprocess.call([*pytest, *sys.argv[1:]], cwd=ROOT, env=environment))

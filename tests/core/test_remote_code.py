@@ -108,9 +108,11 @@ def test_exactly_the_core_files_travel(hub):
     data = {
         "README.md",
         "config.json",
+        "generation_config.json",
         "model.safetensors",
         "tokenizer.json",
         "tokenizer_config.json",
+        "training_loss.svg",
     }
     assert hub.repos["me/elmo"].keys() == hub.repos["me/saved"].keys() == core | data
 
@@ -119,6 +121,6 @@ def test_the_models_own_card_is_pushed_unless_someone_wrote_one(hub):
     for repo in ("me/elmo", "me/saved"):
         card = hub.repos[repo]["README.md"].decode()
         assert f'name = "{repo}"' in card
-        assert "training file: `train.txt`" in card
+        assert "training text: `train.txt`" in card
     assert b"- stories" in hub.repos["me/elmo"]["README.md"]
     assert hub.repos["me/edited"]["README.md"].strip().endswith(b"My own words.")
