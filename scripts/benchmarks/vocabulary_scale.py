@@ -43,7 +43,7 @@ def timed_steps(
     stepper = Stepper(model, lexicon.target_counts, arguments, team)
     streams = Streams(lexicon, stepper.all_rows, arguments.window_length)
     for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
-        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), str(team.device))
+        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), team.device.type)
         yield seconds, stepper.optimizer.gradients.bytes_summed
 
 
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         write_zipf_text(text, team.size * rows * length * most_steps)
         corpus = temporary_corpus(Files([text]), Cutting("whitespace"))
     show = team.accelerator.print
-    show(f"{machine.describe(str(team.device))}; {team.size} x {rows} rows of {length} words")
+    show(f"{machine.describe(team.device.type)}; {team.size} x {rows} rows of {length} words")
     for softmax, steps in (("sampled", options.steps), ("full", options.full_steps)):
         runs = [timed_steps(corpus, size, softmax, arguments, team) for size in options.sizes]
         turns = [list(map(next, runs)) for _ in range(steps and steps + _UNTIMED_STEPS)]
