@@ -1,7 +1,8 @@
 """Loading a saved model that a user names, with a short error if it is anything else."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from safetensors import SafetensorError
 
@@ -48,6 +49,17 @@ def load_saved(name: str, model_class: type[Model]) -> tuple[Model, ElmoTokenize
             "in the same place."
         )
     return model, tokenizer
+
+
+def describe_start(name: str | None, config: ElmoConfig) -> dict[str, Any]:
+    """For the card of a model that is trained further: this one's name and its own record."""
+    if name is None:
+        return {}
+    is_private = Path(name).exists() or "://" in name  # a local path, or a URL with a password
+    facts = {"name": Path(urlsplit(name).path).resolve().name if is_private else name}
+    for title, pairs in (config.provenance or {}).get("sections", []):
+        facts.update({f"{title}, {key}": value for key, value in pairs})
+    return facts
 
 
 def _unloadable(name: str, error: Exception) -> InputError:

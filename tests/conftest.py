@@ -21,8 +21,9 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 from random_checkpoint import write_random_checkpoint  # noqa: E402
 
+from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer  # noqa: E402
 from modeling_elmo.core import cpu_library, processor  # noqa: E402
-from tests.support.models import SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
+from tests.support.models import SMALL, SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
 
 REFERENCES = Path(os.environ.get("ELMO_REFERENCES") or Path(__file__).parents[2] / "shared")
 
@@ -96,6 +97,18 @@ def published(tmp_path):
     """A folder with a small bilm-tf checkpoint."""
     write_random_checkpoint(tmp_path / "published", SMALL_BILM_TF)
     return tmp_path / "published"
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    """A model folder whose vectors tell all words apart, which those of `trained` need not."""
+    folder = tmp_path_factory.mktemp("untrained")
+    torch.manual_seed(0)
+    tokenizer = ElmoTokenizer(" ".join([*story_lines(50, seed=0), "who what when"]).split())
+    sizes = {"word_embedding_size": 16, "projection_size": 32, "cell_size": 64}
+    for part in ElmoModel(ElmoConfig(**{**SMALL, **sizes}, vocab_size=len(tokenizer))), tokenizer:
+        part.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture

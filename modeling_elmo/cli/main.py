@@ -8,7 +8,19 @@ from collections.abc import Sequence
 from transformers.utils import logging
 
 from ..core.errors import InputError
-from . import convert, embed, evaluate, export, generate, pretrain, score, substitute
+from . import (
+    convert,
+    embed,
+    evaluate,
+    explore,
+    export,
+    finetune,
+    generate,
+    pretrain,
+    probe,
+    score,
+    substitute,
+)
 
 COMMANDS = {
     "convert": convert,
@@ -19,6 +31,9 @@ COMMANDS = {
     "generate": generate,
     "score": score,
     "substitute": substitute,
+    "finetune": finetune,
+    "explore": explore,
+    "probe": probe,
 }
 
 

@@ -7,6 +7,17 @@ a model loaded this way has every file at hand when it is saved again.
 from .base_model import ElmoModel
 from .configuration import ElmoConfig
 from .language_model import ElmoForLanguageModeling
+from .question_answering import ElmoForQuestionAnswering
+from .sequence_classification import ElmoForSequenceClassification
+from .token_classification import ElmoForTokenClassification
 from .tokenization import ElmoTokenizer
 
-__all__ = ["ElmoConfig", "ElmoForLanguageModeling", "ElmoModel", "ElmoTokenizer"]
+__all__ = [
+    "ElmoConfig",
+    "ElmoForLanguageModeling",
+    "ElmoForQuestionAnswering",
+    "ElmoForSequenceClassification",
+    "ElmoForTokenClassification",
+    "ElmoModel",
+    "ElmoTokenizer",
+]

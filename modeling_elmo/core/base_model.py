@@ -86,7 +86,7 @@ class ElmoModel(ElmoPreTrainedModel):
         layers, final_state = self.bilm(vectors, mask, token_type_ids, state, word_rows)
         mix = self.scalar_mix(layers)
 
-        is_word = (mask & ~self._is_marker(input_ids, char_ids)).unsqueeze(2)
+        is_word = (mask & ~self.is_marker(input_ids, char_ids)).unsqueeze(2)
         # Summed in at least float32: a long text overflows half precision.
         total = (mix * is_word).sum(dim=1, dtype=torch.promote_types(mix.dtype, torch.float32))
         if output_hidden_states is None:
@@ -120,7 +120,7 @@ class ElmoModel(ElmoPreTrainedModel):
             )
         return mask
 
-    def _is_marker(self, input_ids: Tensor | None, char_ids: Tensor | None) -> Tensor:
+    def is_marker(self, input_ids: Tensor | None, char_ids: Tensor | None) -> Tensor:
         if self.token_encoder.char_cnn is None:
             assert input_ids is not None
             return (input_ids == BOS_ID) | (input_ids == EOS_ID)

@@ -19,8 +19,28 @@ _METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
 _PLOT = "training_loss.svg"
 _NO_NAME = "path/to/this/folder"
 _TAGS = ["elmo", "custom_code"]
-_NO_RECORD = "Nothing is recorded: they were not made by `elmo pretrain` or by a conversion."
+_NO_RECORD = "Nothing is recorded: they were not made by one of the `elmo` commands."
 
+_VECTORS = """\
+tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
+model = AutoModel.from_pretrained(name, trust_remote_code=True)
+batch = tokenizer(["The bank raised rates."], padding=True, return_tensors="pt")
+vectors = model(**batch).last_hidden_state  # [batch, positions, {width}]"""
+_TEXT_LABELS = """\
+classify = pipeline("text-classification", name, trust_remote_code=True)
+classify("The bank raised rates.")  # a pair is {{"text": ..., "text_pair": ...}}"""
+_TAGS_OF_WORDS = """\
+tag = pipeline("token-classification", name, trust_remote_code=True)
+tag("The bank raised rates.")"""
+_ANSWERS = """\
+model = AutoModelForQuestionAnswering.from_pretrained(name, trust_remote_code=True)
+model.answer("Who raised rates?", "The bank raised rates.")"""
+_USES = {
+    "feature-extraction": ("AutoModel, AutoTokenizer", _VECTORS),
+    "text-classification": ("pipeline", _TEXT_LABELS),
+    "token-classification": ("pipeline", _TAGS_OF_WORDS),
+    "question-answering": ("AutoModelForQuestionAnswering", _ANSWERS),
+}
 _TEXT = """\
 # ELMo
 
@@ -30,14 +50,11 @@ Contextual word vectors from a bidirectional LSTM language model
 ## Use
 
 ```python
-from transformers import AutoModel, AutoTokenizer
+from transformers import {imports}
 
 # After `import modeling_elmo`, trust_remote_code is not needed.
 name = {name}
-tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
-model = AutoModel.from_pretrained(name, trust_remote_code=True)
-batch = tokenizer(["The bank raised rates."], padding=True, return_tensors="pt")
-vectors = model(**batch).last_hidden_state  # [batch, positions, {width}]
+{example}
 ```
 
 ## Architecture
@@ -66,6 +83,7 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
         # Pairs, because config.json sorts the keys of a mapping.
         "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
         "weights_checksum": weights_checksum(model),
+        **_head_checksum(model),
     }
 
 
@@ -85,12 +103,15 @@ def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None)
     if not _is_replaceable(_METADATA.sub("", before)):
         return
     metadata: Any = ModelCard(before).data if _METADATA.match(before) else ModelCardData()
+    task: Any = model.pipeline_tag
+    imports, example = _USES[task]
     metadata.library_name = "transformers"
-    metadata.pipeline_tag = metadata.pipeline_tag or "feature-extraction"
+    metadata.pipeline_tag = metadata.pipeline_tag or task
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
     text = _TEXT.format(
         name=json.dumps(repo_id or _NO_NAME),
-        width=model.config.hidden_size,
+        imports=imports,
+        example=example.format(width=model.config.hidden_size),
         architecture=_describe_architecture(model),
         provenance=_describe_provenance(model),
     ).strip()
@@ -120,9 +141,18 @@ def _is_replaceable(text: str) -> bool:
 
 def weights_checksum(model: PreTrainedModel) -> str:
     """Covers the token encoder and the biLM, so that it is the same under every head."""
+    return _checksum(model.base_model, ("token_encoder.", "bilm."))
+
+
+def _head_checksum(model: PreTrainedModel) -> dict[str, str]:
+    name = getattr(model, "head_name", None)
+    return {} if name is None else {"head_checksum": _checksum(model, (f"{name}.",))}
+
+
+def _checksum(model: torch.nn.Module, prefixes: tuple[str, ...]) -> str:
     checksum = 0
-    for name, weight in sorted(model.base_model.named_parameters()):
-        if name.startswith(("token_encoder.", "bilm.")) and not weight.is_meta:
+    for name, weight in sorted(model.named_parameters()):
+        if name.startswith(prefixes) and not weight.is_meta:
             raw = weight.detach().cpu().contiguous().view(torch.uint8)
             checksum = zlib.crc32(raw.numpy().data, checksum)
     return f"{checksum:08x}"
@@ -154,7 +184,8 @@ def _describe_provenance(model: PreTrainedModel) -> str:
     if not provenance:
         return _NO_RECORD
     parts = [provenance["summary"]]
-    if provenance["weights_checksum"] != weights_checksum(model):
+    checksums = {"weights_checksum": weights_checksum(model), **_head_checksum(model)}
+    if any(provenance.get(name) != checksum for name, checksum in checksums.items()):
         parts.insert(
             0,
             "**The weights have changed since the record below was made,** by further training or "

@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transformers import PreTrainedConfig
 
@@ -15,6 +15,10 @@ from .words import MARKERS
 
 FORMAT_VERSION = 1
 SOFTMAXES = ("full", "sampled", "adaptive")
+HEAD_OPTIONS = {
+    *("head_size", "head_lstm_layers", "head_dropout", "head_input_layer"),
+    *("use_crf", "freeze_bilm"),
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "original": {},
@@ -38,6 +42,9 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
 
     model_type = "elmo"
     keys_to_ignore_at_inference = ["state", "hidden_states"]  # noqa: RUF012
+
+    if TYPE_CHECKING:
+        num_labels: int
 
     format_version: int = FORMAT_VERSION
     vocab_size: int = len(MARKERS)
@@ -74,6 +81,14 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     num_negatives: int = 8192  # of the sampled softmax
     adaptive_cutoffs: list[int] = field(default_factory=lambda: [2000, 10_000, 50_000])
     share_softmax: bool = True
+
+    # Task heads
+    head_size: int = 128
+    head_lstm_layers: int = 1
+    head_dropout: float = 0.3
+    head_input_layer: int | None = None  # the one layer that a head reads, in place of a mix
+    use_crf: bool = False
+    freeze_bilm: bool = False
 
     # Where the weights came from. The model card is written from it.
     provenance: dict[str, Any] | None = None
@@ -126,13 +141,18 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         self._check_whole("char_vocab_size", MIN_CHAR_VOCAB_SIZE)
         self._check_whole("max_word_length", MIN_WORD_LENGTH)
         self._check_whole("num_highways", 0)
+        self._check_whole("head_size", 1)
+        self._check_whole("head_lstm_layers", 0)
+        only, top = self.head_input_layer, self.num_hidden_layers
+        is_layer = only is None or (type(only) is int and 0 <= only <= top)
+        self._require("head_input_layer", is_layer, f"from 0 to {top}, or None")
         for name in ("char_embedding_size", "word_embedding_size"):
             if getattr(self, name) is not None:
                 self._check_whole(name, 1)
         for name in ("cell_clip", "projection_clip"):
             clip = getattr(self, name)
             self._require(name, clip is None or (_is_number(clip) and clip > 0), "above 0, or None")
-        for name in ("dropout", "mix_dropout"):
+        for name in ("dropout", "mix_dropout", "head_dropout"):
             rate = getattr(self, name)
             self._require(name, _is_number(rate) and 0 <= rate < 1, "at least 0 and below 1")
         penalty = self.mix_l2_penalty
@@ -145,6 +165,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
             "warm_start",
             "mix_layer_norm",
             "share_softmax",
+            "use_crf",
+            "freeze_bilm",
         ):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require("char_activation", self.char_activation in ("relu", "tanh"), "relu or tanh")

@@ -1,6 +1,5 @@
 """transformers' `generate` on one direction of the biLM, at a constant cost a word."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,6 @@ from .tokenization import ElmoTokenizer
 from .words import BOS_ID, EOS_ID, PAD_ID, UNK_ID
 
 _CACHE = ALL_CACHE_NAMES[0]  # its name changes between versions
-_HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
 
 @dataclass
@@ -57,17 +55,11 @@ class Generates(GenerationMixin):
     device: Any
     elmo: Any
     softmaxes: Any
-    _origin: tuple[str, dict[str, Any]] | None = None
-    _own_tokenizer: ElmoTokenizer | None = None
+    saved_tokenizer: Any
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
         return False
-
-    def remember_origin(self, name: str | os.PathLike[str], options: dict[str, Any]) -> None:
-        """New words must be spelled, so the tokenizer is fetched from there when needed."""
-        place = os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
-        self._origin = place, {key: options[key] for key in _HUB_OPTIONS if key in options}
 
     def generate(  # type: ignore[override]
         self,
@@ -171,9 +163,7 @@ class Generates(GenerationMixin):
     def _speller(self, tokenizer: ElmoTokenizer | None) -> ElmoTokenizer | None:
         if self.config.char_embedding_size is None:
             return None
-        if tokenizer is None and self._own_tokenizer is None and self._origin is not None:
-            self._own_tokenizer = ElmoTokenizer.from_pretrained(self._origin[0], **self._origin[1])
-        tokenizer = self._own_tokenizer if tokenizer is None else tokenizer
+        tokenizer = self.saved_tokenizer() if tokenizer is None else tokenizer
         if tokenizer is None or len(tokenizer) != self.config.vocab_size:
             raise InputError(
                 "This model reads characters, and needs its tokenizer to spell the words that it "

@@ -52,8 +52,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__(config)
         self.elmo = ElmoModel(config)
-        # The loss never sees the mix, and a trainable weight with no gradient stops DDP.
-        self.elmo.scalar_mix.requires_grad_(False)
+        self._freeze()
         self.softmaxes = nn.ModuleList(
             new_softmax(config) for _ in range(1 if config.share_softmax else 2)
         )
@@ -136,14 +135,9 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
             softmax.resize(new_num_tokens)
         self.elmo.resize_token_embeddings(new_num_tokens)
 
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
-        model = loaded[0] if isinstance(loaded, tuple) else loaded
-        model.elmo.scalar_mix.requires_grad_(False)  # loading makes every weight trainable
-        if pretrained_model_name_or_path is not None:
-            model.remember_origin(pretrained_model_name_or_path, kwargs)
-        return loaded
+    def _freeze(self) -> None:
+        # The loss never sees the mix, and a trainable weight with no gradient stops DDP.
+        self.elmo.scalar_mix.requires_grad_(False)
 
     @classmethod
     def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:

@@ -16,7 +16,10 @@ from .errors import InputError
 from .precision import wanting
 from .remote_code import SavesOwnCode
 from .token_encoder import TokenEncoder
+from .tokenization import ElmoTokenizer
 from .twins import SETTING, check_implementation
+
+_HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
 
 class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
@@ -29,6 +32,9 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     _keys_to_ignore_on_load_unexpected = [r"\.initial_(hidden|cell)$"]  # noqa: RUF012
     # Stock loading fills these with random numbers and warns, which would give useless vectors.
     _required_modules: tuple[str, ...] = ("token_encoder", "bilm")
+    pipeline_tag = "feature-extraction"  # for the card
+    _origin: tuple[str, dict[str, Any]] | None = None
+    _saved_tokenizer: ElmoTokenizer | None = None
 
     def __init__(self, config: ElmoConfig, *args: Any, **kwargs: Any) -> None:
         config.check()  # from_pretrained(x=...) sets options without checking them
@@ -39,6 +45,16 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         # transformers makes torch.nn.init leave loaded weights as they are.
         if hasattr(module, "reset_parameters"):
             module.reset_parameters()  # type: ignore[operator]
+
+    def _freeze(self) -> None:
+        """Turn off the gradients of the weights that this class does not train."""
+
+    def saved_tokenizer(self) -> ElmoTokenizer | None:
+        """The one in the place that this model was loaded from, fetched on first use."""
+        if self._saved_tokenizer is None and self._origin is not None:
+            place, options = self._origin
+            self._saved_tokenizer = ElmoTokenizer.from_pretrained(place, **options)
+        return self._saved_tokenizer
 
     def set_implementation(self, name: str) -> None:
         """Choose the code that computes this model. The choice is not saved with it.
@@ -80,6 +96,10 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         model, report = loaded
         if problem := cls._loading_problem(report, allows_new_shapes):
             raise InputError(f"{pretrained_model_name_or_path}: {problem}")
+        model._freeze()  # loading makes every weight trainable
+        if (name := pretrained_model_name_or_path) is not None:
+            place = os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
+            model._origin = place, {key: kwargs[key] for key in _HUB_OPTIONS if key in kwargs}
         return loaded if wants_report else model
 
     @classmethod

@@ -15,6 +15,9 @@ MODEL_AUTO_MAP = {
     "AutoConfig": f"{ENTRY}.ElmoConfig",
     "AutoModel": f"{ENTRY}.ElmoModel",
     "AutoModelForCausalLM": f"{ENTRY}.ElmoForLanguageModeling",
+    "AutoModelForQuestionAnswering": f"{ENTRY}.ElmoForQuestionAnswering",
+    "AutoModelForSequenceClassification": f"{ENTRY}.ElmoForSequenceClassification",
+    "AutoModelForTokenClassification": f"{ENTRY}.ElmoForTokenClassification",
 }
 TOKENIZER_AUTO_MAP = {"AutoTokenizer": [None, f"{ENTRY}.ElmoTokenizer"]}
 

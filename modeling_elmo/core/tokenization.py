@@ -20,7 +20,7 @@ from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
 from .samples import Text, as_samples, for_backend, offsets_of, without_surrogates, words_of
 from .spelling import Speller
-from .words import BOS_ID, EOS_ID, MARKERS, UNK_ID, word_splitter
+from .words import BOS_ID, EOS_ID, MARKERS, PAD_ID, UNK_ID, word_splitter
 
 # The model has no limit on length, but libraries that truncate need a finite number.
 _NOMINAL_MAX_LENGTH = 100_000
@@ -282,6 +282,16 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             on_left = (padding_side or self.padding_side) == "left"
             padded["char_ids"] = [*blank, *rows] if on_left else [*rows, *blank]
         return padded
+
+    def _decode(  # type: ignore[override]
+        self, token_ids: Any, skip_special_tokens: bool = False, **kwargs: Any
+    ) -> str:
+        """Words from mid-text get the space before them, as pipelines join them to a prompt."""
+        text = super()._decode(token_ids, skip_special_tokens, **kwargs)
+        is_continuation = (
+            isinstance(token_ids, list) and token_ids and token_ids[0] not in (PAD_ID, BOS_ID)
+        )
+        return f" {text}" if text and skip_special_tokens and is_continuation else text
 
     def _add_tokens(
         self, new_tokens: Sequence[str | AddedToken], special_tokens: bool = False

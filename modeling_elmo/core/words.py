@@ -43,5 +43,8 @@ def split_words(text: str, rule: str) -> list[str]:
     """The words that the tokenizer finds in raw text, as they stand there."""
     if rule == "whitespace":
         return text.split()
-    pieces = word_splitter(rule).pre_tokenize_str(without_surrogates(text))
-    return [text[start:end] for _, (start, end) in pieces]
+    return [text[start:end] for start, end in word_offsets(text, rule)]
+
+
+def word_offsets(text: str, rule: str) -> list[tuple[int, int]]:
+    return [span for _, span in word_splitter(rule).pre_tokenize_str(without_surrogates(text))]

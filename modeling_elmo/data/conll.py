@@ -12,11 +12,25 @@ _CONLLU_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 # Tweets have the word "#" and hashtags, so only these forms are comments in a file of columns.
 _COMMENT = re.compile(r"# [^\t=]+ =( |$)|# (id|newdoc|newpar)\b|#(begin|end) document")
 
+Rows = list[tuple[int, list[str]]]  # one sentence: each word's line and its fields
+
 
 def read_conllu(lines: NumberedLines) -> Iterator[Sentence]:
+    return (_sentence(rows, 2) for rows in conllu_rows(lines))
+
+
+def read_columns(lines: NumberedLines, column: int | None) -> Iterator[Sentence]:
+    """`column` counts from 1. By default it is the first, unless that just numbers the words."""
+    return (_sentence(rows, column or 1) for rows in column_rows(lines, column))
+
+
+def _sentence(rows: Rows, column: int) -> Sentence:
+    return Sentence(rows[0][0], [fields[column - 1] for _, fields in rows])
+
+
+def conllu_rows(lines: NumberedLines) -> Iterator[Rows]:
     """The syntactic words: no multiword ranges and no empty nodes."""
-    words: list[str] = []
-    start = 0
+    rows: Rows = []
     for number, line in lines:
         if not line.strip() or line.startswith("#"):
             continue
@@ -31,18 +45,17 @@ def read_conllu(lines: NumberedLines) -> Iterator[Sentence]:
             continue
         # The numbers say where a sentence starts, even if blank lines were lost or added.
         if fields[0] == "1":
-            if words:
-                yield Sentence(start, words)
-            start, words = number, []
-        if fields[0] != str(len(words) + 1):
-            raise LineError(number, f"word {len(words) + 1} should come next. Mend the numbering.")
-        words.append(fields[1])
-    if words:
-        yield Sentence(start, words)
+            if rows:
+                yield rows
+            rows = []
+        if fields[0] != str(len(rows) + 1):
+            raise LineError(number, f"word {len(rows) + 1} should come next. Mend the numbering.")
+        rows.append((number, fields))
+    if rows:
+        yield rows
 
 
-def read_columns(lines: NumberedLines, column: int | None) -> Iterator[Sentence]:
-    """`column` counts from 1. By default it is the first, unless that just numbers the words."""
+def column_rows(lines: NumberedLines, column: int | None) -> Iterator[Rows]:
     width = None
     for is_sentence, group in groupby(lines, key=lambda numbered: bool(numbered[1].strip())):
         rows = [(n, _fields(line)) for n, line in group if is_sentence and not _is_heading(line)]
@@ -58,7 +71,7 @@ def read_columns(lines: NumberedLines, column: int | None) -> Iterator[Sentence]
                     f"this row has {len(fields)} columns, but line {first_line} has {width}. Mend "
                     "or remove the odd one.",
                 )
-        yield Sentence(rows[0][0], [fields[(column or 1) - 1] for _, fields in rows])
+        yield rows
 
 
 def _is_heading(line: str) -> bool:
@@ -71,7 +84,7 @@ def _fields(line: str) -> list[str]:
     return line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
 
 
-def _check_column(rows: list[tuple[int, list[str]]], column: int | None, width: int) -> None:
+def _check_column(rows: Rows, column: int | None, width: int) -> None:
     number, first = rows[0][0], [fields[0] for _, fields in rows]
     if column is not None and column > width:
         raise LineError(number, f"there are only {width} columns. Lower --column.")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from .text_files import NumberedLines
 
 Text = str | list[str]  # raw text, or given words
 Row = tuple[int, list[Text]]  # its line, or in Parquet its number from 1, and its texts
+Wanted = Sequence[str] | Callable[[list[str]], list[str]]  # columns, or a way to choose them
 
 _USUAL_COLUMNS = (
     ("text",),
@@ -33,9 +34,11 @@ class ColumnError(Exception):
     """A complaint about the columns, with its cure. The caller says where they are."""
 
 
-def choose_columns(names: Iterable[str], wanted: Sequence[str]) -> list[str]:
+def choose_columns(names: Iterable[str], wanted: Wanted) -> list[str]:
     """The wanted columns as this table spells them, or else its one usual set of text columns."""
     names = list(names)
+    if callable(wanted):
+        return wanted(names)
     spellings = {**{name.strip().lower(): name for name in names}, **{name: name for name in names}}
     found = [
         [spellings.get(name) or spellings[name.lower()] for name in columns]
@@ -113,7 +116,7 @@ def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
         return False
 
 
-def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str) -> Iterator[Row]:
+def read_table(lines: NumberedLines, wanted: Wanted, usual_separator: str) -> Iterator[Row]:
     """CSV or TSV. The header is the first line that has the columns, with any separator."""
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
     if not (opening := list(islice(lines, _HEADER_LINES))):
@@ -134,9 +137,7 @@ def read_table(lines: NumberedLines, wanted: Sequence[str], usual_separator: str
         yield number, [cells[place] for place in places]
 
 
-def _find_header(
-    opening: list[tuple[int, str]], wanted: Sequence[str], usual_separator: str
-) -> _Header:
+def _find_header(opening: list[tuple[int, str]], wanted: Wanted, usual_separator: str) -> _Header:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
     complaint, most = LineError(1, "there is no header. Add one."), 0
     for number, line in opening:

@@ -1,18 +1,17 @@
 """The settings of a pretraining run. Flags have Trainer's names where Trainer has one."""
 
-import json
-import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..core.configuration import PRESETS, SOFTMAXES, ElmoConfig
+from ..core.configuration import HEAD_OPTIONS, PRESETS, SOFTMAXES, ElmoConfig
 from ..core.errors import InputError
 from ..core.twins import IMPLEMENTATIONS, check_implementation
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS
+from ..flags import check_ranges, flag, parse_overrides
 
 _SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "warm_start", "provenance"}
 # The options that leave the token encoder's and the biLM's weights fit for use.
@@ -23,98 +22,91 @@ TUNABLE_OPTIONS = {
 DATA, MODEL, TRAINING, HARDWARE, OUTPUT = "data", "model", "training", "hardware", "output"
 
 
-def _flag(group: str, default: Any, help: str, **checks: Any) -> Any:
-    """`checks` are `least`, `most`, `below` and `choices`."""
-    return field(default=default, metadata={"group": group, "help": help, **checks})
-
-
 @dataclass(kw_only=True)
 class PretrainingArguments:
-    train_file: tuple[Path, ...] = _flag(DATA, (), "files, globs or folders")
-    validation_file: tuple[Path, ...] = _flag(DATA, (), "held-out text, scored at each checkpoint")
-    input_format: str | None = _flag(DATA, None, "by default, each file's ending", choices=FORMATS)
-    column: tuple[str, ...] = _flag(DATA, (), "a table's text columns, unless they are the usual")
-    dataset_name: str | None = _flag(DATA, None, "a name for `datasets`, in place of files")
-    dataset_config_name: str | None = _flag(DATA, None, "that dataset's subset")
-    dataset_revision: str | None = _flag(DATA, None, "its branch or commit")
-    data_dir: str | None = _flag(DATA, None, "a folder inside it")
-    train_split: str = _flag(DATA, "train", "its split to train on")
-    validation_split: str | None = _flag(DATA, None, "its split to hold out")
-    streaming: bool = _flag(DATA, False, "read it without storing the download")
-    max_train_words: int | None = _flag(DATA, None, "read only this much of the text", least=1)
-    max_sentence_length: int | None = _flag(DATA, None, "train on no longer line", least=1)
-    cache_dir: Path | None = _flag(DATA, None, "for the prepared text; by default under HF_HOME")
+    train_file: tuple[Path, ...] = flag(DATA, (), "files, globs or folders")
+    validation_file: tuple[Path, ...] = flag(DATA, (), "held-out text, scored at each checkpoint")
+    input_format: str | None = flag(DATA, None, "by default, each file's ending", choices=FORMATS)
+    column: tuple[str, ...] = flag(DATA, (), "a table's text columns, unless they are the usual")
+    dataset_name: str | None = flag(DATA, None, "a name for `datasets`, in place of files")
+    dataset_config_name: str | None = flag(DATA, None, "that dataset's subset")
+    dataset_revision: str | None = flag(DATA, None, "its branch or commit")
+    data_dir: str | None = flag(DATA, None, "a folder inside it")
+    train_split: str = flag(DATA, "train", "its split to train on")
+    validation_split: str | None = flag(DATA, None, "its split to hold out")
+    streaming: bool = flag(DATA, False, "read it without storing the download")
+    max_train_words: int | None = flag(DATA, None, "read only this much of the text", least=1)
+    max_sentence_length: int | None = flag(DATA, None, "train on no longer line", least=1)
+    cache_dir: Path | None = flag(DATA, None, "for the prepared text; by default under HF_HOME")
 
-    preset: str | None = _flag(MODEL, None, "a new model's size; by default tiny", choices=PRESETS)
-    model_name_or_path: str | None = _flag(MODEL, None, "a model or checkpoint to start from")
-    config_overrides: str = _flag(MODEL, "{}", "ElmoConfig options as JSON: '{\"cell_size\": 512}'")
-    dropout: float | None = _flag(MODEL, None, "the biLM's dropout, in place of the model's")
-    softmax: str | None = _flag(MODEL, None, "in place of the model's", choices=SOFTMAXES)
-    word_splitting: str | None = _flag(
+    preset: str | None = flag(MODEL, None, "a new model's size; by default tiny", choices=PRESETS)
+    model_name_or_path: str | None = flag(MODEL, None, "a model or checkpoint to start from")
+    config_overrides: str = flag(MODEL, "{}", "ElmoConfig options as JSON: '{\"cell_size\": 512}'")
+    dropout: float | None = flag(MODEL, None, "the biLM's dropout, in place of the model's")
+    softmax: str | None = flag(MODEL, None, "in place of the model's", choices=SOFTMAXES)
+    word_splitting: str | None = flag(
         MODEL, None, "by default punctuation, or the model's own", choices=SPLITTING_RULES
     )
-    do_lower_case: bool = _flag(MODEL, False, "the model reads every word in lower case")
-    spelling: str | None = _flag(
+    do_lower_case: bool = flag(MODEL, False, "the model reads every word in lower case")
+    spelling: str | None = flag(
         MODEL, None, "by default UTF-8 bytes", choices=["bytes", "characters"]
     )
-    min_count: int = _flag(MODEL, 2, "rarer words are predicted as <UNK>", least=1)
-    max_vocab_size: int = _flag(MODEL, 50_000, "the most words, besides the markers", least=1)
-    vocab_file: Path | None = _flag(MODEL, None, "the words to predict, one a line, as in bilm-tf")
-    new_vocabulary: bool = _flag(MODEL, False, "replace a starting model's words and softmax")
+    min_count: int = flag(MODEL, 2, "rarer words are predicted as <UNK>", least=1)
+    max_vocab_size: int = flag(MODEL, 50_000, "the most words, besides the markers", least=1)
+    vocab_file: Path | None = flag(MODEL, None, "the words to predict, one a line, as in bilm-tf")
+    new_vocabulary: bool = flag(MODEL, False, "replace a starting model's words and softmax")
 
-    num_train_epochs: float = _flag(TRAINING, 1.0, "passes over the text", least=1e-9, most=1e9)
-    max_steps: int | None = _flag(TRAINING, None, "steps, whatever the epochs", least=1)
-    batching: str = _flag(
+    num_train_epochs: float = flag(TRAINING, 1.0, "passes over the text", least=1e-9, most=1e9)
+    max_steps: int | None = flag(TRAINING, None, "steps, whatever the epochs", least=1)
+    batching: str = flag(
         TRAINING, "windows", "of packed lines, or padded", choices=["windows", "sentences"]
     )
-    per_device_train_batch_size: int = _flag(TRAINING, 32, "rows that a process takes", least=1)
-    gradient_accumulation_steps: int | None = _flag(
+    per_device_train_batch_size: int = flag(TRAINING, 32, "rows that a process takes", least=1)
+    gradient_accumulation_steps: int | None = flag(
         TRAINING, None, "such batches in a step; by default accelerate's, which is 1", least=1
     )
-    window_length: int = _flag(TRAINING, 20, "words in a row of a window", least=1)
-    fresh_line_share: float = _flag(
+    window_length: int = flag(TRAINING, 20, "words in a row of a window", least=1)
+    fresh_line_share: float = flag(
         TRAINING, 0.25, "the share of packed lines read from a zero state", least=0, most=1
     )
-    keep_line_order: bool = _flag(TRAINING, False, "shuffle only blocks of about 4,000 words")
-    optim: str = _flag(TRAINING, "adamw", "the optimizer", choices=["adamw", "adagrad"])
-    learning_rate: float | None = _flag(TRAINING, None, "at its peak; by default by size", least=0)
-    lr_scheduler_type: str = _flag(
+    keep_line_order: bool = flag(TRAINING, False, "shuffle only blocks of about 4,000 words")
+    optim: str = flag(TRAINING, "adamw", "the optimizer", choices=["adamw", "adagrad"])
+    learning_rate: float | None = flag(TRAINING, None, "at its peak; by default by size", least=0)
+    lr_scheduler_type: str = flag(
         TRAINING, "linear", "how it falls", choices=["linear", "cosine", "constant"]
     )
-    warmup_steps: int | None = _flag(TRAINING, None, "by default a twentieth of the run", least=0)
-    weight_decay: float = _flag(TRAINING, 0.01, "AdamW's weight decay", least=0)
-    loss_scale: float = _flag(TRAINING, 1.0, "multiplies the gradient before its clip", least=1e-9)
-    max_grad_norm: float = _flag(TRAINING, 1.0, "the gradient's clip; 0 for none", least=0)
-    word_dropout: float = _flag(TRAINING, 0.0, "of a batch's distinct words", least=0, below=1)
-    weight_dropout: float = _flag(TRAINING, 0.0, "of the recurrent weights", least=0, below=1)
-    average_last: float = _flag(
+    warmup_steps: int | None = flag(TRAINING, None, "by default a twentieth of the run", least=0)
+    weight_decay: float = flag(TRAINING, 0.01, "AdamW's weight decay", least=0)
+    loss_scale: float = flag(TRAINING, 1.0, "multiplies the gradient before its clip", least=1e-9)
+    max_grad_norm: float = flag(TRAINING, 1.0, "the gradient's clip; 0 for none", least=0)
+    word_dropout: float = flag(TRAINING, 0.0, "of a batch's distinct words", least=0, below=1)
+    weight_dropout: float = flag(TRAINING, 0.0, "of the recurrent weights", least=0, below=1)
+    average_last: float = flag(
         TRAINING, 0.0, "save the mean of the weights over this share of the run", least=0, most=1
     )
-    seed: int = _flag(TRAINING, 42, "for the weights, the order and dropout", least=0, below=2**32)
+    seed: int = flag(TRAINING, 42, "for the weights, the order and dropout", least=0, below=2**32)
 
-    use_cpu: bool = _flag(HARDWARE, False, "train on the CPU even if there is a GPU")
-    bf16: bool = _flag(HARDWARE, False, "mixed precision, as accelerate's own setting")
-    fp16: bool = _flag(HARDWARE, False, "the same, for older GPUs")
-    implementation: str = _flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
-    gradient_checkpointing: bool = _flag(HARDWARE, False, "compute layers twice, to save memory")
+    use_cpu: bool = flag(HARDWARE, False, "train on the CPU even if there is a GPU")
+    bf16: bool = flag(HARDWARE, False, "mixed precision, as accelerate's own setting")
+    fp16: bool = flag(HARDWARE, False, "the same, for older GPUs")
+    implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
+    gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
 
-    output_dir: Path = _flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
-    save_steps: int = _flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
-    save_strategy: str = _flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
-    save_total_limit: int = _flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
-    load_best_model_at_end: bool = _flag(OUTPUT, False, "end with the best checkpoint's weights")
-    per_device_eval_batch_size: int = _flag(OUTPUT, 1, "as `elmo evaluate --batch_size`", least=1)
-    logging_steps: int = _flag(OUTPUT, 50, "print the figures this often", least=1)
-    preview_steps: int = _flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
-    report_to: tuple[str, ...] = _flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")
-    push_to_hub: bool = _flag(OUTPUT, False, "upload the finished model")
-    hub_model_id: str | None = _flag(OUTPUT, None, "its name there; by default the folder's")
-    hub_private_repo: bool = _flag(OUTPUT, False, "make a new repository private")
+    output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
+    save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
+    save_strategy: str = flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
+    save_total_limit: int = flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
+    load_best_model_at_end: bool = flag(OUTPUT, False, "end with the best checkpoint's weights")
+    per_device_eval_batch_size: int = flag(OUTPUT, 1, "as `elmo evaluate --batch_size`", least=1)
+    logging_steps: int = flag(OUTPUT, 50, "print the figures this often", least=1)
+    preview_steps: int = flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
+    report_to: tuple[str, ...] = flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")
+    push_to_hub: bool = flag(OUTPUT, False, "upload the finished model")
+    hub_model_id: str | None = flag(OUTPUT, None, "its name there; by default the folder's")
+    hub_private_repo: bool = flag(OUTPUT, False, "make a new repository private")
 
     def __post_init__(self) -> None:
-        for flag in fields(self):
-            if "least" in flag.metadata and (value := getattr(self, flag.name)) is not None:
-                _check_range(flag.name, value, **flag.metadata)
+        check_ranges(self)
         check_implementation(self.implementation)
         if self.output_dir is None:
             raise InputError("There is nowhere to save the model. Give --output_dir.")
@@ -140,7 +132,8 @@ class PretrainingArguments:
         """The user's changes to the preset, or to the starting model."""
         options = parse_overrides(self.config_overrides)
         inherited = {option.name for option in fields(PreTrainedConfig)}
-        known = {option.name for option in fields(ElmoConfig)} - inherited - _SET_BY_THE_RUN
+        known = {option.name for option in fields(ElmoConfig)} - inherited
+        known -= _SET_BY_THE_RUN | HEAD_OPTIONS
         if self.model_name_or_path:
             known = TUNABLE_OPTIONS
         if unknown := sorted(options.keys() - known):
@@ -151,28 +144,3 @@ class PretrainingArguments:
             )
         shortcuts = {"dropout": self.dropout, "softmax": self.softmax}
         return options | {name: value for name, value in shortcuts.items() if value is not None}
-
-
-def parse_overrides(text: str) -> dict[str, Any]:
-    try:
-        options = json.loads(text)
-    except ValueError:
-        options = None
-    if not isinstance(options, dict):
-        raise InputError(
-            "--config_overrides must be a JSON object, such as "
-            """'{"cell_size": 512, "cell_clip": null}'."""
-        )
-    return options
-
-
-def _check_range(
-    name: str, value: float, least: float, most: float = 1e15, below: float = math.inf, **_: Any
-) -> None:
-    if value > most:
-        raise InputError(f"--{name} is {value}, but must be at most {most:g}.")
-    if value >= below:
-        raise InputError(f"--{name} is {value}, but must be below {below}.")
-    if not value >= least:
-        wanted = "above 0" if 0 < least < 1 else f"from {least}"
-        raise InputError(f"--{name} is {value}, but must be a number {wanted}.")

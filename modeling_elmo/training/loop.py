@@ -14,10 +14,11 @@ from ..data.epochs import Epoch
 from ..data.windows import Batches, Streams, WholeSentences, Window
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import ZERO_STATES, mean_loss, score_window
+from ..saved_models import describe_start
 from .arguments import PretrainingArguments
 from .inputs import Inputs
 from .progress import Progress, Schedule
-from .provenance import describe_start, record_run
+from .provenance import record_run
 from .reporter import Reporter, say
 from .resuming import changed_settings, check_same_run, describe_run
 from .run_folder import RunFolder
@@ -36,7 +37,8 @@ class TrainingLoop:
         self, arguments: PretrainingArguments, inputs: Inputs, folder: RunFolder, team: Team
     ) -> None:
         self.arguments, self.inputs, self.folder, self.team = arguments, inputs, folder, team
-        self._run, self._start = describe_run(arguments, inputs), describe_start(arguments, inputs)
+        self._run = describe_run(arguments, inputs)
+        self._start = describe_start(arguments.model_name_or_path, inputs.model.config)
         if any(run != self._run for run in team.gather(self._run)):
             raise InputError("The machines have different text or flags. Give each the same.")
         self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, team)

@@ -1,8 +1,6 @@
 """What a run writes into its models' cards."""
 
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..core.card import record_provenance
 from ..core.words import UNK_ID
@@ -32,17 +30,6 @@ def describe_data(inputs: Inputs) -> dict[str, Any]:
         "vocabulary, with the markers": len(inputs.tokenizer),
         "words outside the vocabulary": int(inputs.training.target_counts[0, UNK_ID]),
     }
-
-
-def describe_start(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, Any]:
-    """The starting model's name and its own record. Call it before that is replaced."""
-    if (name := arguments.model_name_or_path) is None:
-        return {}
-    is_private = Path(name).exists() or "://" in name  # a local path, or a URL with a password
-    facts = {"name": Path(urlsplit(name).path).resolve().name if is_private else name}
-    for title, pairs in (inputs.model.config.provenance or {}).get("sections", []):
-        facts.update({f"{title}, {key}": value for key, value in pairs})
-    return facts
 
 
 def record_run(

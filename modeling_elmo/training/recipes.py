@@ -4,13 +4,14 @@ import json
 import re
 from dataclasses import Field, fields
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import yaml
 
 from ..core.errors import InputError
 from ..data.text_files import all_lines
-from .arguments import TUNABLE_OPTIONS, PretrainingArguments, parse_overrides
+from ..flags import item_type, parse_overrides, takes_many
+from .arguments import TUNABLE_OPTIONS, PretrainingArguments
 
 _PACKAGE = Path(__file__).parents[1]
 _FOLDERS = _PACKAGE / "recipes", _PACKAGE.parent / "scripts/recipes"  # in a wheel, in a clone
@@ -77,15 +78,6 @@ def read_recipe(path: Path) -> dict[str, Any]:
                 f"{path}: {key} cannot be {str(value)[:60]!r}. See `elmo pretrain --help`."
             ) from error
     return recipe
-
-
-def item_type(flag: "Field[Any]") -> Any:
-    """The X of `X`, `X | None` or `tuple[X, ...]`."""
-    return (get_args(flag.type) or [flag.type])[0]
-
-
-def takes_many(flag: "Field[Any]") -> bool:
-    return get_origin(flag.type) is tuple
 
 
 def _find(name: str) -> Path:

@@ -1,0 +1,1 @@
+"""Seeing what the layers know. These files need the analysis extra."""

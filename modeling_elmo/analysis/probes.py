@@ -1,0 +1,90 @@
+"""Simple classifiers on each layer's frozen vectors."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
+from tqdm import tqdm
+
+from ..core.errors import InputError
+from ..data.examples import Example
+from ..data.word_in_context import FOLDS, SensePair
+from ..embedding.batches import Vectors
+from ..embedding.embedder import Embedder
+from .typos import with_typos
+
+TYPO_RATES = (0.0, 0.1, 0.2, 0.4)
+
+
+@dataclass
+class LayerScores:
+    model: str
+    layer: int
+    sense_accuracy: float | None = None
+    # By rate of typos: the probe's accuracy, and the mean cosine to the vectors without any.
+    tag_accuracy: dict[float, float] = field(default_factory=dict)
+    cosine: dict[float, float] = field(default_factory=dict)
+
+
+def probe_tags(
+    embedder: Embedder,
+    training: Sequence[Example],
+    test: Sequence[Example],
+    max_words: int,
+    scores: Sequence[LayerScores],
+) -> None:
+    """Fills in `scores`. The probe is trained without typos."""
+    shuffled = random.Random(0).sample(training, len(training))
+    before = accumulate((len(example.label) for example in shuffled), initial=0)
+    sample = [e for e, words in zip(shuffled, before, strict=False) if words < max_words]
+    tags = [tag for example in sample for tag in example.label]
+    if len(set(tags)) < 2:
+        raise InputError("The probe would see just one tag. Give it more words, or other tags.")
+    layers = _all_words(embedder, [example.texts[0] for example in sample])
+    probes = [_linear().fit(x, tags) for x in tqdm(layers, "Probing", disable=None, leave=False)]
+    del layers
+
+    sentences, tags = [e.texts[0] for e in test], [tag for e in test for tag in e.label]
+    clean = _all_words(embedder, sentences)
+    for rate in TYPO_RATES:
+        typed = _all_words(embedder, with_typos(sentences, rate)) if rate else clean
+        for layer, probe, vectors, unmoved in zip(scores, probes, typed, clean, strict=True):
+            layer.tag_accuracy[rate] = float(probe.score(vectors, tags))
+            layer.cosine[rate] = float(_cosines(vectors, unmoved).mean())
+
+
+def probe_senses(
+    embedder: Embedder, pairs: Sequence[SensePair], scores: Sequence[LayerScores]
+) -> None:
+    """Fills in `scores`, from a threshold on the cosine of the word's two vectors."""
+    sentences = (words for pair in pairs for words in pair.sentences)
+    places = [place for pair in pairs for place in pair.places]
+    embedded = zip(embedder.embed_lazily(sentences, "all"), places, strict=True)
+    layers = np.stack([vectors[:, place].copy() for vectors, place in embedded], axis=1)
+    answers, folds = (
+        [p.is_same for p in pairs],
+        StratifiedKFold(FOLDS, shuffle=True, random_state=0),
+    )
+    for layer, vectors in zip(scores, layers, strict=True):
+        cosines = _cosines(vectors[0::2], vectors[1::2]).round(5)[:, None]
+        layer.sense_accuracy = float(cross_val_score(_linear(), cosines, answers, cv=folds).mean())
+
+
+def _linear() -> Any:
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000, tol=1e-3))
+
+
+def _all_words(embedder: Embedder, sentences: Sequence[Sequence[str]]) -> Vectors:
+    """[layers, words, width]"""
+    return np.concatenate(embedder.embed(sentences, "all"), axis=1)
+
+
+def _cosines(first: Vectors, second: Vectors) -> Vectors:
+    return (normalize(first) * normalize(second)).sum(axis=1)

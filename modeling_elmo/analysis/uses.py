@@ -1,0 +1,45 @@
+"""A sample of one word's uses in a corpus, found in one pass and in fixed memory."""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..core.errors import InputError
+from ..data.sentence_files import SentenceFile
+
+_CONTEXT_WORDS = 40  # on each side
+
+
+class Use(NamedTuple):
+    line: int
+    words: list[str]
+    place: int  # of the word
+
+
+def find_uses(
+    word: str, corpus: SentenceFile, split: Callable[[str], list[str]], most: int
+) -> tuple[list[Use], int]:
+    """Also returns how many there are in all."""
+    wanted, draw = word.casefold(), random.Random(0)
+    uses: list[Use] = []
+    total = 0
+    for line, content, _ in corpus.without_checking_ids():
+        if isinstance(content, str) and wanted not in content.casefold():
+            continue
+        words = split(content) if isinstance(content, str) else content
+        for place in (n for n, found in enumerate(words) if found.casefold() == wanted):
+            start = max(0, place - _CONTEXT_WORDS)
+            use = Use(line, words[start : place + _CONTEXT_WORDS + 1], place - start)
+            total += 1
+            if len(uses) < most:
+                uses.append(use)
+            elif (slot := draw.randrange(total)) < most:  # which gives every use the same chance
+                uses[slot] = use
+    if total < 2 and len(parts := split(word)) != 1:
+        raise InputError(f"{word!r} is {len(parts)} words. Give one, or set --word_splitting.")
+    if total < 2:
+        raise InputError(
+            f"{corpus.name} has {word!r} {('nowhere', 'only once')[total]}. Give more text, or "
+            "another word."
+        )
+    return sorted(uses), total

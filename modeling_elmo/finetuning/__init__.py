@@ -1,0 +1,1 @@
+"""Training a task head on labelled files."""

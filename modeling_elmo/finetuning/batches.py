@@ -1,0 +1,80 @@
+"""A split's examples as batches, with a frozen biLM's vectors computed only once."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import IO, Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ..core.task_model import ElmoTaskModel
+from ..core.tokenization import ElmoTokenizer
+from .task import Figures, Split, Task
+
+_BATCH_POSITIONS = 4096  # where no gradient is kept
+
+
+class Batches:
+    def __init__(self, split: Split, task: Task, tokenizer: ElmoTokenizer) -> None:
+        self.split, self.lengths = split, split.lengths
+        self._task, self._tokenizer = task, tokenizer
+        self._file: IO[bytes] | None = None
+        self._starts = [0, *accumulate(self.lengths)]  # each example's first position in the file
+        self._shape = 0, 0  # of one position's layers
+
+    def for_training(self, rows: Sequence[dict[str, int]]) -> dict[str, Tensor]:
+        """Trainer's collator. A row holds an example's index."""
+        indices = [row["index"] for row in rows]
+        targets = [self.split.targets[index] for index in indices]
+        return self._inputs(indices) | self._task.labels(targets, self._words(indices))
+
+    @torch.no_grad()
+    def evaluate(self, model: ElmoTaskModel) -> Figures:
+        predictions: dict[int, Any] = {}
+        for indices, inputs in self._by_length(model.device):
+            found = self._task.predictions(model.eval()(**inputs), self._words(indices))
+            predictions.update(zip(indices, found, strict=True))
+        return self._task.figures([predictions[n] for n in range(len(predictions))], self.split)
+
+    @torch.no_grad()
+    def keep_vectors(self, model: ElmoTaskModel) -> None:
+        """In a temporary file, as they can be far larger than memory. `close` removes it."""
+        self._shape = model.config.num_hidden_layers + 1, model.config.hidden_size
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        with tqdm(desc="Embedding", total=len(self.lengths), disable=None, leave=False) as bar:
+            for indices, inputs in self._by_length(model.device):
+                output = model.elmo(**inputs, output_hidden_states=True)
+                layers = torch.stack(output.hidden_states, dim=2).float().cpu().numpy()
+                for index, row in zip(indices, layers, strict=True):
+                    file.seek(self._starts[index] * row[0].nbytes)
+                    file.write(row[: self.lengths[index]].data)
+                bar.update(len(indices))
+        self._file = file
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _words(self, indices: Sequence[int]) -> list[Any]:
+        return [self.split.words[index] for index in indices]
+
+    def _inputs(self, indices: Sequence[int]) -> dict[str, Tensor]:
+        sides = map(list, zip(*self._words(indices), strict=True))
+        options = {"padding": True, "padding_side": "right", "return_tensors": "pt"}
+        inputs = dict(self._tokenizer(*sides, is_split_into_words=True, **options))  # type: ignore[arg-type]
+        if self._file is not None:
+            inputs["layers"] = torch.zeros(*inputs["input_ids"].shape, *self._shape)
+            for index, row in zip(indices, inputs["layers"].numpy(), strict=True):
+                self._file.seek(self._starts[index] * row[0].nbytes)
+                self._file.readinto(row[: self.lengths[index]].data)  # type: ignore[attr-defined]
+        return inputs
+
+    def _by_length(self, device: torch.device) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+        order = sorted(range(len(self.lengths)), key=self.lengths.__getitem__, reverse=True)
+        done = 0
+        while done < len(order):
+            indices = order[done : done + max(1, _BATCH_POSITIONS // self.lengths[order[done]])]
+            done += len(indices)
+            yield indices, {name: x.to(device) for name, x in self._inputs(indices).items()}

@@ -1,0 +1,61 @@
+"""The task of giving each word a tag."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..core.language_model import IGNORED_LABEL
+from ..core.task_model import ElmoTaskModel
+from ..core.token_classification import ElmoForTokenClassification
+from ..data.examples import Example
+from ..evaluation.task_metrics import accuracy, are_entity_tags, class_f1, entities, entity_f1
+from .task import Figures, Labels, Split, Words
+
+
+class Tagging:
+    model_class: type[ElmoTaskModel] = ElmoForTokenClassification
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._has_entities = are_entity_tags([tag for e in examples for tag in e.label])
+        tags = [tag for example in examples for tag in self._tags(example)]
+        self._labels, self._majority = Labels(tags), Counter(tags).most_common(1)[0][0]
+        self.names = self._labels.names
+        self.options: dict[str, Any] = {**self._labels.options, "use_crf": self._has_entities}
+        self.main_figure = "f1" if self._has_entities else "accuracy"
+
+    def _tags(self, example: Example) -> list[str]:
+        """IOB1 opens most entities with an I. In BIO, which the CRF writes, that is a B."""
+        tags = list(example.label)
+        for start, _, kind in entities(tags) if self._has_entities else ():
+            if tags[start].startswith("I-"):
+                tags[start] = f"B-{kind}"
+        return tags
+
+    def target(self, example: Example, rule: str) -> list[int]:
+        lines = example.word_lines or [example.line] * len(example.label)
+        return list(map(self._labels.number, self._tags(example), lines))
+
+    def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
+        rows = [torch.tensor([IGNORED_LABEL, *tags, IGNORED_LABEL]) for tags in targets]
+        return {"labels": nn.utils.rnn.pad_sequence(rows, True, IGNORED_LABEL)}
+
+    def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
+        rows = zip(output.logits.argmax(dim=2).tolist(), words, strict=True)
+        return [tags[1 : 1 + len(text)] for tags, (text,) in rows]
+
+    def figures(self, predictions: Sequence[Any], split: Split) -> Figures:
+        by_sentence = [
+            [[self.names[tag] for tag in tags] for tags in rows]
+            for rows in (predictions, split.targets)
+        ]
+        ours, theirs = ([tag for tags in rows for tag in tags] for rows in by_sentence)
+        return {
+            "accuracy": accuracy(ours, theirs),
+            "f1": entity_f1(*by_sentence)
+            if self._has_entities
+            else class_f1(ours, theirs, self.names),
+            "majority_accuracy": theirs.count(self._majority) / len(theirs),
+        }

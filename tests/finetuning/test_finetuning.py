@@ -1,0 +1,181 @@
+import json
+import re
+
+import pytest
+import torch
+from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
+
+from modeling_elmo.data.task_files import read_examples
+from modeling_elmo.finetuning.batches import Batches
+from modeling_elmo.finetuning.finetuning import hold_out
+from modeling_elmo.finetuning.loop import Epochs
+from modeling_elmo.finetuning.tagging import Tagging
+from modeling_elmo.finetuning.task import Split
+from tests.support.processes import launch_two
+from tests.support.tasks import records, with_head, write_records
+
+QUICK = [
+    '--config_overrides={"head_size": 16, "head_dropout": 0.1}',
+    "--per_device_train_batch_size=8",
+    "--learning_rate=0.01",
+    "--num_train_epochs=4",
+]
+
+
+@pytest.fixture
+def finetune(elmo, untrained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(kind, *flags, train=None, test=None):
+        write_records(tmp_path / "train.jsonl", train or records(kind, 240))
+        write_records(tmp_path / "test.jsonl", test or records(kind, 40, seed=1))
+        task = kind if kind in ("token", "pair", "qa") else "text"
+        files = "--train_file=train.jsonl", "--test_file=test.jsonl", "--output_dir=out"
+        return elmo("finetune", "--task", task, "--model", untrained, *files, *QUICK, *flags)
+
+    return run
+
+
+def results(folder, name):
+    return json.loads((folder / f"out/{name}_results.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("kind", "figure"),
+    [("token", "f1"), ("text", "accuracy"), ("multi", "f1"), ("pair", "f1"), ("qa", "exact_match")],
+)
+def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune, tmp_path):
+    status, _, error = finetune(kind)
+    assert status == 0, error
+    assert results(tmp_path, "eval")[f"eval_{figure}"] > 0.9
+    assert (score := results(tmp_path, "test")[f"test_{figure}"]) > 0.9
+    assert sum(results(tmp_path, "eval")["layer_weights"]) == pytest.approx(1)
+    card = (tmp_path / "out/README.md").read_text()
+    assert f"- {figure.replace('_', ' ')}: `{round(score, 4)}`" in card
+    assert "learned layer weights" in card
+    assert "have changed" not in card
+    exec(re.search("```python(.*?)```", card, re.S)[1].replace("path/to/this/folder", "out"))
+    if kind == "qa":
+        model = AutoModelForQuestionAnswering.from_pretrained("out")
+        assert model.answer("what is eaten?", "the cow wants a bone.")["answer"] == "a bone"
+        assert model.answer("when?", "the cow wants a bone.")["answer"] == ""
+
+
+def test_a_regression_is_saved_in_its_labels_units(finetune, tmp_path):
+    assert finetune("number")[0] == 0
+    assert results(tmp_path, "test")["test_pearson"] > 0.95
+    (found,) = pipeline("text-classification", "out")("the bee wants a bone .")
+    assert found["score"] == pytest.approx(1300.5, abs=50)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_frozen_bilm_reads_each_text_once_and_stays_as_it_was(frozen, finetune, untrained):
+    rows = []
+
+    def count(module, inputs, output):
+        if type(module).__name__ == "ElmoModel":
+            rows.append(len(output.last_hidden_state))
+
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        assert (
+            finetune("text", *["--freeze_bilm"] * frozen, train=list(records("text", 60)))[0] == 0
+        )
+    assert sum(rows) == 60 * (1 if frozen else 4) + 40
+    before, after = (AutoModel.from_pretrained(name).state_dict() for name in (untrained, "out"))
+    assert all(torch.equal(before[name], after[name]) for name in before) == frozen
+
+
+def test_kept_vectors_give_the_same_loss_and_gradients(tmp_path):
+    examples = read_examples(write_records(tmp_path / "x", records("token", 9)), "token")
+    model, tokenizer = with_head("crf", freeze_bilm=True)
+    task = Tagging(examples)
+    batches = Batches(Split.of(tmp_path, examples, task, "whitespace"), task, tokenizer)
+
+    def step():
+        loss = model(**batches.for_training([{"index": n} for n in (7, 0, 3, 4)])).loss
+        return loss, torch.autograd.grad(loss, list(model.classifier.parameters()))
+
+    expected = step()
+    batches.keep_vectors(model)
+    model.elmo.bilm = None
+    torch.testing.assert_close(step(), expected)
+    batches.close()
+
+
+def test_the_best_epoch_is_the_one_saved(finetune, tmp_path, monkeypatch):
+    seen, on_log = [], Epochs.on_log
+
+    def spoil_later_epochs(self, *arguments, **options):
+        if self.done == 2:
+            self._model.classifier.text_scores.weight.data.zero_()
+        on_log(self, *arguments, **options)
+        seen.append(self.done)
+
+    monkeypatch.setattr(Epochs, "on_log", spoil_later_epochs)
+    assert finetune("text", "--num_train_epochs=3", "--validation_file=test.jsonl")[0] == 0
+    assert seen[-1] == 3
+    assert results(tmp_path, "test")["test_accuracy"] == results(tmp_path, "eval")["eval_accuracy"]
+    assert results(tmp_path, "test")["test_accuracy"] > 0.9
+
+
+def test_a_card_says_when_its_head_has_been_trained_further(finetune, tmp_path):
+    assert finetune("text", "--num_train_epochs=1", "--freeze_bilm")[0] == 0
+    model = pipeline("text-classification", "out").model
+    model.scalar_mix.gamma.data += 1
+    model.save_pretrained("again")
+    assert "have changed" in (tmp_path / "again/README.md").read_text()
+
+
+def test_a_model_with_a_head_starts_another_task(finetune, elmo, tmp_path):
+    assert finetune("token", "--num_train_epochs=1", "--word_splitting=whitespace")[0] == 0
+    train = write_records(tmp_path / "more", records("text", 20))
+    flags = "--task=text", "--model=out", f"--train_file={train}", "--output_dir=next"
+    assert elmo("finetune", *flags, "--num_train_epochs=1")[0] == 0
+    assert AutoTokenizer.from_pretrained("next").word_splitting == "whitespace"
+    assert pipeline("text-classification", "next").model.config.id2label[0] == "bee"
+
+
+def test_questions_on_one_context_are_held_out_together(tmp_path):
+    examples = read_examples(write_records(tmp_path / "x", records("qa", 200)), "qa")
+    kept, held_out = ({e.texts[1] for e in part} for part in hold_out(tmp_path, examples))
+    assert (len(kept), len(held_out), kept & held_out) == (28, 4, set())
+
+
+def test_iob1_is_learned_as_bio(tmp_path):
+    (tmp_path / "x").write_text("Ann I-PER\nLee I-PER\nBo B-PER\nin O\nRome I-LOC\n")
+    task = Tagging(examples := read_examples(tmp_path / "x", "token"))
+    tags = [task.names[number] for number in task.target(examples[0], "whitespace")]
+    assert tags == ["B-PER", "I-PER", "B-PER", "O", "B-LOC"]
+
+
+def test_two_processes(untrained, tmp_path):
+    train = write_records(tmp_path / "train", records("text", 400))
+    flags = f"--model={untrained}", f"--train_file={train}", f"--output_dir={tmp_path}/out"
+    output = launch_two("-m", "modeling_elmo", "finetune", "--task=text", *flags, *QUICK)
+    assert output.count("Saved to") == 1
+    assert results(tmp_path, "eval")["eval_accuracy"] > 0.9
+
+
+def text_rows(*labels):
+    return [{"text": f"word {n}", "label": label} for n, label in enumerate(labels)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "files", "message"),
+    [
+        ([], {"test": text_rows("cat", "Dog")}, "test.jsonl, line 2: the label 'Dog' is not among"),
+        ([], {"train": text_rows("a", "a")}, "train.jsonl, line 1: every label is 'a'"),
+        ([], {"train": text_rows("a", "b", "")}, "train.jsonl, line 3: the label is missing"),
+        ([], {"train": text_rows("a", "a,b")}, "line 2: 'a,b' may be one label, several"),
+        ([], {"train": text_rows(0.5, 2, "n/a")}, "line 3: the label 'n/a' is not a number"),
+        (["--output_dir=."], {}, "already holds"),
+        (["--learning_rate=0"], {}, "must be a number above 0"),
+        (['--config_overrides={"cell_size": 8}'], {}, "cannot set 'cell_size'"),
+        (['--config_overrides={"head_input_layer": 3}'], {}, "must be from 0 to 2"),
+    ],
+)
+def test_bad_input_stops_it_before_anything_is_written(flags, files, message, finetune, tmp_path):
+    status, _, error = finetune("text", *flags, **files)
+    assert (status, error.count("\n")) == (1, 1)
+    assert message in error
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,49 @@
+"""Small task models, and tasks that they can learn in seconds."""
+
+import json
+import random
+
+from modeling_elmo import (
+    ElmoForQuestionAnswering,
+    ElmoForSequenceClassification,
+    ElmoForTokenClassification,
+)
+from tests.support.models import small
+
+TAGS = ["O", "B-pet", "I-pet"]
+HEADS = {
+    "text": (ElmoForSequenceClassification, {"num_labels": 3}),
+    "token": (ElmoForTokenClassification, {"id2label": dict(enumerate(TAGS))}),
+    "crf": (ElmoForTokenClassification, {"id2label": dict(enumerate(TAGS)), "use_crf": True}),
+    "qa": (ElmoForQuestionAnswering, {}),
+}
+ANIMALS, FOODS = ["cat", "dog", "cow", "bee"], ["mouse", "bone", "grass", "flower"]
+
+
+def with_head(kind, **options):
+    model_class, own = HEADS[kind]
+    return small(model_class, head_size=8, **{**own, **options})
+
+
+def records(task, count, seed=0):
+    draw = random.Random(seed)
+    for _ in range(count):
+        animal, food = draw.choice(ANIMALS), draw.choice(FOODS)
+        verb = draw.choice(["wants", "has found"])
+        text = f"the {animal} {verb} a {food} ."
+        other = draw.choice([animal, draw.choice([each for each in ANIMALS if each != animal])])
+        who, what = ("who eats ?", animal), ("what is eaten ?", f"a {food}")
+        question, answer = draw.choice([who, what, ("when ?", None)])
+        yield {
+            "token": {"tokens": text.split(), "tags": [*TAGS[1:], *"O" * (len(text.split()) - 2)]},
+            "text": {"text": text, "label": animal},
+            "multi": {"text": text, "labels": [animal, *["found"] * (verb != "wants")]},
+            "number": {"text": text, "score": 1000.5 + 100 * ANIMALS.index(animal)},
+            "pair": {"sentence1": text, "sentence2": f"a {other}", "label": int(other == animal)},
+            "qa": {"question": question, "context": text, "answers": [answer] if answer else []},
+        }[task]
+
+
+def write_records(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
