@@ -1,11 +1,7 @@
-"""The package as a whole: its wheel, its layers and its documented examples."""
+"""The package as a whole: its wheel and its layers."""
 
 import ast
 import json
-import re
-import shutil
-
-import pytest
 
 from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT, run_python
@@ -43,6 +39,7 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     text.write_text((stories / "valid.txt").read_text().replace("the", "thé"), "utf-8")
     outside["PYTHONIOENCODING"] = "ascii"
     assert (site / "modeling_elmo/kernels/library.cpp").is_file()
+    assert (site / "modeling_elmo/analysis/senses_page.html").is_file()
     flags = [f"--train_file={text}", "--output_dir=m", "--max_steps=4", *SMALL_FLAGS]
     run_python(elmo, "pretrain", "wikitext2-cpu", *flags, **outside)
     figures = json.loads(run_python(elmo, "evaluate", text, "--model=m", "--json", **outside))
@@ -57,38 +54,3 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom) and node.level == len(folders) + 1:
                 part = (node.module or node.names[0].name).split(".")[0]
                 assert LEVELS[part] < LEVELS[folders[0]], f"{path} imports {part}"
-
-
-PAGES = {
-    str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-}
-
-
-def run_examples(page):
-    namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
-        exec(example, namespace)
-    return namespace
-
-
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
-def test_the_python_examples_run(page, trained, published, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained, "elmo-tiny")
-    assert run_examples(page)
-
-
-def test_every_new_line_of_the_migration_page_runs(published, elmo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "in.txt").write_text("The bank closed .\n")
-    (tmp_path / "in.fasta").write_text(">P1\nMKTAY\n")
-    namespace = run_examples("docs/migration.md")
-    lines = re.findall(r"\| `([^`|]+)` \|$", PAGES["docs/migration.md"], re.MULTILINE)
-    assert len(lines) > 20
-    for line in lines:
-        if line.startswith("elmo "):
-            model = [] if "--model" in line else ["--model", published]
-            assert elmo(*line.split()[1:], *model, "--overwrite")[0] == 0
-        else:
-            exec(line, namespace)

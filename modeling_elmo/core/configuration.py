@@ -44,7 +44,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     keys_to_ignore_at_inference = ["state", "hidden_states"]  # noqa: RUF012
 
     if TYPE_CHECKING:
-        num_labels: int
+        num_labels: int = 2  # the base class has it as a property, but types it as optional
 
     format_version: int = FORMAT_VERSION
     vocab_size: int = len(MARKERS)

@@ -7,8 +7,11 @@ import embedding_memory
 import gpu
 import inference
 import pytest
+import tasks
 import training
 import vocabulary_scale
+
+from tests.support.tasks import records, write_records
 
 pytestmark = pytest.mark.usefixtures("allennlp")
 
@@ -43,6 +46,14 @@ def test_the_gpu_script_in_the_interpreter(triton_device, capsys, monkeypatch):
 def test_embedding_memory(capsys):
     embedding_memory.main(["--sentences=5", "--words=5", "--formats=hdf5"])
     assert len(re.findall(r"peak [1-9]\d+ MB", capsys.readouterr().out)) == 2
+
+
+def test_tasks(untrained, tmp_path, capsys):
+    file = write_records(tmp_path / "x", records("token", 20))
+    files = f"--model={untrained}", f"--train_file={file}", f"--test_file={file}"
+    tasks.main(["--task=token", *files, "--num_train_epochs=1", "--seeds", "1", "2"])
+    names = re.findall(r"(?m)^(.*): accuracy [01]\.\d+ \+- ", capsys.readouterr().out)
+    assert names == ["all layers", "layer 0", "untrained"]
 
 
 def test_corpus_scale(capsys):

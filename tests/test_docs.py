@@ -1,0 +1,124 @@
+"""The examples in the README and the docs run, on small stand-ins for their files."""
+
+import itertools
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from tests.support.models import SMALL_FLAGS, story_lines
+from tests.support.processes import ROOT
+from tests.support.tasks import records
+
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text("utf-8")
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+}
+
+
+def run_examples(page):
+    namespace = {}
+    for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
+        exec(example, namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
+def test_the_python_examples_run(page, trained, published, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained, "elmo-tiny")
+    assert run_examples(page)
+
+
+def test_every_new_line_of_the_migration_page_runs(published, elmo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("The bank closed .\n")
+    (tmp_path / "in.fasta").write_text(">P1\nMKTAY\n")
+    namespace = run_examples("docs/migration.md")
+    lines = re.findall(r"\| `([^`|]+)` \|$", PAGES["docs/migration.md"], re.MULTILINE)
+    assert len(lines) > 20
+    for line in lines:
+        if line.startswith("elmo "):
+            model = [] if "--model" in line else ["--model", published]
+            assert elmo(*line.split()[1:], *model, "--overwrite")[0] == 0
+        else:
+            exec(line, namespace)
+
+
+# Launchers, pipes, pushing, datasets by name and GPUs have tests of their own.
+STAND_INS = {
+    r"^.*accelerate launch .*scripts/pretrain.py": "elmo pretrain",
+    r"^accelerate launch .*-m modeling_elmo": "elmo",
+    r"^cat (\S+) \| (.*) - ": r"\2 \1 ",
+    r"--push_to_hub": "",
+    r"--(dataset_name|dataset_config_name|validation_split) \S+": "",
+    r"--device cuda --precision bf16|--implementation triton": "",
+}
+COMMANDS = []
+for page in PAGES.values():
+    for block in re.findall(r"```bash\n(.*?)```", page, re.DOTALL):
+        for line in block.replace("\\\n", "").splitlines():
+            for pattern, replacement in STAND_INS.items():
+                line = re.sub(pattern, replacement, line)
+            COMMANDS += [shlex.split(line, comments=True)[1:]] * line.startswith("elmo ")
+
+
+def content_for(name, command):
+    if ".conll" in name or name.endswith(".annotated"):
+        row = "{0}\t{1}\t_\t{2}" + "\t_" * 6 if ".conllu" in name else "{1}\t{2}"
+        tagged = (zip(each["tokens"], each["tags"], strict=True) for each in records("token", 20))
+        rows = ([row.format(n, *pair) for n, pair in enumerate(pairs, 1)] for pairs in tagged)
+        return "\n\n".join(map("\n".join, rows))
+    if command == "finetune" and name.endswith(".json"):
+        paragraphs = [{"context": row["context"], "qas": [row]} for row in records("qa", 20)]
+        return json.dumps({"data": [{"paragraphs": paragraphs}]})
+    if command == "finetune":
+        rows = list(records("text" if name.endswith(".csv") else "pair", 20))
+        return "\n".join(",".join(map(str, row)) for row in [rows[0], *map(dict.values, rows)])
+    if name == "dev.data.txt":
+        Path("dev.gold.txt").write_text("T\nF\n" * 5)
+        return "a\tN\t0-1\tplay on\ta play\n" * 10
+    if ".fasta" in name:
+        return ">P1\nMKTAY\n"
+    return "\n".join(["a play", "we play", *story_lines(60, seed=0)])
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=lambda words: " ".join(words)[:50])
+def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command, words = words[0], list(words)
+    if command == "pretrain":
+        words += ["--max_steps=2", *SMALL_FLAGS["--model_name_or_path" in words :]]
+        words += [] if "--train_file" in words else ["--train_file", "train.txt"]
+    words += ["--num_train_epochs=1"] * (command == "finetune")
+    for before, word in itertools.pairwise(words):
+        if word in ("original", "seqvec"):  # a folder comes before the catalogue's name
+            shutil.copytree(published, word)
+        elif before in ("--model", "export") or (command == "probe" and word == "by-words"):
+            shutil.copytree(trained, word)
+        elif re.search(r"/$|\.(txt|[ct]sv|json|conllu?|annotated|gz)$", word):
+            name = word + "a.txt" * word.endswith("/")
+            with fsspec.open(name, "wt", compression="infer") as file:
+                file.write(content_for(name, command))
+    status, _, error = elmo(*words)
+    assert status == 0, error
+
+
+def test_every_command_has_an_example():
+    from modeling_elmo.cli.main import COMMANDS as ALL
+
+    assert {words[0] for words in COMMANDS} == set(ALL)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
