@@ -1,5 +1,6 @@
 """A row of plots as a PNG."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,4 +15,6 @@ def row_of_plots(count: int, path: Path) -> Iterator[tuple[Figure, Any]]:
     with rc_context({"text.parse_math": False}):  # or "$" in a user's text would start a formula
         figure = Figure(figsize=(max(3.6 * count, 7), 4.6), dpi=110, layout="constrained")
         yield figure, figure.subplots(1, count, squeeze=False)[0]
-        figure.savefig(path, format="png")
+        with warnings.catch_warnings():  # one for each character of a script that the font lacks
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(path, format="png")

@@ -99,6 +99,7 @@ def _flatten(vectors: Vectors) -> list[list[float]]:
     """The first two principal components."""
     left, sizes, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
     points = (left * sizes)[:, :2].astype(float)
+    points -= (points.min(axis=0) + points.max(axis=0)) / 2
     reach = np.abs(points).max()
     return np.round(points / reach if reach > _ROUNDING else 0 * points, 3).tolist()
 

@@ -1,5 +1,7 @@
 """A labelled example, as the reader of every task file gives it."""
 
+import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +33,7 @@ def checked_text(value: object, what: str, line: int) -> Text:
 
 def checked_label(value: object, line: int) -> str:
     label = str(value).strip() if isinstance(value, str | int | float) else ""
-    if not label:
+    if not label or (isinstance(value, float) and not math.isfinite(value)):
         raise LineError(line, "the label is missing. Fill it in, or remove the example.")
-    return label
+    # A table that has been through pandas or a spreadsheet may write the class 1 as 1.0.
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", label)

@@ -47,7 +47,7 @@ def read_examples(
 
 def _format_of(opening: list[str], task: str) -> str:
     text = "\n".join(line.strip() for line in opening)
-    if re.match(r'\{\s*"|\[\s*\{', text):
+    if re.match(r'(.*\n)?(\{\s*"[^"]*"\s*:|\[\s*\{)', text):
         return "squad" if task == "qa" and re.search(r'"data"\s*:', text) else "jsonl"
     if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE) and (task == "token" or text[0] == "#"):
         return "conllu"

@@ -118,9 +118,19 @@ class Regression(_OfTexts):
 def text_task(path: Path, examples: Sequence[Example], problem_type: str | None) -> Task:
     kinds: dict[str, Any] = {SINGLE: OneLabel, MULTI: SeveralLabels, REGRESSION: Regression}
     try:
+        _check_case(examples)
         return kinds[problem_type or _problem_type(examples)](examples)
     except LineError as error:
         raise InputError(f"{path}, {error}") from error
+
+
+def _check_case(examples: Sequence[Example]) -> None:
+    spellings: dict[str, str] = {}
+    for example in examples:
+        for name in _all_labels(example):
+            if (other := spellings.setdefault(name.casefold(), name)) != name:
+                problem = f"the label {name[:60]!r} is {other[:60]!r} elsewhere. Spell them alike."
+                raise LineError(example.line, problem)
 
 
 def _problem_type(examples: Sequence[Example]) -> str:
@@ -131,7 +141,8 @@ def _problem_type(examples: Sequence[Example]) -> str:
     if 2 * len(numbers) > len(names) and not all(number.is_integer() for number in numbers):
         return REGRESSION
     for example in examples:
-        if "," in example.label and not names.isdisjoint(_all_labels(example)):
+        parts = _all_labels(example)
+        if parts[1:] and (not names.isdisjoint(parts) or _number(".".join(parts)) is not None):
             problem = f"{example.label[:60]!r} may be one label, several or a number."
             raise LineError(example.line, f"{problem} Say which with --problem_type.")
     return SINGLE

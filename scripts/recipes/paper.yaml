@@ -16,7 +16,7 @@ fresh_line_share: 0  # the state is always carried: `elmo convert --warm-up` sui
 optim: adagrad
 learning_rate: 0.2
 lr_scheduler_type: constant
-warmup_steps: 0
+warmup_steps: 200  # the paper has none, but the first steps are wild without
 loss_scale: 20
 max_grad_norm: 10
 

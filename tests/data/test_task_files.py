@@ -47,7 +47,7 @@ def test_every_form_of_tagged_words(read, text):
     [
         'text,label\n"Hi, you",1\n',
         "\ufeffMy reviews\r\n\r\nLabel;Sentence;Score\r\n1;Hi, you;0.5\r\n;;\r\n",
-        "sentence\tlabel\nHi, you\t1 \n",
+        "sentence\tlabel\nHi, you\t1.0 \n",
         '{"review": "Hi, you", "sentiment": 1}\n\n',
     ],
 )
@@ -86,6 +86,7 @@ def test_an_answer_is_the_nearest_one_with_its_text(read):
         ("body,label\na,1\n", "text", "line 1: .* Name it with --column"),
         ("text,class,score\na,1,2\n", "text", "line 1: it has both class and score"),
         (squad([], [{"text": "dog"}]), "qa", "line 14: the answer 'dog' to 'Q1.' is not in its"),
+        ("// notes\n" + squad([]), "qa", "line 1: this is not JSON"),
         (squad([])[:-5], "qa", r"line \d+: this is not JSON"),
         ('{"data": [{}]}', "qa", "line 1: from here on this is not SQuAD's layout"),
     ],
