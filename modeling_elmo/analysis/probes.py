@@ -47,16 +47,19 @@ def probe_tags(
     tags = [tag for example in sample for tag in example.label]
     if len(set(tags)) < 2:
         raise InputError("The probe would see just one tag. Give it more words, or other tags.")
+    known, asked = set(tags), [tag for example in test for tag in example.label]
+    if 2 * sum(tag in known for tag in asked) < len(asked):
+        raise InputError("Most tags of --test_file are not in --train_file. Give two of one kind.")
     layers = _all_words(embedder, [example.texts[0] for example in sample])
     probes = [_linear().fit(x, tags) for x in tqdm(layers, "Probing", disable=None, leave=False)]
     del layers
 
-    sentences, tags = [e.texts[0] for e in test], [tag for e in test for tag in e.label]
+    sentences = [example.texts[0] for example in test]
     clean = _all_words(embedder, sentences)
     for rate in TYPO_RATES:
         typed = _all_words(embedder, with_typos(sentences, rate)) if rate else clean
         for layer, probe, vectors, unmoved in zip(scores, probes, typed, clean, strict=True):
-            layer.tag_accuracy[rate] = float(probe.score(vectors, tags))
+            layer.tag_accuracy[rate] = float(probe.score(vectors, asked))
             layer.cosine[rate] = float(_cosines(vectors, unmoved).mean())
 
 

@@ -59,6 +59,8 @@ class ElmoForTokenClassification(ElmoTaskModel):
                     f"input. Put {IGNORED_LABEL} at the two markers."
                 )
             labels = labels.masked_fill(~is_word, IGNORED_LABEL)
+            if (labels >= self.config.num_labels).any():
+                raise InputError(f"A label is {labels.max()}. Raise num_labels above that.")
             if crf is None:
                 total = nn.functional.cross_entropy(logits.float().mT, labels, reduction="sum")
             else:

@@ -34,11 +34,15 @@ def read_squad(lines: NumberedLines) -> Iterator[Example]:
         raise LineError(line, f"from here on this is not SQuAD's layout. Give {layout}.") from error
 
 
-def question_example(line: int, question: Any, context: Any, answers: Any) -> Example:
+def question_example(
+    line: int, question: Any, context: Any, answers: Any, start: Any = None
+) -> Example:
     """An empty list of answers means that the context has none."""
     for value, what in ((question, "the question"), (context, "the context")):
         if not isinstance(checked_text(value, what, line), str):
             raise LineError(line, f"{what} is a list. Give it as one string.")
+    if not isinstance(answers, dict | list):
+        answers = {"text": answers, "answer_start": start}
     if isinstance(answers, dict):
         texts, starts = (_as_list(answers.get(key)) for key in ("text", "answer_start"))
         starts += [None] * len(texts)
@@ -55,7 +59,7 @@ def _locate(answer: Any, question: str, context: str, line: int) -> Answer:
     """The nearest place that has the text. Offsets drift once a context is cleaned."""
     given = answer if isinstance(answer, dict) else {"text": answer}
     text, start = given.get("text"), given.get("answer_start")
-    if not isinstance(text, str) or not (text := text.strip()):
+    if not isinstance(text, str | int | float) or not (text := str(text).strip()):
         raise LineError(line, f"the answer to {question[:60]!r} is empty. Fill it in.")
     places = [match.start() for match in re.finditer(re.escape(text), context)]
     if not places:
@@ -64,4 +68,7 @@ def _locate(answer: Any, question: str, context: str, line: int) -> Answer:
             f"the answer {text[:60]!r} to {question[:60]!r} is not in its context. Copy it from "
             "there, or remove the question.",
         )
-    return Answer(text, min(places, key=lambda p: abs(p - (start if type(start) is int else 0))))
+    if str(start).isdecimal():
+        return Answer(text, min(places, key=lambda place: abs(place - int(str(start)))))
+    whole_words = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
+    return Answer(text, whole_words.start() if whole_words else places[0])

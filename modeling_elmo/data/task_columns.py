@@ -1,5 +1,6 @@
 """Which columns of a table, or fields of a JSON object, hold a task's texts and its label."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ def _each(names: str) -> Usual:
 
 
 _TEXTS = {
-    "token": _each("tokens,words"),
+    "token": _each("tokens,words,token,word,form"),
     "text": _each("text,sentence,review,tweet,content,document,sequence,tokens,words"),
     "pair": _each(
         "sentence1+sentence2,sentence_a+sentence_b,text1+text2,text_a+text_b,text+text_pair,"
@@ -23,11 +24,12 @@ _TEXTS = {
 }
 _CLASSES = _each("label,labels,class,category,target,sentiment,score,quality,is_duplicate")
 _LABELS = {
-    "token": _each("labels,tags,ner_tags,upos,pos_tags"),
+    "token": _each("labels,tags,ner_tags,pos_tags,label,tag,ner,upos,pos"),
     "text": _CLASSES,
     "pair": [*_CLASSES, ("gold_label",)],
     "qa": _each("answers,answer"),
 }
+_EXTRAS = {"token": ("sentence_id", "sent_id", "sentence #", "sentence"), "qa": ("answer_start",)}
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,22 @@ class TaskColumns:
     label: str | None = None
 
     def __call__(self, names: list[str]) -> list[str]:
-        """The texts' columns and then the label's, as `names` spells them."""
+        """The texts' columns, the label's, and any sentence id or offset, as spelled there."""
         given_label = [self.label] if self.label else []
         texts = _find(names, self.texts, _TEXTS[self.task], "text", "--column")
         others = [name for name in names if name not in texts]
-        return texts + _find(others, given_label, _LABELS[self.task], "label", "--label_column")
+        label = _find(others, given_label, _LABELS[self.task], "label", "--label_column")
+        extras = [name for name in others if name.strip().lower() in _EXTRAS.get(self.task, ())]
+        return texts + label + extras[:1]
+
+    def is_header(self, line: str) -> bool:
+        cells = {cell.strip(' "').lower() for cell in re.split("[\t,;|]", line)}
+        texts = self.texts or [name for names in _TEXTS[self.task] for name in names]
+        labels = [self.label] if self.label else [name for (name,) in _LABELS[self.task]]
+        return all(
+            any(name.lower() in cells and not name.isdecimal() for name in names)
+            for names in (texts, labels)
+        )
 
 
 def _find(names: list[str], given: Sequence[str], usual: Usual, what: str, flag: str) -> list[str]:

@@ -1,25 +1,26 @@
 """Labelled examples from CoNLL-U, CoNLL columns, CSV, TSV, JSON lines and SQuAD files."""
 
+import ast
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from .conll import Rows, column_rows, conllu_rows
 from .examples import Example, checked_label, checked_text
 from .json_lines import json_values
 from .sentences import LineError
 from .squad import question_example, read_squad
 from .tables import ColumnError, read_table
+from .tagged_words import join_words, read_tagged_columns, read_tagged_conllu
 from .task_columns import TaskColumns
 from .text_files import NumberedLines, all_lines
 
 TASKS = ("token", "text", "pair", "qa")
 TASK_FORMATS = ("conllu", "conll", "csv", "tsv", "jsonl", "squad")
-_CONLLU_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_CONLL_HEADER = re.compile(r"(word|token|form)s? (\S+ )*(tag|label|ner|u?pos)(_tag)?s?", re.I)
 
 
 def read_examples(
@@ -34,9 +35,9 @@ def read_examples(
         raise InputError(f"--task {task} takes {wanted} after --column, not {len(columns)}.")
     lines = all_lines(path)
     opening = list(islice(lines, 200))
-    kind = input_format or _format_of([line for _, line in opening if line.strip()], task)
+    chosen = TaskColumns(task, columns, label_column)
     try:
-        chosen = TaskColumns(task, columns, label_column)
+        kind = input_format or _format_of([line for _, line in opening if line.strip()], chosen)
         examples = list(_read(chain(opening, lines), kind, chosen))
     except LineError as error:
         raise InputError(f"{path}, {error}") from error
@@ -45,31 +46,37 @@ def read_examples(
     return examples
 
 
-def _format_of(opening: list[str], task: str) -> str:
-    text = "\n".join(line.strip() for line in opening)
-    if re.match(r'(.*\n)?(\{\s*"[^"]*"\s*:|\[\s*\{)', text):
-        return "squad" if task == "qa" and re.search(r'"data"\s*:', text) else "jsonl"
+def _format_of(opening: list[str], columns: TaskColumns) -> str:
+    text, task = "\n".join(line.strip() for line in opening), columns.task
+    if re.match(r"\[\s*\{", text):
+        raise LineError(1, "this is one JSON array. Put each example on a line of its own.")
+    if re.match(r'(.*\n)?\{\s*"[^"]*"\s*:', text):
+        return "squad" if task == "qa" and re.search(r'"data"\s*:\s*\[\s*\{', text) else "jsonl"
     if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE) and (task == "token" or text[0] == "#"):
         return "conllu"
-    is_table = re.search(r'(?im)^(.*[,;|])?"?(tokens|words)"?[,;|]', text) or re.search(
-        r"(?m)^[^\t ]+( [^\t ]+)+\t[^\t ]+( [^\t ]+)+$", text
-    )
-    return "conll" if task == "token" and not is_table else "tsv"
+    is_table = task != "token" or any(map(columns.is_header, opening[:5]))
+    return "tsv" if is_table else "conll"  # a table's header tells its separator
 
 
-def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterator[Example]:
-    if (only := {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind)) is not None:
-        if columns.task != only:
-            raise LineError(1, f"this is read as {kind}, which is for --task {only}.")
-        if kind == "squad":
+def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Example]:
+    task = columns.task
+    if (only := {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)) != task:
+        raise LineError(1, f"this is read as {kind}, which is for --task {only}.")
+    match kind:
+        case "squad":
             return read_squad(lines)
-        return _read_conllu(lines, columns) if kind == "conllu" else _read_conll(lines, columns)
-    rows = (
-        _json_rows(lines, columns)
-        if kind == "jsonl"
-        else read_table(lines, columns, "," if kind == "csv" else "\t")
-    )
-    return (_example(line, values, columns.task) for line, values in rows)
+        case "conllu":
+            return read_tagged_conllu(lines, columns)
+        case "conll":
+            return read_tagged_columns(lines, columns)
+        case "jsonl":
+            return (_example(line, values, task) for line, values in _json_rows(lines, columns))
+    rows = list(read_table(lines, columns, "," if kind == "csv" else "\t"))
+    examples = [_example(line, _with_lists(line, cells, task), task) for line, cells in rows]
+    if task == "token" and all(len(example.label) == 1 for example in examples):
+        sentence_ids = (str(cells[2]).strip() if cells[2:] else None for _, cells in rows)
+        return join_words(zip(examples, sentence_ids, strict=True))
+    return examples
 
 
 def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int, list[Any]]]:
@@ -82,12 +89,30 @@ def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int
             raise LineError(line, str(error)) from error
 
 
+def _with_lists(line: int, cells: Sequence[Any], task: str) -> list[Any]:
+    """pandas writes a list or a dict into a cell as Python would print it."""
+    values, place = list(cells), 2 if task in ("pair", "qa") else 1
+    if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[place], re.DOTALL):
+        for listed in (0, place) if task == "token" else (place,):
+            values[listed] = _literal(line, cells[listed])
+    return values
+
+
+def _literal(line: int, cell: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        if repr(value := ast.literal_eval(cell)) == cell:  # NumPy's ['a' 'b'] would be ['ab']
+            return value
+    raise LineError(line, f"{cell[:40]!r} is not a list with commas. Save the file as JSON lines.")
+
+
 def _example(line: int, values: Sequence[Any], task: str) -> Example:
-    *given, label = values
     if task == "qa":
-        return question_example(line, given[0], given[1], label)
-    names = ["the text"] if len(given) == 1 else ["the first text", "the second text"]
-    texts = [checked_text(text, name, line) for text, name in zip(given, names, strict=True)]
+        return question_example(line, *values)
+    names = ["the first text", "the second text"] if task == "pair" else ["the text"]
+    texts = [checked_text(text, name, line) for text, name in zip(values, names, strict=False)]
+    label = values[len(texts)]
     if task != "token":
         if isinstance(label, list):
             return Example(line, texts, [checked_label(each, line) for each in label])
@@ -97,45 +122,3 @@ def _example(line: int, values: Sequence[Any], task: str) -> Example:
     if not isinstance(tags, list) or len(tags) != len(words):
         raise LineError(line, f"there are {len(words)} words, but not as many tags. Give each one.")
     return Example(line, [words], [checked_label(tag, line) for tag in tags])
-
-
-def _read_conllu(lines: NumberedLines, columns: TaskColumns) -> Iterator[Example]:
-    word = _place(next(iter(columns.texts), "form"), "--column", _CONLLU_FIELDS)
-    tag = _place(columns.label or "upos", "--label_column", _CONLLU_FIELDS)
-    for rows in conllu_rows(lines):
-        for line, fields in rows:
-            if _CONLLU_FIELDS[tag] == "upos" and fields[tag] == "_":
-                raise LineError(line, "the UPOS tag is missing. Add it, or set --label_column.")
-        yield _tagged(rows, word, tag)
-
-
-def _read_conll(lines: NumberedLines, columns: TaskColumns) -> Iterator[Example]:
-    names: list[str] = []
-    given = next(iter(columns.texts), None)
-    column = None if given is None else int(given) if given.isdecimal() else 1
-    for index, rows in enumerate(column_rows(lines, column)):
-        line, first = rows[0]
-        if len(first) < 2:
-            raise LineError(line, "there is a word, but no tag. Put a tab between the two.")
-        if index == 0:
-            names = [""] * len(first)
-            if _CONLL_HEADER.fullmatch(" ".join(first)):
-                names, rows = [name.lower() for name in first], rows[1:]
-        if rows:
-            tag = _place(columns.label or str(len(names)), "--label_column", names)
-            yield _tagged(rows, _place(given or "1", "--column", names), tag)
-
-
-def _place(column: str, flag: str, names: Sequence[str]) -> int:
-    if column.lower() in names:
-        return names.index(column.lower())
-    if column.isdecimal() and 1 <= int(column) <= len(names):
-        return int(column) - 1
-    or_name = f" or one of {', '.join(names)}" if any(names) else ""
-    raise LineError(1, f"{flag} is {column!r}, but must be from 1 to {len(names)}{or_name}.")
-
-
-def _tagged(rows: Rows, word: int, tag: int) -> Example:
-    lines = [line for line, _ in rows]
-    tags = [checked_label(fields[tag], line) for line, fields in rows]
-    return Example(lines[0], [[fields[word] for _, fields in rows]], tags, lines)

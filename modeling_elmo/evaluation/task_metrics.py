@@ -31,7 +31,7 @@ def class_f1(predicted: Sequence[str], expected: Sequence[str], names: Sequence[
 
 
 def are_entity_tags(names: Sequence[str]) -> bool:
-    return all(name == "O" or _ENTITY_TAG.fullmatch(name) for name in names)
+    return any(name.startswith(("B-", "I-")) for name in names)
 
 
 def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:

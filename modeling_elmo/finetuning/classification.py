@@ -3,23 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError
 from ..core.sequence_classification import ElmoForSequenceClassification
 from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example, checked_label
 from ..data.sentences import LineError
 from ..evaluation.task_metrics import accuracy, class_f1, f1
-from .task import Figures, Labels, Split, Task, Words
+from .task import Figures, Labels, Split, Task, Words, check_case
 
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 SINGLE, MULTI, REGRESSION = PROBLEM_TYPES
+_MOST_NUMBERED_CLASSES = 20  # past this, and with few examples each, they look like scores
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none")  # among numbers
 
 
 class _OfTexts:
@@ -61,13 +61,23 @@ class SeveralLabels(_OfTexts):
     main_figure = "f1"
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._labels = Labels([name for example in examples for name in _all_labels(example)])
+        # Rows of equal length, all of zeros and ones, have a flag for each label.
+        rows = list(map(_all_labels, examples))
+        are_flags = all(len(row) == len(rows[0]) > 1 and set(row) <= {"0", "1"} for row in rows)
+        self._flags = [str(number) for number in range(len(rows[0]) * are_flags)]
+        self._labels = Labels(self._flags or [name for row in rows for name in row])
         if not self._labels.names:
             raise LineError(examples[0].line, "no example has a label. Add some.")
         self.options = {**self._labels.options, "problem_type": MULTI}
 
     def target(self, example: Example, rule: str) -> list[float]:
-        numbers = {self._labels.number(name, example.line) for name in _all_labels(example)}
+        names = _all_labels(example)
+        if self._flags:
+            if len(names) != len(self._flags) or not set(names) <= {"0", "1"}:
+                problem = f"the label must be {len(self._flags)} zeros and ones, as in training."
+                raise LineError(example.line, problem)
+            return list(map(float, names))
+        numbers = {self._labels.number(name, example.line) for name in names}
         return [float(number in numbers) for number in range(len(self._labels.names))]
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
@@ -115,22 +125,10 @@ class Regression(_OfTexts):
         model.classifier.text_scores.bias.mul_(self._spread).add_(self._mean)
 
 
-def text_task(path: Path, examples: Sequence[Example], problem_type: str | None) -> Task:
+def text_task(examples: Sequence[Example], problem_type: str | None) -> Task:
     kinds: dict[str, Any] = {SINGLE: OneLabel, MULTI: SeveralLabels, REGRESSION: Regression}
-    try:
-        _check_case(examples)
-        return kinds[problem_type or _problem_type(examples)](examples)
-    except LineError as error:
-        raise InputError(f"{path}, {error}") from error
-
-
-def _check_case(examples: Sequence[Example]) -> None:
-    spellings: dict[str, str] = {}
-    for example in examples:
-        for name in _all_labels(example):
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                problem = f"the label {name[:60]!r} is {other[:60]!r} elsewhere. Spell them alike."
-                raise LineError(example.line, problem)
+    check_case((name, example.line) for example in examples for name in _all_labels(example))
+    return kinds[problem_type or _problem_type(examples)](examples)
 
 
 def _problem_type(examples: Sequence[Example]) -> str:
@@ -140,7 +138,14 @@ def _problem_type(examples: Sequence[Example]) -> str:
     numbers = [number for number in map(_number, names) if number is not None]
     if 2 * len(numbers) > len(names) and not all(number.is_integer() for number in numbers):
         return REGRESSION
+    if len(numbers) > _MOST_NUMBERED_CLASSES and 5 * len(numbers) > len(examples):
+        problem = f"the {len(numbers)} different numbers may be classes or scores."
+        raise LineError(examples[0].line, f"{problem} Say which with --problem_type.")
     for example in examples:
+        if len(numbers) == len(names) - 1 and example.label.lower() in _MISSING:
+            raise LineError(
+                example.line, "the label is missing. Fill it in, or remove the example."
+            )
         parts = _all_labels(example)
         if parts[1:] and (not names.isdisjoint(parts) or _number(".".join(parts)) is not None):
             problem = f"{example.label[:60]!r} may be one label, several or a number."

@@ -17,6 +17,7 @@ from ..core.configuration import HEAD_OPTIONS, ElmoConfig
 from ..core.errors import InputError
 from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example
+from ..data.sentences import LineError
 from ..data.task_files import read_examples
 from ..output_folder import check_unused, create, staging
 from ..saved_models import describe_start
@@ -45,6 +46,7 @@ def finetune(arguments: FinetuningArguments) -> None:
     model = _with_head(encoder, task, arguments)
     splits = {name: Split.of(*file, task, tokenizer.word_splitting) for name, file in files.items()}
     create(arguments.output_dir)
+    print(_as_understood(splits, model.config))
 
     with ExitStack() as stack:
         batches = {
@@ -61,6 +63,8 @@ def finetune(arguments: FinetuningArguments) -> None:
         task.restore_scale(model)
 
     shares = model.scalar_mix.weights.softmax(dim=0).tolist()
+    if (only := model.config.head_input_layer) is not None:
+        shares = [float(depth == only) for depth in range(model.config.num_hidden_layers + 1)]
     _record(model, arguments, splits, epochs, results, shares, start)
     with staging(arguments.output_dir, last="config.json") as aside:
         model.save_pretrained(aside)
@@ -85,10 +89,13 @@ def _read(arguments: FinetuningArguments) -> tuple[Task, dict[str, tuple[Path, l
     files = {name: (path, read_examples(path, *options)) for name, path in paths.items() if path}
     path, examples = files["train"]
     task: Task
-    if arguments.task in ("text", "pair"):
-        task = text_task(path, examples, arguments.problem_type)
-    else:
-        task = Tagging(examples) if arguments.task == "token" else Answering()
+    try:
+        if arguments.task in ("text", "pair"):
+            task = text_task(examples, arguments.problem_type)
+        else:
+            task = Tagging(examples) if arguments.task == "token" else Answering()
+    except LineError as error:
+        raise InputError(f"{path}, {error}") from error
     if "eval" not in files:
         kept, held_out = hold_out(path, examples)
         files |= {"train": (path, kept), "eval": (path, held_out)}
@@ -113,6 +120,20 @@ def _with_head(encoder: ElmoModel, task: Task, arguments: FinetuningArguments) -
     model = task.model_class(ElmoConfig(**(kept | task.options | arguments.config_options())))
     model.elmo.load_state_dict(encoder.state_dict())
     return model
+
+
+def _as_understood(splits: dict[str, Split], config: Any) -> str:
+    """So that a file that was misread is seen before it is trained on."""
+    first = splits["train"].examples[0]
+    lines = [
+        ", ".join(f"{len(split.examples):,} {name} examples" for name, split in splits.items()),
+        f"line {first.line}: {str(first.texts)[:150]}",
+        f"  labelled {str(first.label)[:150]}",
+    ]
+    if config.label2id and config.label2id.keys() != {"LABEL_0", "LABEL_1"}:
+        kind = config.problem_type or ("tags, with a CRF" if config.use_crf else "tags")
+        lines.append(f"{kind}: {str(list(config.label2id))[:300]} ({config.num_labels})")
+    return "\n".join(lines)
 
 
 def _record(

@@ -66,7 +66,8 @@ def _trainer_arguments(
         num_train_epochs=arguments.num_train_epochs or epochs,
         per_device_train_batch_size=arguments.per_device_train_batch_size,
         warmup_steps=0.05,
-        train_sampling_strategy="group_by_length",
+        # Grouping saves padding, but a batch of short sentences would overweight each of its tags.
+        train_sampling_strategy="random" if arguments.task == "token" else "group_by_length",
         seed=arguments.seed,
         use_cpu=arguments.use_cpu or not torch.accelerator.is_available(),
         logging_strategy="epoch",

@@ -11,8 +11,9 @@ from ..core.language_model import IGNORED_LABEL
 from ..core.task_model import ElmoTaskModel
 from ..core.token_classification import ElmoForTokenClassification
 from ..data.examples import Example
+from ..data.sentences import LineError
 from ..evaluation.task_metrics import accuracy, are_entity_tags, class_f1, entities, entity_f1
-from .task import Figures, Labels, Split, Words
+from .task import Figures, Labels, Split, Words, check_case
 
 
 class Tagging:
@@ -20,9 +21,14 @@ class Tagging:
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self._has_entities = are_entity_tags([tag for e in examples for tag in e.label])
+        if self._has_entities:  # some sets of fine tags do tell "n" from "N"
+            _check_spelling(examples)
         tags = [tag for example in examples for tag in self._tags(example)]
         self._labels, self._majority = Labels(tags), Counter(tags).most_common(1)[0][0]
         self.names = self._labels.names
+        if len(self.names) < 2:
+            problem = f"every tag is {self.names[0][:60]!r}. Set --label_column, or add others."
+            raise LineError(examples[0].line, problem)
         self.options: dict[str, Any] = {**self._labels.options, "use_crf": self._has_entities}
         self.main_figure = "f1" if self._has_entities else "accuracy"
 
@@ -35,8 +41,7 @@ class Tagging:
         return tags
 
     def target(self, example: Example, rule: str) -> list[int]:
-        lines = example.word_lines or [example.line] * len(example.label)
-        return list(map(self._labels.number, self._tags(example), lines))
+        return list(map(self._labels.number, self._tags(example), _lines(example)))
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         rows = [torch.tensor([IGNORED_LABEL, *tags, IGNORED_LABEL]) for tags in targets]
@@ -59,3 +64,15 @@ class Tagging:
             else class_f1(ours, theirs, self.names),
             "majority_accuracy": theirs.count(self._majority) / len(theirs),
         }
+
+
+def _lines(example: Example) -> Sequence[int]:
+    return example.word_lines or [example.line] * len(example.label)
+
+
+def _check_spelling(examples: Sequence[Example]) -> None:
+    tags = [pair for e in examples for pair in zip(e.label, _lines(e), strict=True)]
+    check_case(tags)
+    if {"O", "0"} <= {tag for tag, _ in tags}:
+        line = next(line for tag, line in tags if tag == "0")
+        raise LineError(line, "this tag is a zero, and others are the letter O. Spell them alike.")

@@ -1,6 +1,6 @@
 """What fine-tuning asks of a task, and the examples of one file made ready for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,6 +59,15 @@ class Split:
     def lengths(self) -> list[int]:
         """Each example's positions, with its markers."""
         return [sum(len(text) + 2 for text in texts) for texts in self.words]
+
+
+def check_case(labels: Iterable[tuple[str, int]]) -> None:
+    """Of labels with their lines. Two that differ only in case are most likely one."""
+    spellings: dict[str, str] = {}
+    for name, line in labels:
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            problem = f"the label {name[:60]!r} is {other[:60]!r} elsewhere. Spell them alike."
+            raise LineError(line, problem)
 
 
 class Labels:

@@ -111,6 +111,12 @@ def test_each_kind_of_label_has_its_loss_and_the_mix_its_penalty(options, labels
     torch.testing.assert_close(output.loss, loss(output.logits, labels) + penalty)
 
 
+def test_a_crf_refuses_a_tag_that_it_does_not_have():
+    model, tokenizer = with_head("crf")
+    with pytest.raises(InputError, match="A label is 3"):
+        model(**encode(tokenizer, [["a"]]), labels=torch.tensor([[-100, 3, -100]]))
+
+
 def test_a_head_on_layer_0_alone_sees_no_context():
     model, tokenizer = with_head("token", head_input_layer=0, head_lstm_layers=0)
     logits = model(**encode(tokenizer, [["a", "bank"], ["the", "bank"]])).logits

@@ -35,6 +35,8 @@ def read(tmp_path):
         "Word\tTag\nDo\tA\nn't\tB\n",
         '{"id": 1, "tokens": ["Do", "n\'t"], "ner_tags": ["A", "B"]}',
         "tokens,tags\nDo n't,A B\n",
+        "word tag\nDo A\nn't B\n",
+        """,tokens,tags\n0,"['Do', ""n't""]","['A', 'B']"\n""",
         "Words\tLabels\nDo n't\tA B\n",
     ],
 )
@@ -55,6 +57,23 @@ def test_every_form_of_labelled_text(read, text):
     assert read(text, "text") == [(["Hi, you"], "1")]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sentence_id\twords\tlabels\n7\ta\tX\n7\t[1]\tY\n8\tc\tX\n",
+        "Sentence #,Word,Tag\nSentence: 1,a,X\n,[1],Y\nSentence: 2,c,X\n",
+        "word;tag\na;X\n[1];Y\n;\nc;X\n",
+    ],
+)
+def test_a_table_with_a_word_in_each_row(read, text):
+    assert read(text, "token") == [([["a", "[1]"]], ["X", "Y"]), ([["c"]], ["X"])]
+
+
+def test_a_list_in_a_cell(read):
+    rows = read('text,labels\n[1],"[""a"", ""b""]"\nx,[]\ny,"[0, 1]"\n', "text")
+    assert rows == [(["[1]"], ["a", "b"]), (["x"], []), (["y"], ["0", "1"])]
+
+
 def test_flags_choose_the_columns(read):
     assert read(CONLLU, "token", label_column="XPOS")[0][1] == ["X", "Y"]
     assert read("1 Do A x\n", "token", columns=["2"], label_column="3") == [([["Do"]], ["A"])]
@@ -68,7 +87,11 @@ def test_an_answer_is_the_nearest_one_with_its_text(read):
     assert [label for _, label in found] == [[("cat", 26)], []]
     row = {"question": "Q", "context": "a a", "answers": {"text": ["a"], "answer_start": [2]}}
     assert read(json.dumps(row), "qa") == [(["Q", "a a"], [("a", 2)])]
-    assert read("Question,Context,Answer\nQ,b a,a\n", "qa") == [(["Q", "b a"], [("a", 2)])]
+    table = "Question,Context,Answer,answer_start\nQ,12 2 2,2,\nQ,12 2 2,2,5\nQ,x,[],\n"
+    assert [label for _, label in read(table, "qa")] == [[("2", 3)], [("2", 5)], []]
+    assert read('{"question": "Q", "context": "12", "answer": 12, "data": 1}', "qa")[0][1] == [
+        ("12", 0)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -87,6 +110,9 @@ def test_an_answer_is_the_nearest_one_with_its_text(read):
         ("text,class,score\na,1,2\n", "text", "line 1: it has both class and score"),
         (squad([], [{"text": "dog"}]), "qa", "line 14: the answer 'dog' to 'Q1.' is not in its"),
         ("// notes\n" + squad([]), "qa", "line 1: this is not JSON"),
+        ("text,labels\nx,['a' 'b']\n", "text", "line 2: .* is not a list with commas"),
+        ('[\n{"text": "a", "label": 1}]', "text", "line 1: this is one JSON array"),
+        ("Word,POS,Tag\na,N,O\n", "token", "line 1: it has both tag and pos"),
         (squad([])[:-5], "qa", r"line \d+: this is not JSON"),
         ('{"data": [{}]}', "qa", "line 1: from here on this is not SQuAD's layout"),
     ],

@@ -5,8 +5,10 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
 
+from modeling_elmo.data.sentences import LineError
 from modeling_elmo.data.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
+from modeling_elmo.finetuning.classification import text_task
 from modeling_elmo.finetuning.finetuning import hold_out
 from modeling_elmo.finetuning.loop import Epochs
 from modeling_elmo.finetuning.tagging import Tagging
@@ -148,6 +150,23 @@ def test_iob1_is_learned_as_bio(tmp_path):
     assert tags == ["B-PER", "I-PER", "B-PER", "O", "B-LOC"]
 
 
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [("B-a O o", "line 3: the label 'o' is 'O'"), ("B-a 0 O", "line 2: .* zero"), ("_ _", "every")],
+)
+def test_slips_in_tags(tmp_path, tags, message):
+    (tmp_path / "x").write_text("".join(f"w {tag}\n" for tag in tags.split()))
+    with pytest.raises(LineError, match=message):
+        Tagging(read_examples(tmp_path / "x", "token"))
+
+
+@pytest.mark.parametrize("labels", [[[0, 1, 0], [1, 0, 1.0]], [[1], [0, 2]], ["b", "c, a"]])
+def test_several_labels_as_flags_numbers_or_names(tmp_path, labels):
+    examples = read_examples(write_records(tmp_path / "x", text_rows(*labels)), "text")
+    task = text_task(examples, "multi_label_classification")
+    assert [task.target(example, "") for example in examples] == [[0, 1, 0], [1, 0, 1]]
+
+
 def test_two_processes(untrained, tmp_path):
     train = write_records(tmp_path / "train", records("text", 400))
     flags = f"--model={untrained}", f"--train_file={train}", f"--output_dir={tmp_path}/out"
@@ -171,6 +190,8 @@ def text_rows(*labels):
         ([], {"train": text_rows("2,5", "4,25")}, "line 1: '2,5' may be one label, several or a"),
         ([], {"train": text_rows("a", "b", "A")}, "line 3: the label 'A' is 'a' elsewhere"),
         ([], {"train": text_rows(1, float("nan"))}, "line 2: the label is missing"),
+        ([], {"train": text_rows(0, 1, "NA")}, "line 3: the label is missing"),
+        ([], {"train": text_rows(*range(30))}, "30 different numbers may be classes or scores"),
         (["--output_dir=."], {}, "already holds"),
         (["--learning_rate=0"], {}, "must be a number above 0"),
         (['--config_overrides={"cell_size": 8}'], {}, "cannot set 'cell_size'"),
