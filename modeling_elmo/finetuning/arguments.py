@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.configuration import HEAD_OPTIONS
+from ..core.configuration import HEAD_OPTIONS, ElmoConfig
 from ..core.errors import InputError
 from ..core.words import SPLITTING_RULES
 from ..data.task_files import TASK_FORMATS, TASKS
@@ -12,6 +12,7 @@ from ..flags import check_ranges, flag, parse_overrides
 from .classification import PROBLEM_TYPES
 
 DATA, MODEL, TRAINING = "data", "model", "training"
+_TUNED_DROPOUT = 0.25  # a task has far less text than pretraining
 _SETTABLE = {*HEAD_OPTIONS, "dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"}
 
 
@@ -39,7 +40,9 @@ class FinetuningArguments:
     )
     per_device_train_batch_size: int = flag(TRAINING, 32, "examples in a batch", least=1)
     learning_rate: float = flag(TRAINING, 2e-3, "the head's peak", least=1e-12)
-    bilm_learning_rate: float = flag(TRAINING, 1e-3, "the biLM's peak", least=1e-12)
+    bilm_learning_rate: float | None = flag(
+        TRAINING, None, "the biLM's peak; by default 0.002, or less for a wide one", least=1e-12
+    )
     weight_decay: float = flag(TRAINING, 0.01, "of AdamW", least=0)
     seed: int = flag(TRAINING, 42, "of the head, the order and dropout", least=0, below=2**32)
     use_cpu: bool = flag(TRAINING, False, "even if there is a GPU")
@@ -58,4 +61,8 @@ class FinetuningArguments:
         if unknown := sorted(options.keys() - _SETTABLE):
             known = ", ".join(sorted(_SETTABLE))
             raise InputError(f"--config_overrides cannot set {unknown[0]!r}. It sets {known}.")
-        return {"freeze_bilm": self.freeze_bilm, **options}
+        options = {"freeze_bilm": self.freeze_bilm, **options}
+        return options if options["freeze_bilm"] else {"dropout": _TUNED_DROPOUT, **options}
+
+    def bilm_rate(self, config: ElmoConfig) -> float:
+        return self.bilm_learning_rate or 2e-3 * min(1, 128 / config.projection_size)

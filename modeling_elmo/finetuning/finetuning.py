@@ -150,7 +150,7 @@ def _record(
         return {"file": splits[name].path.name, "examples": len(splits[name].examples), **figures}
 
     config = model.config
-    tuned = "frozen" if config.freeze_bilm else f"tuned at {arguments.bilm_learning_rate:g}"
+    tuned = "frozen" if config.freeze_bilm else f"tuned at {arguments.bilm_rate(config):g}"
     sections = {
         "training": {
             "task": arguments.task,

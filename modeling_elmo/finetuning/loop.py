@@ -80,9 +80,9 @@ def _trainer_arguments(
 
 
 def _optimizer(model: ElmoTaskModel, arguments: FinetuningArguments) -> torch.optim.Optimizer:
-    by_rate = defaultdict(list)
+    by_rate, bilm_rate = defaultdict(list), arguments.bilm_rate(model.config)
     for name, weight in model.named_parameters():
-        rate = arguments.bilm_learning_rate if name.startswith("elmo.") else arguments.learning_rate
+        rate = bilm_rate if name.startswith("elmo.") else arguments.learning_rate
         # These few numbers have far to go, and Adam moves each by about the rate.
         is_slow = name.endswith(("scalar_mix.weights", "crf.transitions"))
         if weight.requires_grad:
