@@ -79,6 +79,9 @@ def test_a_subclass_leaves_the_auto_map_whole(tmp_path):
         "AutoConfig": "auto_classes.ElmoConfig",
         "AutoModel": "auto_classes.ElmoModel",
         "AutoModelForCausalLM": "auto_classes.ElmoForLanguageModeling",
+        "AutoModelForQuestionAnswering": "auto_classes.ElmoForQuestionAnswering",
+        "AutoModelForSequenceClassification": "auto_classes.ElmoForSequenceClassification",
+        "AutoModelForTokenClassification": "auto_classes.ElmoForTokenClassification",
     }
 
 

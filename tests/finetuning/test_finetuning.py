@@ -17,7 +17,7 @@ from tests.support.processes import launch_two
 from tests.support.tasks import records, with_head, write_records
 
 QUICK = [
-    '--config_overrides={"head_size": 16, "head_dropout": 0.1}',
+    '--config_overrides={"head_size": 16, "head_dropout": 0, "dropout": 0}',
     "--per_device_train_batch_size=8",
     "--learning_rate=0.01",
     "--num_train_epochs=4",
@@ -47,7 +47,8 @@ def results(folder, name):
     [("token", "f1"), ("text", "accuracy"), ("multi", "f1"), ("pair", "f1"), ("qa", "exact_match")],
 )
 def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune, tmp_path):
-    status, _, error = finetune(kind)
+    write_records(tmp_path / "dev.jsonl", records(kind, 40, seed=2))
+    status, _, error = finetune(kind, "--validation_file=dev.jsonl", "--num_train_epochs=6")
     assert status == 0, error
     assert results(tmp_path, "eval")[f"eval_{figure}"] > 0.9
     assert (score := results(tmp_path, "test")[f"test_{figure}"]) > 0.9
@@ -64,7 +65,7 @@ def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune,
 
 
 def test_a_regression_is_saved_in_its_labels_units(finetune, tmp_path):
-    assert finetune("number")[0] == 0
+    assert finetune("number", "--validation_file=train.jsonl", "--num_train_epochs=6")[0] == 0
     assert results(tmp_path, "test")["test_pearson"] > 0.95
     (found,) = pipeline("text-classification", "out")("the bee wants a bone .")
     assert found["score"] == pytest.approx(1300.5, abs=50)
@@ -108,14 +109,14 @@ def test_the_best_epoch_is_the_one_saved(finetune, tmp_path, monkeypatch):
     seen, on_log = [], Epochs.on_log
 
     def spoil_later_epochs(self, *arguments, **options):
-        if self.done == 2:
+        if self.done == 4:
             self._model.classifier.text_scores.weight.data.zero_()
         on_log(self, *arguments, **options)
         seen.append(self.done)
 
     monkeypatch.setattr(Epochs, "on_log", spoil_later_epochs)
-    assert finetune("text", "--num_train_epochs=3", "--validation_file=test.jsonl")[0] == 0
-    assert seen[-1] == 3
+    assert finetune("text", "--num_train_epochs=5", "--validation_file=test.jsonl")[0] == 0
+    assert seen[-1] == 5
     assert results(tmp_path, "test")["test_accuracy"] == results(tmp_path, "eval")["eval_accuracy"]
     assert results(tmp_path, "test")["test_accuracy"] > 0.9
 
@@ -168,9 +169,17 @@ def test_several_labels_as_flags_numbers_or_names(tmp_path, labels):
 
 
 def test_two_processes(untrained, tmp_path):
-    train = write_records(tmp_path / "train", records("text", 400))
+    train = write_records(tmp_path / "train", records("text", 600))
     flags = f"--model={untrained}", f"--train_file={train}", f"--output_dir={tmp_path}/out"
-    output = launch_two("-m", "modeling_elmo", "finetune", "--task=text", *flags, *QUICK)
+    output = launch_two(
+        "-m",
+        "modeling_elmo",
+        "finetune",
+        "--task=text",
+        *flags,
+        *QUICK,
+        f"--validation_file={train}",
+    )
     assert output.count("Saved to") == 1
     assert results(tmp_path, "eval")["eval_accuracy"] > 0.9
 

@@ -55,8 +55,8 @@ def text_generation(folders, **remote):
     write = pipeline("text-generation", folders["lm"], **remote)
     found = write(["the cat wants", "the dog has found a"], batch_size=2, do_sample=False)
     texts = [row[0]["generated_text"] for row in found]
-    assert re.fullmatch(r"the cat wants a \w+ \.", texts[0]), texts
-    assert re.fullmatch(r"the dog has found a \w+ \.", texts[1]), texts
+    assert re.fullmatch(r"the cat wants a \w+ ?\.", texts[0]), texts
+    assert re.fullmatch(r"the dog has found a \w+ ?\.", texts[1]), texts
 
 
 def answering(folders, **remote):

@@ -37,7 +37,7 @@ def records(task, count, seed=0):
         yield {
             "token": {"tokens": text.split(), "tags": [*TAGS[1:], *"O" * (len(text.split()) - 2)]},
             "text": {"text": text, "label": animal},
-            "multi": {"text": text, "labels": [animal, *["found"] * (verb != "wants")]},
+            "multi": {"text": text, "labels": [verb, *["pet"] * (animal in ("cat", "dog"))]},
             "number": {"text": text, "score": 1000.5 + 100 * ANIMALS.index(animal)},
             "pair": {"sentence1": text, "sentence2": f"a {other}", "label": int(other == animal)},
             "qa": {"question": question, "context": text, "answers": [answer] if answer else []},
