@@ -98,7 +98,7 @@ def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch
     for before, word in itertools.pairwise(words):
         if word in ("original", "seqvec"):  # a folder comes before the catalogue's name
             shutil.copytree(published, word)
-        elif before in ("--model", "export") or (command == "probe" and word == "by-words"):
+        elif before in ("--model", "export"):
             shutil.copytree(trained, word)
         elif re.search(r"/$|\.(txt|[ct]sv|json|conllu?|annotated|gz)$", word):
             name = word + "a.txt" * word.endswith("/")
