@@ -16,6 +16,8 @@ from modeling_elmo.core.cpu_products import Matrix
 from modeling_elmo.core.onednn_products import has_onednn, onednn_product
 from modeling_elmo.core.processor import x86_features
 
+_PRODUCT_TRIES = 20
+
 
 def describe(device: str = "cpu") -> str:
     if device != "cpu":
@@ -63,6 +65,6 @@ def product_limit(precision: str) -> float:
             jobs.append(partial(torch.mm, x.bfloat16(), weight.bfloat16().T))
         if precision == "int8" and "avx512vnni" in x86_features():
             jobs.append(partial(torch._int_mm, x.to(torch.int8), weight.to(torch.int8).T))
-        fastest = min(seconds(job) for job in jobs for _ in range(20))
+        fastest = min(seconds(job) for job in jobs for _ in range(_PRODUCT_TRIES))
         best = max(best, 2 * rows * outputs * inputs / fastest)
     return best

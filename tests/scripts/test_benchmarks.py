@@ -6,17 +6,20 @@ import corpus_scale
 import embedding_memory
 import gpu
 import inference
+import machine
 import pytest
 import tasks
 import training
 import vocabulary_scale
 
+from modeling_elmo.core.configuration import PRESETS
 from tests.support.tasks import records, write_records
 
 pytestmark = pytest.mark.usefixtures("allennlp")
 
 
-def test_inference(capsys, tmp_path):
+def test_inference(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_PRODUCT_TRIES", 1)
     names = ["nn.LSTM", "ONNX Runtime", "Embedder fp32"]
     sizes = ["--preset=tiny", "--sentences=20", "--batch_size=8", "--long_sentence=30"]
     inference.main([*sizes, "--rounds=2", f"--plot={tmp_path}/a.svg", "--contenders", *names])
@@ -36,6 +39,7 @@ def test_training(capsys):
 
 def test_the_gpu_script_in_the_interpreter(triton_device, capsys, monkeypatch):
     monkeypatch.setattr(gpu, "_WORDS", 1)
+    monkeypatch.setitem(PRESETS, "tiny", PRESETS["tiny"] | {"cell_size": 32, "projection_size": 16})
     sizes = ["--preset=tiny", "--batch_sizes=2", "--repeats=1", "--training_rows"]
     assert gpu.main(["--device=cpu", "--precision=fp16", "--skip_tests", *sizes]) == 0
     errors = re.findall(r"ms +(\S+)", capsys.readouterr().out)
