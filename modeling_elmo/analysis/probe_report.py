@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
-from ..terminal import printable
+from ..terminal import markdown_table, printable
 from .figures import row_of_plots
 from .probes import TYPO_RATES, LayerScores
 
@@ -13,9 +13,7 @@ from .probes import TYPO_RATES, LayerScores
 def table(scores: Sequence[LayerScores]) -> str:
     """In Markdown."""
     cells = list(map(_cells, scores))
-    rows = [list(cells[0]), ["---"] * len(cells[0]), *(list(row.values()) for row in cells)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return markdown_table(list(cells[0]), (list(row.values()) for row in cells))
 
 
 def _cells(scores: LayerScores) -> dict[str, str]:

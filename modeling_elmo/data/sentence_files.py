@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from .conll import read_columns, read_conllu
 from .fasta import read_fasta
 from .json_lines import read_json_lines
-from .sentences import LineError, Sentence
+from .sentences import LineError, Sentence, naming_file
 from .tables import Row, read_parquet, read_table
 from .text_files import STANDARD_INPUT, NumberedLines, all_lines, check_readable
 
@@ -83,10 +83,8 @@ class SentenceFile:
 
     def without_checking_ids(self) -> Iterator[Sentence]:
         """In fixed memory."""
-        try:
+        with naming_file(self.name):
             yield from self._parse(all_lines(self.path))
-        except LineError as error:
-            raise InputError(f"{self.name}, {error}") from error
 
     def rows(self, columns: Sequence[str]) -> Iterator[Row]:
         """Of a table."""

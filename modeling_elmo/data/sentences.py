@@ -1,6 +1,7 @@
 """Sentences, as the reader of every file format gives them and as a program does."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..core.errors import InputError
@@ -16,10 +17,18 @@ class Sentence(NamedTuple):
 
 
 class LineError(Exception):
-    """A reader's complaint, with its cure. The caller adds the file's name."""
+    """A reader's complaint, with its cure. `naming_file` adds the file's name."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
+
+
+@contextmanager
+def naming_file(name: object) -> Iterator[None]:
+    try:
+        yield
+    except LineError as error:
+        raise InputError(f"{name}, {error}") from error
 
 
 def word_lists(sentences: Iterable[GivenSentence], rule: str) -> Iterator[list[str]]:

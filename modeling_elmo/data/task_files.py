@@ -12,7 +12,7 @@ from typing import Any
 from ..core.errors import InputError
 from .examples import Example, checked_label, checked_text
 from .json_lines import json_values
-from .sentences import LineError
+from .sentences import LineError, naming_file
 from .squad import question_example, read_squad
 from .tables import ColumnError, read_table
 from .tagged_words import join_words, read_tagged_columns, read_tagged_conllu
@@ -36,11 +36,9 @@ def read_examples(
     lines = all_lines(path)
     opening = list(islice(lines, 200))
     chosen = TaskColumns(task, columns, label_column)
-    try:
+    with naming_file(path):
         kind = input_format or _format_of([line for _, line in opening if line.strip()], chosen)
         examples = list(_read(chain(opening, lines), kind, chosen))
-    except LineError as error:
-        raise InputError(f"{path}, {error}") from error
     if not examples:
         raise InputError(f"{path} holds no examples. Give a file with labelled text.")
     return examples

@@ -20,6 +20,21 @@ Vectors = NDArray[np.float32]
 BATCH_WORDS = 4096
 # The lazy form reads this many batches ahead, so that it has lengths to sort.
 _BATCHES_AHEAD = 4
+
+
+def plan_batches(
+    lengths: Sequence[int], batch_words: int = BATCH_WORDS, batch_size: int | None = None
+) -> Iterator[list[int]]:
+    """Each batch's indices. Those of like length go together, the longest first."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    first = 0
+    while first < len(order):
+        count = max(1, batch_words // lengths[order[first]])
+        count = min(count, batch_size or count)
+        yield order[first : first + count]
+        first += count
+
+
 # From this many sentences, reading the markers once for all of them repays the extra call.
 _SENTENCES_TO_SHARE_MARKERS = 32
 
@@ -86,15 +101,8 @@ class Batcher:
             yield group
 
     def plan(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
-        """Each batch's sentences. Those of like length go together, the longest first."""
         lengths = [len(words) + 2 for words in sentences]
-        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        first = 0
-        while first < len(order):
-            count = max(1, self.batch_words // lengths[order[first]])
-            count = min(count, self.batch_size or count)
-            yield order[first : first + count]
-            first += count
+        return plan_batches(lengths, self.batch_words, self.batch_size)
 
     def _state_after_markers(self) -> State:
         """One row: each direction's state once it has read its opening marker."""

@@ -11,9 +11,8 @@ from tqdm import tqdm
 
 from ..core.task_model import ElmoTaskModel
 from ..core.tokenization import ElmoTokenizer
+from ..embedding.batches import plan_batches
 from .task import Figures, Split, Task
-
-_BATCH_POSITIONS = 4096  # where no gradient is kept
 
 
 class Batches:
@@ -72,9 +71,5 @@ class Batches:
         return inputs
 
     def _by_length(self, device: torch.device) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
-        order = sorted(range(len(self.lengths)), key=self.lengths.__getitem__, reverse=True)
-        done = 0
-        while done < len(order):
-            indices = order[done : done + max(1, _BATCH_POSITIONS // self.lengths[order[done]])]
-            done += len(indices)
+        for indices in plan_batches(self.lengths):
             yield indices, {name: x.to(device) for name, x in self._inputs(indices).items()}

@@ -17,7 +17,7 @@ from ..core.configuration import HEAD_OPTIONS, ElmoConfig
 from ..core.errors import InputError
 from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example
-from ..data.sentences import LineError
+from ..data.sentences import naming_file
 from ..data.task_files import read_examples
 from ..output_folder import check_unused, create, staging
 from ..saved_models import describe_start
@@ -40,13 +40,15 @@ def finetune(arguments: FinetuningArguments) -> None:
     check_unused(arguments.output_dir)
     task, files = _read(arguments)
     encoder, tokenizer = import_encoder(arguments.model)
-    tokenizer = tokenizer.with_word_splitting(arguments.word_splitting or tokenizer.word_splitting)
+    if arguments.word_splitting:
+        tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)
     start = describe_start(arguments.model, encoder.config)
     set_seed(arguments.seed)
     model = _with_head(encoder, task, arguments)
+    del encoder  # the model has its own copy of the weights
     splits = {name: Split.of(*file, task, tokenizer.word_splitting) for name, file in files.items()}
     create(arguments.output_dir)
-    print(_as_understood(splits, model.config))
+    print(_as_understood(splits, task, model.config))
 
     with ExitStack() as stack:
         batches = {
@@ -89,13 +91,11 @@ def _read(arguments: FinetuningArguments) -> tuple[Task, dict[str, tuple[Path, l
     files = {name: (path, read_examples(path, *options)) for name, path in paths.items() if path}
     path, examples = files["train"]
     task: Task
-    try:
+    with naming_file(path):
         if arguments.task in ("text", "pair"):
             task = text_task(examples, arguments.problem_type)
         else:
             task = Tagging(examples) if arguments.task == "token" else Answering()
-    except LineError as error:
-        raise InputError(f"{path}, {error}") from error
     if "eval" not in files:
         kept, held_out = hold_out(path, examples)
         files |= {"train": (path, kept), "eval": (path, held_out)}
@@ -122,7 +122,7 @@ def _with_head(encoder: ElmoModel, task: Task, arguments: FinetuningArguments) -
     return model
 
 
-def _as_understood(splits: dict[str, Split], config: Any) -> str:
+def _as_understood(splits: dict[str, Split], task: Task, config: Any) -> str:
     """So that a file that was misread is seen before it is trained on."""
     first = splits["train"].examples[0]
     lines = [
@@ -130,7 +130,7 @@ def _as_understood(splits: dict[str, Split], config: Any) -> str:
         f"line {first.line}: {str(first.texts)[:150]}",
         f"  labelled {str(first.label)[:150]}",
     ]
-    if config.label2id and config.label2id.keys() != {"LABEL_0", "LABEL_1"}:
+    if "label2id" in task.options:
         kind = config.problem_type or ("tags, with a CRF" if config.use_crf else "tags")
         lines.append(f"{kind}: {str(list(config.label2id))[:300]} ({config.num_labels})")
     return "\n".join(lines)

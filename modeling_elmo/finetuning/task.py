@@ -7,11 +7,10 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from ..core.errors import InputError
 from ..core.task_model import ElmoTaskModel
 from ..core.words import split_words
 from ..data.examples import Example
-from ..data.sentences import LineError
+from ..data.sentences import LineError, naming_file
 
 Words = list[list[str]]  # of an example's one or two texts
 Figures = dict[str, float]
@@ -45,10 +44,8 @@ class Split:
 
     @classmethod
     def of(cls, path: Path, examples: list[Example], task: Task, rule: str) -> "Split":
-        try:
+        with naming_file(path):
             targets = [task.target(example, rule) for example in examples]
-        except LineError as error:
-            raise InputError(f"{path}, {error}") from error
         words = [
             [split_words(text, rule) if isinstance(text, str) else text for text in example.texts]
             for example in examples

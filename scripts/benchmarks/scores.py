@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modeling_elmo.terminal import markdown_table
+
 
 @dataclass
 class Score:
@@ -32,7 +34,7 @@ class Score:
 def table(scores: list[Score]) -> str:
     peer = scores[0]
     heads = "bulk, words/s", "ratio", "of limit", "alone, words/s", "ratio", "peak MB", "error"
-    rows = [["", *heads, "long sentence's"], ["---"] * (len(heads) + 2)]
+    rows = []
     for score in scores:
         bulk, alone = (
             [f"{score.rate(kind):,.0f}", f"{score.rate(kind) / peer.rate(kind):.1f}"]
@@ -42,8 +44,7 @@ def table(scores: list[Score]) -> str:
         share, peak = score.seconds_at_limit / score.seconds["bulk"], score.peak_megabytes
         shown = ["" if error is None or score is peer else f"{error:.1e}" for error in errors]
         rows.append([score.name, *bulk, f"{share:.0%}", *alone, f"{peak:,.0f}", *shown])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return markdown_table(["", *heads, "long sentence's"], rows)
 
 
 def plot(scores: list[Score], hardware: str, path: Path) -> None:
