@@ -48,7 +48,7 @@ class Lstm(Structure):
         *_fields(c_float, "cell_clip projection_clip"),
         ("steps", c_long),
         *_fields(c_void_p, "batch_sizes hidden cell outputs gates gate_rows shown cells_before"),
-        *_fields(c_void_p, "d_outputs d_gates room"),
+        *_fields(c_void_p, "d_outputs d_gates room resets"),
     ]
 
 

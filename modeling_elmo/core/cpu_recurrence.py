@@ -37,6 +37,7 @@ class CompiledRecurrence(FusedRecurrence):
         state = {"hidden": own_copy(x.hidden), "cell": own_copy(x.cell)}
         shown = scratch(*x.cell.shape)
         others = x.inputs if self.rows is None else x.inputs[self.rows[torch.from_numpy(slots < 0)]]
+        resets = self._checked_resets()
         first = taken = 0
         for sizes in blocks:
             gate_rows = slots[first : first + sum(sizes)]
@@ -44,6 +45,8 @@ class CompiledRecurrence(FusedRecurrence):
             gate_rows[own] = len(table) + np.arange(len(own))
             from_input(others[taken : taken + len(own)], x.bias, gates[len(table) :])
             arrays = {"outputs": outputs[first:], "gate_rows": torch.from_numpy(gate_rows)}
+            if resets is not None:
+                arrays["resets"] = resets[first:]
             self._run("forward", matrices, sizes, gates=gates, shown=shown, **arrays, **state)
             first, taken = first + len(gate_rows), taken + len(own)
         return outputs, state["hidden"], state["cell"]
@@ -59,7 +62,8 @@ class CompiledRecurrence(FusedRecurrence):
         )
         hidden, cell = own_copy(x.hidden), own_copy(x.cell)
         arrays = {"hidden": hidden, "cell": cell, "gate_rows": torch.arange(words, device="cpu")}
-        self._run("forward", self._matrices(x), self.batch_sizes, **tape._asdict(), **arrays)
+        given = tape._asdict() | arrays | {"resets": self._checked_resets()}
+        self._run("forward", self._matrices(x), self.batch_sizes, **given)
         return (tape.outputs, hidden, cell), tape
 
     def backward(
@@ -73,8 +77,15 @@ class CompiledRecurrence(FusedRecurrence):
             None if x.projection is None else Matrix.of(x.projection.T, words),
         )
         arrays = {"d_gates": d.gates, "d_outputs": d.projected, "hidden": d.hidden, "cell": d.cell}
-        self._run("backward", transposed, self.batch_sizes, **tape._asdict(), **arrays)
+        given = tape._asdict() | arrays | {"resets": self._checked_resets()}
+        self._run("backward", transposed, self.batch_sizes, **given)
         return self.gradients(x, tape, d, needed, matmul)
+
+    def _checked_resets(self) -> Tensor | None:
+        """The kernels read one byte for each word."""
+        if self.resets is None:
+            return None
+        return self.resets.to("cpu", torch.bool).expand(sum(self.batch_sizes)).contiguous()
 
     def _matrices(self, x: Operands, precision: str = "fp32") -> tuple[Matrix, Matrix | None]:
         words = sum(self.batch_sizes)

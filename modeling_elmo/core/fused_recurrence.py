@@ -1,7 +1,7 @@
 """What the CPU's and the GPU's twins of an LSTM layer share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,13 +56,16 @@ class FusedRecurrence:
     batch_sizes: list[int]
     clips: Clips
     rows: Tensor | None  # each packed word's row in the inputs. Only `infer` takes a table.
+    # [words], boolean: where true, that text's state is zero just before that packed word.
+    resets: Tensor | None = field(default=None, kw_only=True)
 
     def readable(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         x = Operands(*inputs)
         input_gates = linear(x.inputs, x.input_weight, x.bias).split(self.batch_sizes)
         state_gates = partial(linear, weight=x.state_weight)
         project = None if x.projection is None else partial(linear, weight=x.projection)
-        outputs, state = recur(input_gates, (x.hidden, x.cell), state_gates, project, self.clips)
+        state = x.hidden, x.cell
+        outputs, state = recur(input_gates, state, state_gates, project, self.clips, self.resets)
         return outputs, *state
 
     def limits(self) -> tuple[float, float]:
@@ -95,9 +98,10 @@ class FusedRecurrence:
 
     def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
         steps = zip(tape.outputs.split(self.batch_sizes), self.batch_sizes[1:], strict=False)
-        return torch.cat(
+        hiddens = torch.cat(
             [x.hidden.to(tape.outputs.dtype), *(outputs[:running] for outputs, running in steps)]
         )
+        return hiddens if self.resets is None else hiddens.masked_fill_(self.resets[:, None], 0)
 
 
 def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -25,21 +25,27 @@ def recur(
     state_gates: Product,
     project: Product | None,
     clips: Clips,
+    resets: Tensor | None = None,
 ) -> tuple[Tensor, LayerState]:
     """Return the packed outputs [words, size], and each text's final state.
 
     `input_gates` has the input's share of the gates at each step: [running texts, 4 * cell_size].
+    Where the boolean `resets` [words] is true, that text's state is zero just before that word.
     """
     hidden, cell = state
     # The cell adds up a whole text, which half precision is too coarse for.
     wide = torch.promote_types(cell.dtype, torch.float32)
-    hiddens, finished = [], []
+    hiddens, finished, word = [], [], 0
     for from_input in input_gates:
         running = len(from_input)
         if running < len(hidden):
             # Copies, as a view would keep the whole step's memory alive.
             finished.append((hidden[running:].clone(), cell[running:].clone()))
             hidden, cell = hidden[:running], cell[:running]
+        if resets is not None:
+            is_reset = resets[word : word + running, None]
+            hidden, cell = hidden.masked_fill(is_reset, 0), cell.masked_fill(is_reset, 0)
+            word += running
 
         gates = from_input.to(wide) + state_gates(hidden)  # [running, 4 * cell_size]
         write, forget, candidate, show = gates.chunk(4, dim=1)

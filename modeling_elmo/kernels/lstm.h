@@ -20,7 +20,20 @@ struct Lstm {
     float* d_outputs;         // [words, P], overwritten with the gradient before the clip
     float* d_gates;           // [words, 4 C]
     float* room;              // for `prepare`
+    const bool* resets;       // [words]: where the state is zero just before the word, or null
 };
+
+// Zeroes the state, or its gradient, of the texts that are reset at the step that starts at `word`.
+// All threads call this together.
+inline void reset_texts(const Lstm& job, long word, long rows, long C, long P) {
+    if (!job.resets || !memchr(job.resets + word, true, rows)) return;
+#pragma omp for schedule(static)
+    for (long row = 0; row < rows; row++)
+        if (job.resets[word + row]) {
+            memset(job.hidden + row * P, 0, 4 * P);
+            memset(job.cell + row * C, 0, 4 * C);
+        }
+}
 
 // Rows lie too far apart for the processor to see the next ones coming.
 constexpr long ROWS_AHEAD = 3;
@@ -67,6 +80,7 @@ inline void lstm_forward(const Lstm& job) {
         const long rows = job.batch_sizes[step];
         float* outputs = job.outputs + word * P;
         float* shown = !job.projection ? outputs : job.shown + (job.cells_before ? word * C : 0);
+        reset_texts(job, word, rows, C, P);
         multiply({job.hidden, rows, P, P, 1}, *job.state_gates, job.room, [&](Sums s) {
             update_cells(job, word + s.row, word + smaller(s.row + ROWS_AHEAD, rows - 1), s, shown);
         });
@@ -147,5 +161,6 @@ inline void lstm_backward(const Lstm& job) {
         multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, [&](Sums s) {
             memcpy(job.hidden + s.row * P + s.output, s.first, 4 * s.count);
         });
+        reset_texts(job, word, rows, C, P);
     }
 }

@@ -8,8 +8,15 @@ import torch
 
 from modeling_elmo.core import cpu_library, cpu_recurrence
 from modeling_elmo.core.cpu_products import Matrix, matmul
+from modeling_elmo.core.gradients import run_twin
 from modeling_elmo.core.processor import x86_features
-from tests.support.layers import LAYERS, assert_close, assert_equals_readable, lstm_layer
+from tests.support.layers import (
+    LAYERS,
+    assert_close,
+    assert_equals_readable,
+    lstm_layer,
+    random_call,
+)
 from tests.support.models import SENTENCES, encode, small
 
 pytestmark = pytest.mark.usefixtures("instructions")
@@ -88,6 +95,39 @@ def test_the_lstm_in_blocks_with_a_table_too_small_for_its_words(monkeypatch):
     monkeypatch.setattr(cpu_recurrence, "_TABLE_BYTES", 3 * row_bytes)
     for distinct in (None, 3, 12, 500):
         assert_equals_readable(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
+
+
+def with_resets(layer, batch_sizes, resets):
+    """The twin, and random operands for it."""
+    parts = layer.input_gates, layer.state_gates, layer.projection
+    weights = [parts[0].weight, parts[0].bias, parts[1].weight, parts[2] and parts[2].weight]
+    tensors = [t.requires_grad_() for t in random_call(layer, batch_sizes)[0]]
+    twin = cpu_recurrence.CompiledRecurrence(batch_sizes, layer.clips, None, "fp32", resets=resets)
+    return twin, [*tensors, *weights]
+
+
+@pytest.mark.parametrize("options", LAYERS, ids=str)
+def test_the_lstm_with_resets(options, threads, monkeypatch):
+    monkeypatch.setattr(cpu_recurrence, "_BLOCK_BYTES", 9 * 16 * options["cell_size"])
+    for batch_sizes in ([1] * 9, [7, 7, 4, 2, 2, 1], [200, 30]):
+        resets = (torch.rand(sum(batch_sizes), 2) < 0.3)[:, 0]
+        twin, operands = with_resets(lstm_layer(options), batch_sizes, resets)
+        expected = twin.readable(*(t if t is None else t.double() for t in operands))
+        with torch.no_grad():
+            assert_close(run_twin(twin, *operands), expected)
+        actual = run_twin(twin, *operands)
+        assert_close(actual, expected)
+        pulls, wanted = list(map(torch.randn_like, actual)), [t for t in operands if t is not None]
+        assert_close(*(torch.autograd.grad(found, wanted, pulls) for found in (actual, expected)))
+
+
+def test_a_reset_starts_a_new_text():
+    layer = lstm_layer(LAYERS[0])
+    twin, operands = with_resets(layer, [1] * 5, torch.arange(5) == 2)
+    for outputs, *_ in (run_twin(twin, *operands), twin.readable(*operands)):
+        assert_close([outputs[2:]], [layer(operands[0][None, 2:])[0][0]])
+        d_inputs, *d_state = torch.autograd.grad(outputs[2:].sum(), operands[:3])
+        assert not any(gradient.any() for gradient in (d_inputs[:2], *d_state))
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1, 30, 1e30])
