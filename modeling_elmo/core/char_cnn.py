@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from .configuration import ElmoConfig
 from .spelling import special_char_ids
-from .twins import fast_linear, fast_pooling
+from .twins import fast_highway, fast_linear, fast_pooling
 
 # Spellings are cut to a multiple of this, as every group costs one call of each convolution.
 _LENGTH_STEP = 4
@@ -30,6 +30,8 @@ class Highway(nn.Module):
         self.gate = HighwayGate(size, size)
 
     def forward(self, features: Tensor) -> Tensor:
+        if (fast := fast_highway(self, features)) is not None:
+            return fast
         gate = fast_linear(self.gate, features).sigmoid()
         return gate * fast_linear(self.transform, features).relu() + (1 - gate) * features
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import math
 import os
 import shlex
 import shutil
@@ -14,17 +13,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
-from torch import Tensor
 from transformers.utils import logging
 
 from .processor import x86_features
 
 # Only Python files travel with a model, so loaded as remote code this is not there.
 _SOURCE = Path(__file__).parents[1] / "kernels" / "library.cpp"
-_FLAGS = ("-std=c++17", "-O2", "-fno-strict-aliasing", "-fopenmp", "-shared", "-fPIC")
+_FLAGS = ("-std=c++17", "-O2", "-fno-strict-aliasing", "-fvisibility=hidden", "-fopenmp", "-shared", "-fPIC")
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -42,33 +39,56 @@ class Weights(Structure):
     ]
 
 
+class Highway(Structure):
+    _fields_ = [
+        *_fields(Weights, "gate transform"),
+        *_fields(c_void_p, "gate_bias transform_bias"),
+        ("rows", c_long),
+        *_fields(c_void_p, "features out room"),
+    ]
+
+
+class Gates(Structure):
+    _fields_ = [("values", c_void_p), ("capacity", c_long)]
+
+
 class Lstm(Structure):
     _fields_ = [
         *_fields(POINTER(Weights), "state_gates projection"),
         *_fields(c_float, "cell_clip projection_clip"),
         ("steps", c_long),
-        *_fields(c_void_p, "batch_sizes hidden cell outputs gates gate_rows shown cells_before"),
-        *_fields(c_void_p, "d_outputs d_gates room resets"),
+        ("batch_sizes", POINTER(c_long)),
+        ("gates", Gates),
+        *_fields(c_void_p, "gate_rows resets hidden cell outputs shown room"),
+        *_fields(c_void_p, "cells_before hiddens_before d_outputs d_gates"),
     ]
+
+
+class Convolution(Structure):
+    _fields_ = [*_fields(c_long, "filters width"), *_fields(c_void_p, "weight bias d_weight")]
 
 
 class Pooling(Structure):
     _fields_ = [
-        ("filters", POINTER(Weights)),
-        ("characters", c_void_p),
-        *_fields(c_long, "size words"),
-        *_fields(c_void_p, "starts windows maxima places d_characters d_filters"),
+        ("convolutions", POINTER(Convolution)),
+        *_fields(c_long, "count filters size widest words length"),
+        *_fields(c_void_p, "ids spelled table maxima places room d_table"),
     ]
 
 
+_PRODUCT = POINTER(View), POINTER(Weights), c_void_p, c_void_p  # the last are a bias and room
 _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_pack": [POINTER(View), POINTER(Weights)],
-    "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
+    "elmo_product": [*_PRODUCT, c_void_p],
+    "elmo_sum_rows": [POINTER(View), c_void_p],
+    "elmo_highway": [POINTER(Highway)],
     "elmo_pool_forward": [POINTER(Pooling)],
     "elmo_pool_backward": [POINTER(Pooling)],
+    "elmo_lstm_inputs": [*_PRODUCT, POINTER(Gates), c_long],
     "elmo_lstm_forward": [POINTER(Lstm)],
     "elmo_lstm_backward": [POINTER(Lstm)],
 }
+_ROOMS = {"elmo_row_room": Weights, "elmo_pooling_room": Pooling}  # these return a size
 
 
 def library() -> ctypes.CDLL | None:
@@ -80,18 +100,6 @@ def run(name: str, work: int, *arguments: object) -> None:
     """Call a kernel that takes about `work` multiplications between its threads' meetings."""
     # All threads or one: OpenMP ends the threads that a smaller team leaves out.
     getattr(library(), name)(torch.get_num_threads() if work >= 2**17 else 1, *arguments)
-
-
-def scratch(*shape: int) -> Tensor:
-    """Uninitialised float32 for the kernels' own use.
-
-    NumPy asks for huge pages and PyTorch does not. Touching small ones first takes longer than
-    the arithmetic, above all in a virtual machine.
-    """
-    count = math.prod(shape)
-    memory = torch.from_numpy(np.empty(count + 16, np.float32))
-    first = -memory.data_ptr() % 64 // 4  # of a cache line
-    return memory[first : first + count].view(shape)
 
 
 @cache
@@ -112,7 +120,8 @@ def _load(features: tuple[str, ...]) -> ctypes.CDLL | None:
     if loaded is not None:
         for name, arguments in _ARGUMENTS.items():
             getattr(loaded, name).argtypes = [c_long, *arguments]
-        loaded.elmo_row_room.argtypes = [POINTER(Weights)]
+        for name, kind in _ROOMS.items():
+            getattr(loaded, name).argtypes, getattr(loaded, name).restype = [POINTER(kind)], c_long
     return loaded
 
 

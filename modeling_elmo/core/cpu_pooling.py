@@ -1,79 +1,113 @@
 """The character CNN's convolutions and their maxima, in the compiled kernels."""
 
-from ctypes import pointer
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import zip_longest
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .cpu_library import Pooling, run
-from .cpu_products import Matrix
+from .cpu_library import Convolution, Pooling, library, run
+from .cpu_products import address, sum_rows
+from .cpu_scratch import scratch
 
 
 @dataclass(frozen=True)
 class CompiledPooling:
-    """Gives each filter's maximum [words, all filters], without its bias.
+    """Gives each filter's maximum [words, all filters].
 
-    It takes all words' embedded characters end to end [characters, size], and then a convolution's
-    weight [filters, size, width] for each width.
+    It takes the characters' embeddings [characters, size], each convolution's weight
+    [filters, size, width], and then each one's bias.
     """
 
-    starts: Tensor  # [words + 1]
-    windows: Tensor  # [words]: those that start on a character, and one of pure filler
+    ids: Tensor  # [words, length]
+    spelled: Tensor  # [words]: from here on, each is filler
+
+    def reads_within(self, table: Tensor, weights: Sequence[Tensor]) -> bool:
+        """The kernels trust the ids and the shapes, and would reach outside a tensor."""
+        if not all(part.is_cpu and part.dtype == torch.int64 for part in (self.ids, self.spelled)):
+            return False
+        (words, length), (characters, size) = self.ids.shape, table.shape
+        return (
+            words > 0
+            and self.spelled.shape == (words,)
+            and all(weight.shape[1] == size and weight.shape[2] <= length for weight in weights)
+            # Without their signs, negative numbers are the largest.
+            and self.ids.numpy().view(np.uint64).max() < characters
+            and self.spelled.numpy().view(np.uint64).max() <= length
+        )
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor]:
-        return self.forward(*inputs)[0]
+        maxima = self._new_maxima(inputs)
+        self._run("forward", inputs, maxima)
+        return (maxima,)
 
-    def forward(
-        self, characters: Tensor, *weights: Tensor
-    ) -> tuple[tuple[Tensor], tuple[Tensor, ...]]:
-        maxima = [characters.new_empty(len(self.windows), len(weight)) for weight in weights]
-        places = tuple(torch.empty_like(some, dtype=torch.int32) for some in maxima)
-        for weight, some, where in zip(weights, maxima, places, strict=True):
-            self._run("forward", Matrix(_by_window(weight), "fp32"), characters, some, where)
-        return (torch.cat(maxima, dim=1),), places
+    def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[Tensor]]:
+        maxima = self._new_maxima(inputs)
+        places = torch.empty_like(maxima, dtype=torch.int32)
+        self._run("forward", inputs, maxima, places)
+        return (maxima,), (places,)
 
     def backward(
-        self, inputs: list[Tensor], places: list[Tensor], grads: list[Tensor], needed: list[bool]
+        self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor, ...]:
-        characters, *weights = inputs
-        d_characters, d_weights = characters.new_zeros(characters.shape), []
-        parts = grads[0].split([len(weight) for weight in weights], dim=1)
-        for weight, grad, where in zip(weights, parts, places, strict=True):
-            d_weight = weight.new_zeros(weight.mT.shape)
-            filters = Matrix(_by_window(weight), "in place")
-            self._run("backward", filters, characters, grad, where, d_characters, d_weight)
-            d_weights.append(d_weight.mT.contiguous())
-        return d_characters, *d_weights
+        (table, weights, biases), grad = _parts(inputs), grads[0].contiguous()
+        d_table, d_weights = table.new_zeros(table.shape), [w.new_empty(w.shape) for w in weights]
+        self._run("backward", inputs, grad, tape[0].contiguous(), d_table, d_weights)
+        return d_table, *d_weights, *sum_rows(grad).split([len(bias) for bias in biases])
 
-    def readable(self, characters: Tensor, *weights: Tensor) -> tuple[Tensor]:
-        words = [word.T for word in characters.split(self.starts.diff().tolist())]
-        maxima = [
-            torch.stack([nn.functional.conv1d(word, weight).amax(dim=1) for word in words])
-            for weight in weights
+    def readable(self, *inputs: Tensor) -> tuple[Tensor]:
+        table, weights, biases = _parts(inputs)
+        characters = nn.functional.embedding(self.ids, table).mT  # [words, size, length]
+        pairs = zip(weights, biases, strict=True)
+        return (torch.cat([torch.conv1d(characters, *pair).amax(dim=2) for pair in pairs], dim=1),)
+
+    def _new_maxima(self, inputs: Sequence[Tensor]) -> Tensor:
+        table, weights, _ = _parts(inputs)
+        return table.new_empty(self.ids.shape[0], sum(weight.shape[0] for weight in weights))
+
+    def _run(
+        self,
+        direction: str,
+        inputs: Sequence[Tensor],
+        maxima: Tensor,
+        places: Tensor | None = None,
+        d_table: Tensor | None = None,
+        d_weights: Sequence[Tensor] = (),
+    ) -> None:
+        table, weights, biases = _parts([tensor.contiguous() for tensor in inputs])
+        ids, spelled = self.ids.contiguous(), self.spelled.contiguous()
+        convolutions = [
+            (weight.shape[0], weight.shape[2], weight.data_ptr(), bias.data_ptr(), address(d))
+            for weight, bias, d in zip_longest(weights, biases, d_weights)
         ]
-        return (torch.cat(maxima, dim=1),)
+        filters, size = maxima.shape[1], table.shape[1]
+        widest = max(convolution[1] for convolution in convolutions)
+        job = Pooling(
+            (Convolution * len(weights))(*convolutions),
+            *(len(weights), filters, size, widest, *ids.shape),
+            *map(address, (ids, spelled, table, maxima, places, None, d_table)),
+        )
+        room = scratch(library().elmo_pooling_room(job))  # type: ignore[union-attr]
+        job.room = room.data_ptr()
+        run(f"elmo_pool_{direction}", maxima.numel() * size * widest // len(weights), job)
 
-    def _run(self, direction: str, filters: Matrix, characters: Tensor, *arrays: Any) -> None:
-        held = [array.contiguous() for array in (characters, self.starts, self.windows, *arrays)]
-        first, *others = (array.data_ptr() for array in held)
-        sizes = characters.shape[1], len(self.windows)
-        job = Pooling(pointer(filters.weights), first, *sizes, *others)
-        run(f"elmo_pool_{direction}", len(characters) * filters.size, job)
 
-
-def slides_plainly(cnn: Any) -> bool:
-    """It does unless its convolutions have been replaced."""
-    return all(
-        (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
-        and conv.bias is not None
-        and conv.weight.shape[1] == cnn.embedding.weight.shape[1]
-        and conv.weight.shape[2] <= cnn.widest_filter
-        for conv in cnn.convolutions
+def slides_plainly(embedding: nn.Embedding, convolutions: Sequence[nn.Conv1d]) -> bool:
+    """They do unless they have been replaced, or given other options."""
+    return (
+        embedding.padding_idx is None
+        and embedding.max_norm is None
+        and not (embedding.sparse or embedding.scale_grad_by_freq)
+        and all(
+            (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
+            for conv in convolutions
+        )
     )
 
 
-def _by_window(weight: Tensor) -> Tensor:
-    """[filters, width * size], in the order in which a window lies in memory."""
-    return weight.detach().mT.flatten(1).contiguous()
+def _parts(inputs: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
+    """The embeddings, the weights and the biases."""
+    middle = 1 + len(inputs) // 2
+    return inputs[0], inputs[1:middle], inputs[middle:]

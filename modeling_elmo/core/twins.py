@@ -13,7 +13,7 @@ from torch.nn.modules import module as all_modules
 
 from .cpu_library import library
 from .cpu_pooling import CompiledPooling, slides_plainly
-from .cpu_products import CompiledLinear
+from .cpu_products import CompiledLinear, highway
 from .cpu_recurrence import CompiledRecurrence
 from .errors import InputError, require_extra
 from .fused_recurrence import Operands
@@ -69,38 +69,68 @@ def fast_recurrence(
 
 def fast_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
     """What `CharacterCNN.pool` gives, or None. From `lengths` on, the words are filler."""
+    if not words.is_cpu:
+        return None
+    embedding, convolutions = cnn.embedding, list(cnn.convolutions)
+    if not (_may_bypass(convolutions, nn.Conv1d) and _may_bypass([embedding], nn.Embedding)):
+        return None
+    table, twin = embedding.weight, CompiledPooling(words, lengths)
+    weights, biases = [conv.weight for conv in convolutions], [conv.bias for conv in convolutions]
+    pairs = zip(weights, biases, strict=True)
     if not (
-        _may_bypass(cnn.convolutions, nn.Conv1d) and _may_bypass([cnn.embedding], nn.Embedding)
+        slides_plainly(embedding, convolutions)
+        and all(bias is not None and bias.shape[0] == weight.shape[0] for weight, bias in pairs)
+        and _is_compiled(cnn, [table, *weights, *biases])
+        and is_ordinary(words)
+        and twin.reads_within(table, weights)
     ):
         return None
-    weights = [conv.weight for conv in cnn.convolutions]
-    if not (slides_plainly(cnn) and _is_compiled(cnn, [cnn.embedding.weight, *weights])):
+    return run_twin(twin, table, *weights, *biases)[0]
+
+
+def fast_highway(layer: Any, features: Tensor) -> Tensor | None:
+    """What `Highway` gives, or None if no twin serves. It has no gradient."""
+    if not features.is_cpu or features.dim() != 2:
         return None
-    kept = (lengths + cnn.widest_filter).clamp(max=words.shape[1])
-    is_kept = torch.arange(words.shape[1], device="cpu") < kept[:, None]
-    twin = CompiledPooling(nn.functional.pad(kept.cumsum(0), (1, 0)), lengths + 1)
-    (maxima,) = run_twin(twin, cnn.embedding(words[is_kept]), *weights)
-    return maxima + torch.cat([conv.bias for conv in cnn.convolutions])
+    gate, transform = layer.gate, layer.transform
+    if not _may_bypass([gate, transform], nn.Linear):
+        return None
+    weights, biases = (gate.weight, transform.weight), (gate.bias, transform.bias)
+    tensors, size = (features, *weights, *biases), features.shape[1]
+    if needs_gradient(*tensors) or not (
+        features.numel()
+        and all(weight.shape == (size, size) for weight in weights)
+        and all(bias is not None and bias.shape == (size,) for bias in biases)
+        and getattr(transform, SETTING, None) != "torch"
+        and _is_compiled(gate, tensors)
+    ):
+        return None
+    return highway(features, _precision_around_lstms(), *weights, *biases)
 
 
 def fast_linear(linear: Any, rows: Tensor) -> Tensor:
     """`linear(rows)`, for the layers around the LSTMs."""
-    if not _may_bypass([linear], nn.Linear) or rows.numel() == 0:
+    if not rows.is_cpu or not _may_bypass([linear], nn.Linear) or rows.numel() == 0:
         return linear(rows)
-    weight, bias, flat = linear.weight, linear.bias, rows.reshape(-1, rows.shape[-1])
+    weight, bias, is_flat = linear.weight, linear.bias, rows.dim() == 2
+    flat = rows if is_flat else rows.reshape(-1, rows.shape[-1])
     if flat.shape[1] != weight.shape[1]:
         return linear(rows)
-    # A character CNN's features are a few large numbers among many small ones, which int8 loses.
-    precision = wanted_precision()
-    if precision == "int8":
-        precision = "bf16" if "avx512bf16" in x86_features() else "fp32"
+    precision = _precision_around_lstms()
     if _is_compiled(linear, [flat, weight, bias]):
         (product,) = run_twin(CompiledLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
     elif _suits_onednn(linear, precision, flat):
         product = onednn_product(weight, bias, precision, 1)(flat)
     else:
         return linear(rows)
-    return product.reshape(*rows.shape[:-1], len(weight))
+    return product if is_flat else product.reshape(*rows.shape[:-1], len(weight))
+
+
+def _precision_around_lstms() -> str:
+    """A character CNN's features are a few large numbers among many small, which int8 loses."""
+    if (precision := wanted_precision()) != "int8":
+        return precision
+    return "bf16" if "avx512bf16" in x86_features() else "fp32"
 
 
 def repeated_product(linear: Any, uses: int) -> Product:

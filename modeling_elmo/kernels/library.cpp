@@ -1,4 +1,5 @@
 // What Python calls. It owns all memory, and `core/cpu_library.py` mirrors the structs.
+#include "linear.h"
 #include "lstm.h"
 #include "pooling.h"
 
@@ -11,33 +12,30 @@ static void in_parallel(long threads, Work work) {
     }
 }
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 long elmo_row_room(const Weights* weights) { return row_room(*weights); }
 
+long elmo_pooling_room(const Pooling* job) { return PoolingRoom(*job).floats; }
+
 void elmo_pack(long threads, const View* source, const Weights* weights) {
-    in_parallel(threads, [&] {
-#pragma omp for collapse(2) schedule(static)
-        for (long group = 0; group < weights->groups; group++)
-            for (long panel = 0; panel < weights->panels(); panel++)
-                pack_panel(*source, *weights, group, panel);
-    });
+    in_parallel(threads, [&] { pack(*source, *weights); });
 }
 
 // out [rows, outputs] = rows @ weights.T + bias, if there is one.
 void elmo_product(long threads, const View* rows, const Weights* weights, const float* bias,
                   float* room, float* out) {
-    const long width = weights->outputs;
-    in_parallel(threads, [&] {
-        multiply(*rows, *weights, room, [&](Sums s) {
-            float* to = out + s.row * width + s.output;
-            for (long k = 0; k < s.count; k += LANES) {
-                __builtin_prefetch(to + k + 2 * ROWS_AHEAD * width);
-                Floats offset = bias ? load(bias + s.output + k, s.count - k) : Floats{};
-                store(to + k, s.at(k) + offset, s.count - k);
-            }
-        });
-    });
+    const LinearSink sink = {bias, out, weights->outputs};
+    in_parallel(threads, [&] { multiply(prepare(*rows, *weights, room), *weights, sink); });
+}
+
+void elmo_sum_rows(long threads, const View* rows, float* out) {
+    in_parallel(threads, [&] { sum_rows(*rows, out); });
+}
+
+void elmo_highway(long threads, const Highway* job) {
+    in_parallel(threads, [&] { highway(*job); });
 }
 
 void elmo_pool_forward(long threads, const Pooling* job) {
@@ -48,6 +46,13 @@ void elmo_pool_backward(long threads, const Pooling* job) {
     in_parallel(threads, [&] { pool_backward(*job); });
 }
 
+// The same as `elmo_product`, into the rows of `gates` from `first_row` on.
+void elmo_lstm_inputs(long threads, const View* rows, const Weights* weights, const float* bias,
+                      float* room, const Gates* gates, long first_row) {
+    const InputSink sink = {*weights, bias, *gates, first_row};
+    in_parallel(threads, [&] { multiply(prepare(*rows, *weights, room), *weights, sink); });
+}
+
 void elmo_lstm_forward(long threads, const Lstm* job) {
     in_parallel(threads, [&] { lstm_forward(*job); });
 }
@@ -56,3 +61,4 @@ void elmo_lstm_backward(long threads, const Lstm* job) {
     in_parallel(threads, [&] { lstm_backward(*job); });
 }
 }
+#pragma GCC visibility pop

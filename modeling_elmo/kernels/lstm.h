@@ -3,6 +3,17 @@
 
 #include "products.h"
 
+enum Gate { WRITE, FORGET, CANDIDATE, SHOW };
+constexpr long SPAN = PANEL / 4;  // the cells whose four gates make one panel
+
+// Sums for the gates, as [panels, capacity, 4, SPAN]. A product goes panel by panel, so this is the
+// order in which they are written and read.
+struct Gates {
+    float* values;
+    long capacity;  // in rows
+    float* at(long panel, long row) const { return values + (panel * capacity + row) * PANEL; }
+};
+
 // Words are packed step by step, the longest text first. C is the cells' width and P the outputs'.
 struct Lstm {
     const Weights* state_gates;        // transposed for the gradients
@@ -10,17 +21,127 @@ struct Lstm {
     float cell_clip, projection_clip;  // infinite for none
     long steps;
     const long* batch_sizes;  // [steps]
+    Gates gates;              // the input's share. Training leaves the opened gates.
+    const long* gate_rows;    // [words]: each word's row in `gates`, or null for its own
+    const bool* resets;       // [words]: where the state is zero just before the word, or null
     float* hidden;            // [texts, P]: each text's state, or its gradient, kept up to date
     float* cell;              // [texts, C]: likewise
     float* outputs;           // [words, P]
-    float* gates;             // [rows, 4 C]: the input's share. Training leaves the opened gates.
-    const long* gate_rows;    // [words]: each word's row in `gates`
     float* shown;             // [texts, C], or in training [words, C]: what is projected
+    float* room;              // for `prepare`
     float* cells_before;      // [words, C] in training, or else null
+    float* hiddens_before;    // [words, P] in training, with its rows 2 P apart
     float* d_outputs;         // [words, P], overwritten with the gradient before the clip
     float* d_gates;           // [words, 4 C]
-    float* room;              // for `prepare`
-    const bool* resets;       // [words]: where the state is zero just before the word, or null
+};
+
+// Writes the input's share of the gates, from `first_row` on.
+struct InputSink {
+    const Weights& weights;
+    const float* bias;
+    Gates gates;
+    long first_row;
+
+    void expect(const Sums& s) const {
+        fetch(gates.at(s.panel, first_row + s.first_row), s.rows * PANEL);
+    }
+
+    void finish(const Sums& s) const {
+        float* to = gates.at(s.panel, first_row + s.first_row);
+        UNROLLED for (long k = 0; k < PANEL; k += LANES) {
+            const long real = weights.outputs - weights.output_of(s.panel, k);
+            const Floats offset = load(bias + weights.row_of(s.panel, k), real);
+            for (long row = 0; row < s.rows; row++)
+                store(to + row * PANEL + k, s.at(row, k) + offset);
+        }
+    }
+};
+
+// Takes the state's share of the gates, and updates the cells under it.
+struct CellSink {
+    const Lstm& job;
+    long C, first_word;
+    float* shown;
+
+    float* gates_of(long panel, long text) const {
+        const long word = first_word + text;
+        return job.gates.at(panel, job.gate_rows ? job.gate_rows[word] : word);
+    }
+
+    void expect(const Sums& s) const {
+        for (long text = s.first_row; text < s.first_row + s.rows; text++) {
+            const long at = text * C + s.panel * SPAN;
+            fetch(gates_of(s.panel, text), PANEL), fetch(job.cell + at), fetch(shown + at);
+            if (job.cells_before) fetch(job.cells_before + first_word * C + at);
+        }
+    }
+
+    void finish(const Sums& s) const {
+        switch (s.rows) {
+            case 1: return update<1>(s);
+            case 2: return update<2>(s);
+            case 3: return update<3>(s);
+            case 4: return update<4>(s);
+            case 5: return update<5>(s);
+            default: return update<MOST_TILE_ROWS>(s);
+        }
+    }
+
+    // One gate of all the rows at a time, so that no step of the arithmetic waits for another.
+    template <int ROWS>
+    void update(const Sums& s) const {
+        float *gates[ROWS], *cells = job.cell, *befores = job.cells_before, *shown = this->shown;
+        EACH_OF(ROWS) gates[i] = gates_of(s.panel, s.first_row + i);
+        const long C = this->C;
+        const float limit = job.cell_clip, *sums = s.values;
+        for (long k = 0; k < SPAN; k += LANES) {
+            const long first = s.panel * SPAN + k, at = s.first_row * C + first;
+            const Mask real(C - first);
+            auto open = [&](int gate, Floats(&x)[ROWS]) __attribute__((always_inline)) {
+                const long column = gate * SPAN + k;
+                EACH_OF(ROWS) x[i] = load(sums + i * PANEL + column) + load(gates[i] + column);
+                gate == CANDIDATE ? apply_tanh(x) : apply_sigmoid(x);
+                if (befores) EACH_OF(ROWS) store(gates[i] + column, x[i]);
+            };
+            Floats cell[ROWS], gate[ROWS];
+            open(CANDIDATE, cell), open(WRITE, gate);
+            EACH_OF(ROWS) cell[i] *= gate[i];
+            open(FORGET, gate);
+            EACH_OF(ROWS) {
+                const Floats before = real.load(cells + at + i * C);
+                cell[i] = clip(gate[i] * before + cell[i], limit);
+                real.store(cells + at + i * C, cell[i]);
+                if (befores) real.store(befores + first_word * C + at + i * C, before);
+            }
+            apply_tanh(cell), open(SHOW, gate);
+            EACH_OF(ROWS) real.store(shown + at + i * C, gate[i] * cell[i]);
+        }
+    }
+};
+
+// Writes clipped sums to `out` [rows, width], and to `copy` if there is one.
+struct ClippingSink {
+    float limit;
+    float *out, *copy;
+    long width;
+
+    void expect(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+        for (long row = s.first_row; row < s.first_row + s.rows; row++) {
+            fetch(out + row * width + first, count);
+            if (copy) fetch(copy + row * width + first, count);
+        }
+    }
+
+    void finish(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+        for (long row = 0; row < s.rows; row++)
+            for (long k = 0, at = (s.first_row + row) * width + first; k < count; k += LANES) {
+                const Floats clipped = clip(s.at(row, k), limit);
+                store(out + at + k, clipped, count - k);
+                if (copy) store(copy + at + k, clipped, count - k);
+            }
+    }
 };
 
 // Zeroes the state, or its gradient, of the texts that are reset at the step that starts at `word`.
@@ -35,45 +156,6 @@ inline void reset_texts(const Lstm& job, long word, long rows, long C, long P) {
         }
 }
 
-// Rows lie too far apart for the processor to see the next ones coming.
-constexpr long ROWS_AHEAD = 3;
-
-// One text's cells under `sums`, which are the state's share of their gates.
-INLINE void update_cells(const Lstm& job, long word, long later_word, const Sums& sums,
-                         float* shown) {
-    const long C = job.state_gates->outputs, count = sums.count;
-    float* gates = job.gates + job.gate_rows[word] * 4 * C + sums.output;
-    const float* later_gates = job.gates + job.gate_rows[later_word] * 4 * C + sums.output;
-    float* cells = job.cell + sums.row * C + sums.output;
-    shown += sums.row * C + sums.output;
-    for (long first = 0; first < count; first += 4 * LANES) {
-        Floats updated[4], shows[4];
-        UNROLLED for (int part = 0; part < 4; part++) {
-            const long k = first + part * LANES;
-            Floats opened[4];
-            EACH_OF_FOUR __builtin_prefetch(later_gates + i * C + k);
-            __builtin_prefetch(cells + k + ROWS_AHEAD * C);
-            __builtin_prefetch(shown + k + ROWS_AHEAD * C);
-            EACH_OF_FOUR opened[i] = sums.at(k, i) + load(gates + i * C + k, count - k);
-            open_gates(opened);
-            auto [write, forget, candidate, show] = opened;
-            Floats before = load(cells + k, count - k);
-            updated[part] = clip(forget * before + write * candidate, job.cell_clip);
-            shows[part] = show;
-            store(cells + k, updated[part], count - k);
-            if (job.cells_before) {
-                store(job.cells_before + word * C + sums.output + k, before, count - k);
-                EACH_OF_FOUR store(gates + i * C + k, opened[i], count - k);
-            }
-        }
-        tanh_of_four(updated);
-        EACH_OF_FOUR {
-            const long k = first + i * LANES;
-            store(shown + k, shows[i] * updated[i], count - k);
-        }
-    }
-}
-
 inline void lstm_forward(const Lstm& job) {
     const long C = job.state_gates->outputs, P = job.state_gates->inputs;
     for (long step = 0, word = 0; step < job.steps; word += job.batch_sizes[step++]) {
@@ -81,17 +163,16 @@ inline void lstm_forward(const Lstm& job) {
         float* outputs = job.outputs + word * P;
         float* shown = !job.projection ? outputs : job.shown + (job.cells_before ? word * C : 0);
         reset_texts(job, word, rows, C, P);
-        multiply({job.hidden, rows, P, P, 1}, *job.state_gates, job.room, [&](Sums s) {
-            update_cells(job, word + s.row, word + smaller(s.row + ROWS_AHEAD, rows - 1), s, shown);
-        });
+        if (job.hiddens_before) {
+#pragma omp for schedule(static) nowait
+            for (long row = 0; row < rows; row++)
+                memcpy(job.hiddens_before + (word + row) * 2 * P, job.hidden + row * P, 4 * P);
+        }
+        multiply(prepare({job.hidden, rows, P, P, 1}, *job.state_gates, job.room), *job.state_gates,
+                 CellSink{job, C, word, shown}, step % 2);
         if (job.projection) {
-            multiply({shown, rows, C, C, 1}, *job.projection, job.room, [&](Sums s) {
-                for (long k = 0, at = s.row * P + s.output; k < s.count; k += LANES) {
-                    Floats output = clip(s.at(k), job.projection_clip);
-                    store(outputs + at + k, output, s.count - k);
-                    store(job.hidden + at + k, output, s.count - k);
-                }
-            });
+            multiply(prepare({shown, rows, C, C, 1}, *job.projection, job.room), *job.projection,
+                     ClippingSink{job.projection_clip, outputs, job.hidden, P}, step % 2);
         } else {
 #pragma omp for schedule(static)
             for (long row = 0; row < rows; row++)
@@ -100,41 +181,64 @@ inline void lstm_forward(const Lstm& job) {
     }
 }
 
-// From the gradient of what some of one text's cells show, to those of their gates and their past.
-INLINE void cell_gradients(const Lstm& job, long word, const Sums& d_shown) {
-    const long C = job.state_gates->inputs / 4, count = d_shown.count;
-    const float* gates = job.gates + word * 4 * C + d_shown.output;
-    const float* befores = job.cells_before + word * C + d_shown.output;
-    float* d_gates = job.d_gates + word * 4 * C + d_shown.output;
-    float* d_cells = job.cell + d_shown.row * C + d_shown.output;
-    for (long first = 0; first < count; first += 4 * LANES) {
-        Floats opened[4][4], before[4], cell[4], squashed[4];
-        UNROLLED for (int part = 0; part < 4; part++) {
-            const long k = first + part * LANES;
-            EACH_OF_FOUR __builtin_prefetch(gates + i * C + k + ROWS_AHEAD * 4 * C);
-            EACH_OF_FOUR __builtin_prefetch(d_gates + i * C + k + ROWS_AHEAD * 4 * C);
-            __builtin_prefetch(befores + k + ROWS_AHEAD * C);
-            EACH_OF_FOUR opened[part][i] = load(gates + i * C + k, count - k);
-            auto [write, forget, candidate, show] = opened[part];
-            before[part] = load(befores + k, count - k);
-            cell[part] = forget * before[part] + write * candidate;
-            squashed[part] = clip(cell[part], job.cell_clip);
-        }
-        tanh_of_four(squashed);
-        EACH_OF_FOUR {
-            const long k = first + i * LANES, real = count - k;
-            auto [write, forget, candidate, show] = opened[i];
-            Floats d_squashed = load(d_shown.first + k, real) * show;
-            Floats d_cell = load(d_cells + k, real) + d_squashed * (1 - squashed[i] * squashed[i]);
-            d_cell = magnitude(cell[i]) > job.cell_clip ? Floats{} : d_cell;
-            store(d_cells + k, d_cell * forget, real);
-            store(d_gates + k, d_cell * candidate * write * (1 - write), real);
-            store(d_gates + k + C, d_cell * before[i] * forget * (1 - forget), real);
-            store(d_gates + k + 2 * C, d_cell * write * (1 - candidate * candidate), real);
-            store(d_gates + k + 3 * C, d_squashed * squashed[i] * (1 - show), real);
+// Takes the gradient of what the cells show, and gives those of their gates and of their past.
+struct CellGradientSink {
+    const Lstm& job;
+    long C, first_word;
+
+    void expect(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, C - first);
+        for (long text = s.first_row; text < s.first_row + s.rows; text++) {
+            const long word = first_word + text;
+            for (long k = first; k < first + count; k += SPAN)
+                fetch(job.gates.at(k / SPAN, word), PANEL);
+            fetch(job.cells_before + word * C + first, count);
         }
     }
-}
+
+    void finish(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, C - first);
+        for (long row = 0; row < s.rows; row++) {
+            float* later = job.d_gates + (first_word + s.first_row + row + 2) * 4 * C + first;
+            EACH_OF(4) fetch(later + i * C, count);
+            take(s.first_row + row, first, count, s.values + row * PANEL);
+        }
+    }
+
+    // For `count` of one text's cells, from cell `first` on.
+    void take(long text, long first, long count, const float* d_shown) const {
+        const long word = first_word + text;
+        const float* befores = job.cells_before + word * C + first;
+        float* d_gates = job.d_gates + word * 4 * C + first;
+        float* d_cells = job.cell + text * C + first;
+        for (long base = 0; base < count; base += 4 * LANES) {
+            Floats opened[4][4], before[4], cell[4], squashed[4];
+            UNROLLED for (int part = 0; part < 4; part++) {
+                const long k = base + part * LANES;
+                const float* gates = job.gates.at((first + k) / SPAN, word) + k % SPAN;
+                EACH_OF(4) opened[part][i] = load(gates + i * SPAN, count - k);
+                auto [write, forget, candidate, show] = opened[part];
+                before[part] = load(befores + k, count - k);
+                cell[part] = forget * before[part] + write * candidate;
+                squashed[part] = clip(cell[part], job.cell_clip);
+            }
+            apply_tanh(squashed);
+            EACH_OF(4) {
+                const long k = base + i * LANES, real = count - k;
+                auto [write, forget, candidate, show] = opened[i];
+                Floats d_squashed = load(d_shown + k, real) * show;
+                Floats d_cell = load(d_cells + k, real);
+                d_cell += d_squashed * (1 - squashed[i] * squashed[i]);
+                d_cell = magnitude(cell[i]) > job.cell_clip ? Floats{} : d_cell;
+                store(d_cells + k, d_cell * forget, real);
+                store(d_gates + k, d_cell * candidate * write * (1 - write), real);
+                store(d_gates + k + C, d_cell * before[i] * forget * (1 - forget), real);
+                store(d_gates + k + 2 * C, d_cell * write * (1 - candidate * candidate), real);
+                store(d_gates + k + 3 * C, d_squashed * squashed[i] * (1 - show), real);
+            }
+        }
+    }
+};
 
 inline void lstm_backward(const Lstm& job) {
     const long C = job.state_gates->inputs / 4, P = job.state_gates->outputs;
@@ -144,6 +248,7 @@ inline void lstm_backward(const Lstm& job) {
         const long rows = job.batch_sizes[step];
         word -= rows;
         float *d_outputs = job.d_outputs + word * P, *d_gates = job.d_gates + word * 4 * C;
+        const CellGradientSink cells = {job, C, word};
 #pragma omp for schedule(static)
         for (long row = 0; row < rows; row++) {
             for (long k = 0, at = row * P; k < P; k += LANES) {
@@ -153,14 +258,11 @@ inline void lstm_backward(const Lstm& job) {
                 if (job.projection) d_output = size >= job.projection_clip ? Floats{} : d_output;
                 store(d_outputs + at + k, d_output, P - k);
             }
-            if (!job.projection) cell_gradients(job, word + row, {row, 0, P, d_outputs + row * P});
+            if (!job.projection) cells.take(row, 0, P, d_outputs + row * P);
         }
-        if (job.projection)
-            multiply({d_outputs, rows, P, P, 1}, *job.projection, job.room,
-                     [&](Sums s) { cell_gradients(job, word + s.row, s); });
-        multiply({d_gates, rows, 4 * C, 4 * C, 1}, *job.state_gates, job.room, [&](Sums s) {
-            memcpy(job.hidden + s.row * P + s.output, s.first, 4 * s.count);
-        });
+        if (job.projection) multiply({d_outputs, rows, P}, *job.projection, cells);
+        multiply({d_gates, rows, 4 * C}, *job.state_gates,
+                 ClippingSink{__builtin_inff(), job.hidden, nullptr, P}, step % 2);
         reset_texts(job, word, rows, C, P);
     }
 }

@@ -8,7 +8,7 @@ enum Format : long { IN_PLACE, FP32, BF16, INT8 };
 
 // Weights are used a block at a time, which stays in the second-level cache: a panel of outputs by
 // a chunk of inputs. A panel is one or more strips, each as wide as the registers allow.
-constexpr int PANEL = 64, CHUNK = 512;
+constexpr int PANEL = 64, LONGEST_CHUNK = 512;
 constexpr int STRIP_VECTORS = LANES / 4, STRIP = STRIP_VECTORS * LANES;
 
 // Without VNNI, pairs of products are added in 16 bits, which only 7-bit rows cannot overflow.
@@ -20,35 +20,46 @@ constexpr float ROW_LIMIT = 63;
 // The instructions want one side unsigned, so this is added to every int8 weight.
 constexpr int WEIGHT_OFFSET = 128;
 
-// A lane is four bytes, which hold this many consecutive inputs.
-INLINE long per_lane(Format format) { return format == INT8 ? 4 : format == BF16 ? 2 : 1; }
-
 struct View {  // float32 [rows, columns]
     const float* data;
     long rows, columns, row_stride, column_stride;
 };
 
-// Packed as [groups, panels, chunks, strips, depth, STRIP] lanes. A group is one of the four gates.
+// Packed as [panels, chunks, strips, depth, STRIP] lanes. A group is one of the four gates, and a
+// panel holds the same few outputs of every group, so that one tile gives whole cells.
 struct Weights {
     Format format;
     long groups, outputs, inputs;  // outputs of each group
     float* lanes;
-    float* scales;  // [groups, panels, chunks, PANEL], for int8
+    float* scales;  // [panels, chunks, PANEL], for int8
 
-    long panels() const { return blocks_of(outputs, PANEL); }
-    long chunks() const { return blocks_of(inputs, CHUNK); }
-    long depth() const { return blocks_of(inputs, per_lane(format)); }
+    long span() const { return groups == 1 ? PANEL : PANEL / 4; }  // of each group in a panel
+    long panels() const { return blocks_of(outputs, span()); }
+    // Each chunk is summed, and in int8 scaled, by itself. Long rows add the most error, which
+    // shorter chunks lessen.
+    long chunk() const {
+        const bool is_halved = (format == FP32 || format == INT8) && inputs > LONGEST_CHUNK;
+        return is_halved ? LONGEST_CHUNK / 2 : LONGEST_CHUNK;
+    }
+    long chunks() const { return blocks_of(inputs, chunk()); }
+    // A lane is four bytes, which hold one, two or four consecutive inputs.
+    long lanes_for(long count) const {
+        return format == INT8 ? (count + 3) >> 2 : format == BF16 ? (count + 1) >> 1 : count;
+    }
+    long depth() const { return lanes_for(inputs); }
     // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So what rounding
     // leaves of its rows is multiplied too.
     long passes() const {
         return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1;
     }
-    float* panel(long group, long index) const {
-        return lanes + (group * panels() + index) * PANEL * depth();
+    // Which of its group's outputs a panel's column is, and which row of the unpacked matrix.
+    long output_of(long panel, long column) const {
+        return panel * span() + (column & (span() - 1));
     }
-    float* panel_scales(long group, long index, long chunk) const {
-        return scales + ((group * panels() + index) * chunks() + chunk) * PANEL;
+    long row_of(long panel, long column) const {
+        return (groups == 1 ? 0 : column / (PANEL / 4) * outputs) + output_of(panel, column);
     }
+    float* packed_panel(long panel) const { return lanes + panel * PANEL * depth(); }
 };
 
 // Each chunk of an int8 row has its own scale, so no row depends on another.
@@ -63,44 +74,48 @@ struct Rows {
     const RowScale* scales;  // [count, chunks], for int8. A second pass's rows follow the first's.
 };
 
-// Rounds one chunk of `count` numbers to whole lanes of `format`.
-inline RowScale round_chunk(Format format, const float* from, long count, float limit, float* to) {
-    long bytes = 4 * blocks_of(count, per_lane(format));
-    char rounded[2 * CHUNK];
-    RowScale result = {1, 0};
-    if (format == BF16) {
-        typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
-        for (long k = 0; k < count; k += LANES) {
-            Floats x = load(from + k, count - k);
-            Bits bits = (Bits)x, even = bits + 0x7fff + (bits >> 16 & 1);
-            Halves halves = __builtin_convertvector((x == x ? even : bits) >> 16, Halves);
-            memcpy(rounded + 2 * k, &halves, sizeof halves);
-        }
-    } else if (format == INT8) {
-        typedef int8_t Bytes __attribute__((vector_size(LANES)));
-        // As whole numbers, magnitudes keep their order and a NaN is the largest, so it is kept.
-        Ints peaks = (Ints)filled(1e-30f);
-        for (long k = 0; k < count; k += LANES) {
-            Ints size = (Ints)magnitude(load(from + k, count - k));
-            peaks = size > peaks ? size : peaks;
-        }
-        int32_t largest = 0;
-        UNROLLED for (int i = 0; i < LANES; i++) largest = peaks[i] > largest ? peaks[i] : largest;
-        float peak;
-        memcpy(&peak, &largest, 4);
-        Ints sums = {};
-        for (long k = 0; k < count; k += LANES) {
-            Floats shifted = load(from + k, count - k) * (limit / peak) + ROUNDER;
-            Ints whole = (Ints)((Bits)shifted << 24) >> 24;
-            Bytes narrow = __builtin_convertvector(whole, Bytes);
-            memcpy(rounded + k, &narrow, sizeof narrow);
-            sums += whole;
-        }
-        result.scale = peak / limit;
-        for (int i = 0; i < LANES; i++) result.excess += WEIGHT_OFFSET * sums[i];
+// These two round `count` numbers, and fill up their last register with zeros.
+inline void round_to_bf16(const float* from, long count, char* to) {
+    typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+    for (long k = 0; k < count; k += LANES) {
+        Floats x = load(from + k, count - k);
+        Bits bits = (Bits)x, even = bits + 0x7fff + (bits >> 16 & 1);
+        Halves halves = __builtin_convertvector((x == x ? even : bits) >> 16, Halves);
+        memcpy(to + 2 * k, &halves, sizeof halves);
     }
-    memcpy(to, format <= FP32 ? (const void*)from : rounded, bytes);
-    return result;
+}
+
+inline RowScale round_to_int8(const float* from, long count, float limit, char* to) {
+    // As whole numbers, magnitudes keep their order and a NaN is the largest, so it is kept.
+    Ints peaks = (Ints)filled(1e-30f);
+    for (long k = 0; k < count; k += LANES) {
+        Ints size = (Ints)magnitude(load(from + k, count - k));
+        peaks = size > peaks ? size : peaks;
+    }
+    const int32_t largest = fold(peaks, [](__m128i a, __m128i b) { return _mm_max_epi32(a, b); });
+    float peak;
+    memcpy(&peak, &largest, 4);
+    Ints sums = {};
+    for (long k = 0; k < count; k += LANES) {
+        Floats shifted = load(from + k, count - k) * (limit / peak) + ROUNDER;
+        Ints whole = (Ints)((Bits)shifted << 24) >> 24;
+#ifdef __AVX512F__
+        _mm_storeu_si128((__m128i*)(to + k), _mm512_cvtepi32_epi8((__m512i)whole));
+#else
+        __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)whole),
+                                         _mm256_extracti128_si256((__m256i)whole, 1));
+        _mm_storel_epi64((__m128i*)(to + k), _mm_packs_epi16(halves, halves));
+#endif
+        sums += whole;
+    }
+    const int32_t sum = fold(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
+    return {peak / limit, WEIGHT_OFFSET * sum};
+}
+
+INLINE RowScale round_chunk(Format format, const float* from, long count, float limit, float* to) {
+    if (format == INT8) return round_to_int8(from, count, limit, (char*)to);
+    format == BF16 ? round_to_bf16(from, count, (char*)to) : (void)memcpy(to, from, 4 * count);
+    return {1, 0};
 }
 
 // Part of a row, side by side in memory: the row itself, or else a copy in `spare`.
@@ -111,29 +126,64 @@ INLINE const float* chunk_of(const View& view, long row, long first, long count,
     return spare;
 }
 
+// Writes the transpose of up to LANES rows of `count` numbers: `count` rows of LANES numbers.
+// Those that no row gives are zero.
+inline void transpose_rows(const float* from, long from_stride, long rows, long count, float* to,
+                           long to_stride, uint32_t flipped_bits = 0) {
+    for (long k = 0; k < count; k += LANES) {
+        Floats square[LANES];
+        EACH_OF(LANES) square[i] = load(from + i * from_stride + k, i < rows ? count - k : 0);
+        transpose(square);
+        EACH_OF(LANES) {
+            if (k + i >= count) break;
+            store(to + (k + i) * to_stride, (Floats)((Bits)square[i] ^ flipped_bits));
+        }
+    }
+}
+
 // With a spare cache line, which keeps rows from competing for the same cache sets.
-inline long row_stride(const Weights& weights) { return 16 * (blocks_of(weights.depth(), 16) + 1); }
+inline long row_stride(const Weights& weights) {
+    return LINE * (blocks_of(weights.depth(), LINE) + 1);
+}
 
 // The floats of room that `prepare` needs for each row, with its scales.
 inline long row_room(const Weights& weights) {
     return weights.passes() * (row_stride(weights) + 2 * weights.chunks());
 }
 
-// All threads call this together.
+// The same as `prepare`, for float32 that lies column by column.
+inline Rows prepare_transposed(const View& view, long stride, float* room) {
+#pragma omp for schedule(static)
+    for (long row = 0; row < view.rows; row += PANEL)
+        for (long k = 0; k < view.columns; k += LANES) {
+            const float* from = view.data + row + k * view.column_stride;
+            const long rows = smaller(PANEL, view.rows - row);
+            EACH_OF(LANES) fetch(from + (LANES + i) * view.column_stride, rows);
+            transpose_rows(from, view.column_stride, view.columns - k, rows,
+                           room + row * stride + k, stride);
+        }
+    return {room, view.rows, stride, nullptr};
+}
+
+// All threads call this together. Float32 that lies row by row needs no room.
 inline Rows prepare(const View& view, const Weights& weights, float* room) {
     if (weights.format <= FP32 && view.column_stride == 1)
         return {view.data, view.rows, view.row_stride, nullptr};
-    long chunks = weights.chunks(), stride = row_stride(weights);
-    RowScale* scales = (RowScale*)(room + weights.passes() * view.rows * stride);
+    const long size = weights.chunk(), chunks = weights.chunks(), stride = row_stride(weights);
+    if (weights.format <= FP32 && view.row_stride == 1)
+        return prepare_transposed(view, stride, room);
+    const long passes = weights.passes();
+    RowScale* scales = (RowScale*)(room + passes * view.rows * stride);
 #pragma omp for collapse(2) schedule(static)
     for (long chunk = 0; chunk < chunks; chunk++)
         for (long row = 0; row < view.rows; row++) {
-            long first = chunk * CHUNK, count = smaller(CHUNK, view.columns - first);
-            float spare[CHUNK], *to = room + row * stride + first / per_lane(weights.format);
+            const long first = chunk * size, count = smaller(size, view.columns - first);
+            float spare[LONGEST_CHUNK], *to = room + row * stride + weights.lanes_for(first);
             const float* from = chunk_of(view, row, first, count, spare);
+            if (view.column_stride == 1) fetch(from + 2 * view.row_stride, count);
             RowScale* scale = scales + row * chunks + chunk;
             *scale = round_chunk(weights.format, from, count, ROW_LIMIT, to);
-            if (weights.passes() == 1) continue;
+            if (passes == 1) continue;
 #pragma omp simd
             for (long k = 0; k < count; k++) spare[k] = from[k] - scale->scale * ((int8_t*)to)[k];
             to += view.rows * stride;
@@ -142,41 +192,48 @@ inline Rows prepare(const View& view, const Weights& weights, float* room) {
     return {room, view.rows, stride, scales};
 }
 
-// Fills one panel of `weights` from `source` [groups * outputs, inputs].
-inline void pack_panel(const View& source, const Weights& weights, long group, long panel) {
-    const long lane = per_lane(weights.format), first_output = panel * PANEL;
-    const uint32_t offsets = weights.format == INT8 ? WEIGHT_OFFSET * 0x01010101u : 0;
-    for (long chunk = 0; chunk < weights.chunks(); chunk++) {
-        long first = chunk * CHUNK, count = smaller(CHUNK, weights.inputs - first);
-        long depth = blocks_of(count, lane);
-        float* block = weights.panel(group, panel) + PANEL * first / lane;
-        for (long base = 0; base < PANEL; base += LANES) {
-            float* to = block + base / STRIP * STRIP * depth + base % STRIP;
-            long row = group * weights.outputs + first_output + base;
-            long real = weights.outputs - first_output - base;
-            if (weights.format == FP32 && source.row_stride == 1) {  // a transpose is in order
-                const float* from = source.data + row + first * source.column_stride;
-                for (long k = 0; k < count; k++)
-                    store(to + k * STRIP, load(from + k * source.column_stride, real));
-                continue;
+// Fills one chunk of one panel of `weights` from `source` [groups * outputs, inputs].
+inline void pack_block(const View& source, const Weights& weights, long panel, long chunk) {
+    const long first = chunk * weights.chunk();
+    const long count = smaller(weights.chunk(), weights.inputs - first);
+    const long depth = weights.lanes_for(count);
+    float* block = weights.packed_panel(panel) + PANEL * weights.lanes_for(first);
+    auto column_at = [&](long base) { return block + base / STRIP * STRIP * depth + base % STRIP; };
+    auto real_from = [&](long base) { return weights.outputs - weights.output_of(panel, base); };
+
+    if (weights.format == FP32 && source.row_stride == 1) {  // a transpose is already in order
+        for (long k = 0; k < count; k++)
+            UNROLLED for (long base = 0; base < PANEL; base += LANES) {
+                const float* from =
+                    source.data + weights.row_of(panel, base) + (first + k) * source.column_stride;
+                fetch(from + 16 * source.column_stride);
+                store(column_at(base) + k * STRIP, load(from, real_from(base)));
             }
-            uint32_t rounded[LANES][CHUNK + 16];
-            for (long i = 0; i < LANES; i++) {
-                float spare[CHUNK], scale = 0;
-                if (i < real) {
-                    const float* from = chunk_of(source, row + i, first, count, spare);
-                    scale = round_chunk(weights.format, from, count, 127, (float*)rounded[i]).scale;
-                } else {
-                    memset(rounded[i], 0, 4 * depth);
-                }
-                if (weights.format == INT8)
-                    weights.panel_scales(group, panel, chunk)[base + i] = scale;
-            }
-            for (long k = 0; k < depth; k++) {
-                Bits column;
-                UNROLLED for (int i = 0; i < LANES; i++) column[i] = rounded[i][k];
-                store(to + k * STRIP, (Floats)(column ^ offsets));
-            }
-        }
+        return;
     }
+    for (long base = 0; base < PANEL; base += LANES) {
+        const long row = weights.row_of(panel, base), real = real_from(base);
+        if (weights.format == FP32 && source.column_stride == 1) {
+            const float* from = source.data + row * source.row_stride + first;
+            transpose_rows(from, source.row_stride, real, count, column_at(base), STRIP);
+            continue;
+        }
+        float rounded[LANES][LONGEST_CHUNK + LINE], spare[LONGEST_CHUNK], scales[LANES] = {};
+        for (long i = 0; i < smaller(LANES, real); i++) {
+            const float* from = chunk_of(source, row + i, first, count, spare);
+            scales[i] = round_chunk(weights.format, from, count, 127, rounded[i]).scale;
+        }
+        const uint32_t offsets = weights.format == INT8 ? WEIGHT_OFFSET * 0x01010101u : 0;
+        transpose_rows(rounded[0], LONGEST_CHUNK + LINE, real, depth, column_at(base), STRIP, offsets);
+        if (weights.format == INT8)
+            store(weights.scales + (panel * weights.chunks() + chunk) * PANEL + base, load(scales));
+    }
+}
+
+// All threads call this together.
+inline void pack(const View& source, const Weights& weights) {
+    const long panels = weights.panels(), chunks = weights.chunks();
+#pragma omp for collapse(2) schedule(static)
+    for (long panel = 0; panel < panels; panel++)
+        for (long chunk = 0; chunk < chunks; chunk++) pack_block(source, weights, panel, chunk);
 }

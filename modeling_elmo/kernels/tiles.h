@@ -4,8 +4,10 @@
 #include "operands.h"
 
 // As many as leave registers for the weights.
-template <Format FORMAT>
-constexpr int TILE_ROWS = FORMAT == INT8 && ROW_LIMIT < 127 ? 5 : 6;
+constexpr int MOST_TILE_ROWS = 6;
+constexpr int tile_rows(Format format) {
+    return format == INT8 && ROW_LIMIT < 127 ? 5 : MOST_TILE_ROWS;
+}
 
 // Adds the products in each lane of `x` and `w` to that lane of `sums`, which for int8 is whole.
 template <Format FORMAT>
@@ -23,11 +25,7 @@ INLINE Floats multiply_add(Floats sums, Floats x, Floats w) {
 #endif
         return sums;
     } else if constexpr (FORMAT == BF16) {
-#ifdef __AVX512BF16__
         asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(w), "v"(x));
-#else
-        __builtin_trap();  // the caller has refused bf16
-#endif
         return sums;
     } else {
         return sums + x * w;
@@ -42,11 +40,12 @@ struct Prefetcher {
 
 struct Tile {
     const float *x, *w;
+    const float* next_x;  // the rows of the tile that comes next
     long x_stride, w_stride, depth;
     const RowScale* x_scales;
     long x_scales_stride;
     const float* w_scales;
-    float* sums;  // [rows, PANEL]
+    float* sums;    // [rows, PANEL]
     bool is_first;  // overwrites the sums
 };
 
@@ -69,21 +68,20 @@ INLINE void add_across(const Floats (&v)[STRIP_VECTORS], float* sums, bool is_fi
 
 // In packed weights a lane is an output, and one input is spread over all lanes. In place a lane is
 // an input, so a register is one output and is added up at the end.
-template <Format FORMAT, int ROWS, int LINES>
+template <Format FORMAT, int ROWS, int VECTORS, int LINES>
 INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
     constexpr bool PACKED = FORMAT != IN_PLACE;
-    Floats sums[ROWS][STRIP_VECTORS];
-    UNROLLED for (int r = 0; r < ROWS; r++)
-        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[r][v] = Floats{};
+    Floats sums[ROWS][VECTORS];
+    UNROLLED for (int r = 0; r < ROWS; r++) EACH_OF(VECTORS) sums[r][i] = Floats{};
     const char* next = ahead.next;
-    const float* w = t.w;
-    for (const float *x = t.x, *end = x + t.depth; x < end; x += PACKED ? 1 : LANES) {
-        Floats weights[STRIP_VECTORS];
-        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
-            weights[v] = load(w + v * (PACKED ? LANES : t.w_stride));
-            asm("" : "+v"(weights[v]));  // or the compiler loads it again for every row
+    const float *x = t.x, *w = t.w;
+    auto turn = [&]() __attribute__((always_inline)) {
+        Floats weights[VECTORS];
+        EACH_OF(VECTORS) {
+            weights[i] = load(w + i * (PACKED ? LANES : t.w_stride));
+            asm("" : "+v"(weights[i]));  // or the compiler loads it again for every row
         }
-        UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(next + 64 * line);
+        EACH_OF(LINES) __builtin_prefetch(next + 64 * i);
         UNROLLED for (int r = 0; r < ROWS; r++) {
             Floats row;
             if constexpr (PACKED) {
@@ -94,93 +92,90 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
                 row = load(x + r * t.x_stride);
             }
             asm("" : "+v"(row));
-            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++)
-                sums[r][v] = multiply_add<FORMAT>(sums[r][v], row, weights[v]);
+            EACH_OF(VECTORS) sums[r][i] = multiply_add<FORMAT>(sums[r][i], row, weights[i]);
         }
-        w += PACKED ? STRIP : LANES;
-        next += ahead.pace;
+        x += PACKED ? 1 : LANES, w += PACKED ? STRIP : LANES, next += ahead.pace;
+    };
+    const float* end = x + t.depth;
+    if constexpr (PACKED && LINES == 1) {
+        // Rows are too short for the processor to learn to fetch them by itself.
+        for (const float* later = t.next_x; x < end; later += LINE) {
+            EACH_OF(ROWS) fetch(later + i * t.x_stride);
+            const float* stop = x + LINE < end ? x + LINE : end;
+            do turn();
+            while (x < stop);
+        }
+    } else {
+        while (x < end) turn();
     }
     ahead.next = next;
 
     // Without this, GCC copies the sums to the stack inside the loop, which halves its speed.
-    UNROLLED for (int r = 0; r < ROWS; r++)
-        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) asm volatile("" : "+v"(sums[r][v]));
+    UNROLLED for (int r = 0; r < ROWS; r++) EACH_OF(VECTORS) asm volatile("" : "+v"(sums[r][i]));
 
     UNROLLED for (int r = 0; r < ROWS; r++) {
-        float* to = t.sums + r * PANEL;
-        if constexpr (PACKED) {
-            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++, to += LANES) {
-                Floats sum = sums[r][v], before = t.is_first ? Floats{} : load(to);
-                if constexpr (FORMAT == INT8) {
-                    RowScale row = t.x_scales[r * t.x_scales_stride];
-                    sum = __builtin_convertvector((Ints)sum - row.excess, Floats) * row.scale;
-                    sum *= load(t.w_scales + v * LANES);
-                    asm("" : "+v"(sum));  // never fused with the sum, so all tiles round alike
-                }
-                store(to, before + sum);
+        if constexpr (!PACKED) {
+            add_across(sums[r], t.sums + r * PANEL, t.is_first);
+        } else if constexpr (FORMAT == INT8) {
+            const RowScale row = t.x_scales[r * t.x_scales_stride];
+            EACH_OF(VECTORS) {
+                Floats sum = __builtin_convertvector((Ints)sums[r][i] - row.excess, Floats);
+                sums[r][i] = sum * row.scale * load(t.w_scales + i * LANES);
+                asm("" : "+v"(sums[r][i]));  // never fused with the sum, so all tiles round alike
             }
-        } else {
-            add_across(sums[r], to, t.is_first);
         }
+    }
+    if constexpr (PACKED) {
+        if (!t.is_first)
+            UNROLLED for (int r = 0; r < ROWS; r++)
+                EACH_OF(VECTORS) sums[r][i] += load(t.sums + r * PANEL + i * LANES);
+        UNROLLED for (int r = 0; r < ROWS; r++)
+            EACH_OF(VECTORS) store(t.sums + r * PANEL + i * LANES, sums[r][i]);
     }
 }
 
-// One chunk of one panel, for ROWS rows or fewer.
-template <Format FORMAT, int LINES, int ROWS = TILE_ROWS<FORMAT>>
-__attribute__((noinline)) void multiply_strips(Tile t, long rows, long outputs, Prefetcher& ahead) {
-    if constexpr (ROWS > 1)
-        if (rows < ROWS) return multiply_strips<FORMAT, LINES, ROWS - 1>(t, rows, outputs, ahead);
+// One chunk of `outputs` outputs, for ROWS rows.
+template <Format FORMAT, int ROWS, int VECTORS, int LINES>
+void multiply_strips(const Tile& first, long outputs, Prefetcher& ahead) {
     constexpr int WIDTH = FORMAT == IN_PLACE ? STRIP_VECTORS : STRIP;
+    Tile t = first;
+    Prefetcher own = ahead;  // copies, which no store to the sums can be thought to change
     for (long done = 0; done < outputs; done += WIDTH) {
-        multiply_tile<FORMAT, ROWS, LINES>(t, ahead);
+        multiply_tile<FORMAT, ROWS, VECTORS, LINES>(t, own);
         t.w += WIDTH * t.w_stride, t.sums += WIDTH, t.w_scales += FORMAT == INT8 ? WIDTH : 0;
     }
+    ahead.next = own.next;
 }
 
-struct Block {  // of a product: some rows by one panel
-    long first_row, rows, group, panel;
-    const float* next_panel;
-};
+using Strips = void (*)(const Tile&, long, Prefetcher&);
 
+template <Format FORMAT, int VECTORS, int LINES, int ROWS = tile_rows(FORMAT)>
+INLINE Strips strips_of_height(long rows) {
+    if constexpr (ROWS > 1)
+        if (rows < ROWS) return strips_of_height<FORMAT, VECTORS, LINES, ROWS - 1>(rows);
+    return multiply_strips<FORMAT, ROWS, VECTORS, LINES>;
+}
+
+// What a turn reads of the weights.
+constexpr long TURN_BYTES = 4 * STRIP;
+
+// The loop for tiles of `rows` rows, which fetch weights at `pace` bytes a turn.
 template <Format FORMAT>
-void multiply_block(const Rows& x, const Weights& w, const Block& block, float* sums) {
-    constexpr long TURN_BYTES = 4 * STRIP, LINES = TURN_BYTES / 64, NEAR = 8192;
-    const long lane = per_lane(FORMAT), tiles = blocks_of(block.rows, TILE_ROWS<FORMAT>);
-    const long passes = w.passes();
-    const float* panel = w.panel(block.group, block.panel);
-    // One tile is bound by memory and looks just ahead. More have time to fetch the next panel.
-    Prefetcher ahead = {(const char*)block.next_panel, blocks_of(TURN_BYTES, tiles * passes)};
-    if (tiles == 1) ahead.next = (const char*)panel + NEAR;
-    auto multiply = tiles < LINES ? multiply_strips<FORMAT, LINES> : multiply_strips<FORMAT, 1>;
-
-    // With one tile, weights in place are read output by output, which is their order in memory.
-    const long width = FORMAT == IN_PLACE && tiles == 1 && w.chunks() > 1 ? STRIP_VECTORS : PANEL;
-    if (width < PANEL) ahead.next = (const char*)(panel + width * w.inputs);
-    for (long output = 0; output < PANEL; output += width)
-        for (long turn = 0; turn < w.chunks() * passes; turn++) {
-            const long chunk = turn / passes, first_row = block.first_row + turn % passes * x.count;
-            long first = chunk * CHUNK / lane, depth = smaller(CHUNK / lane, w.depth() - first);
-            Tile t = {nullptr, panel + PANEL * first, x.stride, depth, depth};
-            if (FORMAT == IN_PLACE) t.w = panel + output * w.inputs + first, t.w_stride = w.inputs;
-            if (FORMAT == INT8) t.w_scales = w.panel_scales(block.group, block.panel, chunk);
-            t.x_scales_stride = w.chunks(), t.is_first = turn == 0;
-            for (long tile = 0, done = 0; tile < tiles; tile++) {
-                // Rows are shared out evenly, as a tile of one or two would wait for its weights.
-                long row = first_row + done, rows = blocks_of(block.rows - done, tiles - tile);
-                t.x = x.lanes + row * x.stride + first, t.sums = sums + done * PANEL + output;
-                if (FORMAT == INT8) t.x_scales = x.scales + row * w.chunks() + chunk;
-                multiply(t, rows, width, ahead);
-                done += rows;
-            }
-        }
+Strips strips_for(long rows, long outputs, long pace) {
+    if (FORMAT == FP32 && outputs <= STRIP / 2)
+        return strips_of_height<FP32, STRIP_VECTORS / 2, 1>(rows);
+    return pace > 64 ? strips_of_height<FORMAT, STRIP_VECTORS, TURN_BYTES / 64>(rows)
+                     : strips_of_height<FORMAT, STRIP_VECTORS, 1>(rows);
 }
 
-// Writes `sums` [block.rows, PANEL].
-inline void multiply_block(const Rows& x, const Weights& w, const Block& block, float* sums) {
-    switch (w.format) {
-        case IN_PLACE: return multiply_block<IN_PLACE>(x, w, block, sums);
-        case FP32: return multiply_block<FP32>(x, w, block, sums);
-        case BF16: return multiply_block<BF16>(x, w, block, sums);
-        case INT8: return multiply_block<INT8>(x, w, block, sums);
+inline Strips strips_for(Format format, long rows, long outputs, long pace) {
+    switch (format) {
+        case IN_PLACE: return strips_for<IN_PLACE>(rows, outputs, pace);
+        case FP32: return strips_for<FP32>(rows, outputs, pace);
+#ifdef __AVX512BF16__
+        case BF16: return strips_for<BF16>(rows, outputs, pace);
+#endif
+        case INT8: return strips_for<INT8>(rows, outputs, pace);
+        default: __builtin_trap();  // the caller has refused bf16
     }
 }

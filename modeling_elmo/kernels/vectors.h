@@ -7,13 +7,15 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
-#define EACH_OF_FOUR UNROLLED for (int i = 0; i < 4; i++)
+#define EACH_OF(count) UNROLLED for (int i = 0; i < (count); i++)
 
 #ifdef __AVX512F__
 constexpr int LANES = 16;
 #else
 constexpr int LANES = 8;
 #endif
+
+constexpr int LINE = 16;  // floats in a cache line
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
@@ -30,26 +32,39 @@ INLINE Floats load(const void* from) {
 
 INLINE void store(float* to, Floats values) { memcpy(to, &values, sizeof values); }
 
-// These touch only the first `count` lanes' memory. The other lanes are loaded as zero.
+// Touches only the first `count` lanes' memory. The other lanes are loaded as zero.
+struct Mask {
 #ifdef __AVX512F__
-INLINE __mmask16 first_lanes(long count) { return count > 0 ? (1 << count) - 1 : 0; }
-INLINE Floats load(const void* from, long count) {
-    return count >= LANES ? load(from) : _mm512_maskz_loadu_ps(first_lanes(count), from);
-}
-INLINE void store(float* to, Floats values, long count) {
-    count >= LANES ? store(to, values) : _mm512_mask_storeu_ps(to, first_lanes(count), values);
-}
+    __mmask16 lanes;
+    explicit Mask(long count) : lanes(count >= LANES ? 0xffff : count > 0 ? (1 << count) - 1 : 0) {}
+    Floats load(const void* from) const { return _mm512_maskz_loadu_ps(lanes, from); }
+    void store(float* to, Floats values) const { _mm512_mask_storeu_ps(to, lanes, values); }
 #else
-INLINE __m256i first_lanes(long count) {
-    return (__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count));
-}
+    bool is_whole;  // masked stores are slow on some of these processors
+    __m256i lanes;
+    explicit Mask(long count)
+        : is_whole(count >= LANES), lanes((__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count))) {}
+    Floats load(const void* from) const {
+        return is_whole ? ::load(from) : _mm256_maskload_ps((const float*)from, lanes);
+    }
+    void store(float* to, Floats values) const {
+        is_whole ? ::store(to, values) : _mm256_maskstore_ps(to, lanes, values);
+    }
+#endif
+};
+
 INLINE Floats load(const void* from, long count) {
-    return count >= LANES ? load(from) : _mm256_maskload_ps((const float*)from, first_lanes(count));
+    return count >= LANES ? load(from) : Mask(count).load(from);
 }
 INLINE void store(float* to, Floats values, long count) {
-    count >= LANES ? store(to, values) : _mm256_maskstore_ps(to, first_lanes(count), values);
+    count >= LANES ? store(to, values) : Mask(count).store(to, values);
 }
-#endif
+
+// Asks for the cache lines of `count` floats, which will be needed soon. GCC drops a loop of nothing
+// but its own built-in prefetches.
+INLINE void fetch(const float* first, long count = 1) {
+    for (long k = 0; k < count; k += LINE) asm volatile("prefetcht0 %a0" : : "p"(first + k));
+}
 
 INLINE Floats filled(float value) { return value - Floats{}; }
 INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
@@ -67,37 +82,75 @@ INLINE Floats clip(Floats x, float limit) {
 // Adding this leaves the nearest whole number in a float's lowest bits.
 constexpr float ROUNDER = 0x1.8p23f;
 
-// Replaces each x by exp(x) - 1. Four at a time, as each step must wait for the one before it.
-INLINE void exp_minus_one(Floats (&x)[4]) {
-    Floats shifted[4], series[4];
-    EACH_OF_FOUR x[i] = clip(x[i], 80);
-    EACH_OF_FOUR shifted[i] = x[i] * 1.44269504f + ROUNDER;
+// Replaces each x by exp(x) - 1. Several at a time, as each step must wait for the one before it.
+template <int N>
+INLINE void exp_minus_one(Floats (&x)[N]) {
+    Floats shifted[N], series[N];
+    EACH_OF(N) x[i] = clip(x[i], 80);
+    EACH_OF(N) shifted[i] = x[i] * 1.44269504f + ROUNDER;
     // Leaves r in x = n ln 2 + r. The first part of ln 2 is short enough for an exact product.
-    EACH_OF_FOUR x[i] -= (shifted[i] - ROUNDER) * 0.693359375f;
-    EACH_OF_FOUR x[i] += (shifted[i] - ROUNDER) * 2.12194440e-4f;
-    EACH_OF_FOUR series[i] = x[i] * (1.f / 5040) + 1.f / 720;
-    EACH_OF_FOUR series[i] = series[i] * x[i] + 1.f / 120;
-    EACH_OF_FOUR series[i] = series[i] * x[i] + 1.f / 24;
-    EACH_OF_FOUR series[i] = series[i] * x[i] + 1.f / 6;
-    EACH_OF_FOUR series[i] = series[i] * x[i] + 0.5f;
-    EACH_OF_FOUR series[i] = series[i] * (x[i] * x[i]) + x[i];
-    EACH_OF_FOUR {
+    EACH_OF(N) x[i] -= (shifted[i] - ROUNDER) * 0.693359375f;
+    EACH_OF(N) x[i] += (shifted[i] - ROUNDER) * 2.12194440e-4f;
+    EACH_OF(N) series[i] = x[i] * (1.f / 5040) + 1.f / 720;
+    EACH_OF(N) series[i] = series[i] * x[i] + 1.f / 120;
+    EACH_OF(N) series[i] = series[i] * x[i] + 1.f / 24;
+    EACH_OF(N) series[i] = series[i] * x[i] + 1.f / 6;
+    EACH_OF(N) series[i] = series[i] * x[i] + 0.5f;
+    EACH_OF(N) series[i] = series[i] * (x[i] * x[i]) + x[i];
+    EACH_OF(N) {
         Floats power = (Floats)(((Bits)shifted[i] + 127) << 23);  // 2 to the n
         x[i] = power * series[i] + (power - 1);
     }
 }
 
-INLINE void tanh_of_four(Floats (&x)[4]) {
-    EACH_OF_FOUR x[i] *= 2;
+template <int N>
+INLINE void apply_tanh(Floats (&x)[N]) {
+    EACH_OF(N) x[i] *= 2;
     exp_minus_one(x);
-    EACH_OF_FOUR x[i] /= x[i] + 2;
+    EACH_OF(N) x[i] /= x[i] + 2;
 }
 
-// A sigmoid for the gates write, forget and show, and a tanh for the candidate, which is third.
-INLINE void open_gates(Floats (&x)[4]) {
-    EACH_OF_FOUR x[i] *= i == 2 ? 2.f : -1.f;
+template <int N>
+INLINE void apply_sigmoid(Floats (&x)[N]) {
+    EACH_OF(N) x[i] = -x[i];
     exp_minus_one(x);
-    EACH_OF_FOUR x[i] = (i == 2 ? x[i] : filled(1)) / (x[i] + 2);
+    EACH_OF(N) x[i] = 1 / (x[i] + 2);
+}
+
+// Turns a square of numbers, whose rows are registers, about its diagonal.
+INLINE void transpose(Floats (&x)[LANES]) {
+    UNROLLED for (int size = 1; size < LANES; size *= 2) {
+        Floats zipped[LANES];
+        EACH_OF(LANES / 2) {
+            const Floats a = x[i], b = x[i + LANES / 2];
+#ifdef __AVX512F__
+            const Ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+            zipped[2 * i] = _mm512_permutex2var_ps(a, (__m512i)low, b);
+            zipped[2 * i + 1] = _mm512_permutex2var_ps(a, (__m512i)(low + 8), b);
+#else
+            const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+            zipped[2 * i] = _mm256_permute2f128_ps(low, high, 0x20);
+            zipped[2 * i + 1] = _mm256_permute2f128_ps(low, high, 0x31);
+#endif
+        }
+        EACH_OF(LANES) x[i] = zipped[i];
+    }
+}
+
+// Folds all lanes into one number. `combine` takes two registers of four.
+template <class Combine>
+INLINE int32_t fold(Ints x, Combine combine) {
+#ifdef __AVX512F__
+    const __m256i low = _mm512_castsi512_si256((__m512i)x);
+    const __m256i high = _mm512_extracti64x4_epi64((__m512i)x, 1);
+    __m128i four = combine(combine(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)),
+                           combine(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1)));
+#else
+    __m128i four =
+        combine(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
+#endif
+    four = combine(four, _mm_shuffle_epi32(four, 0x4e));
+    return _mm_cvtsi128_si32(combine(four, _mm_shuffle_epi32(four, 0xb1)));
 }
 
 // Shut gates make denormal numbers, on which some processors are a hundred times slower.

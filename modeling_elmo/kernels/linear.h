@@ -1,0 +1,96 @@
+// Linear and highway layers.
+#pragma once
+
+#include "products.h"
+
+// Writes `out` [rows, width], with the bias if there is one.
+struct LinearSink {
+    const float* bias;
+    float* out;
+    long width;
+
+    void expect(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+        for (long row = 0; row < s.rows; row++)
+            fetch(out + (s.first_row + row) * width + first, count);
+    }
+
+    void finish(const Sums& s) const {
+        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+        float* to = out + s.first_row * width + first;
+        for (long k = 0; k < count; k += LANES) {
+            const Floats offset = bias ? load(bias + first + k, count - k) : Floats{};
+            for (long row = 0; row < s.rows; row++)
+                store(to + row * width + k, s.at(row, k) + offset, count - k);
+        }
+    }
+};
+
+struct Highway {
+    Weights gate, transform;  // [size, size], in one format
+    const float *gate_bias, *transform_bias;
+    long rows;
+    const float* features;  // [rows, size]
+    float* out;             // [rows, size]
+    float* room;            // for `prepare`
+};
+
+// Takes the transform's sums, when `out` holds the gate's.
+struct HighwaySink {
+    const Highway& job;
+
+    void expect(const Sums& s) const {
+        const long size = job.gate.outputs, count = smaller(PANEL, size - s.panel * PANEL);
+        for (long row = 0; row < s.rows; row++) {
+            const long at = (s.first_row + row) * size + s.panel * PANEL;
+            fetch(job.out + at, count), fetch(job.features + at, count);
+        }
+    }
+
+    void finish(const Sums& s) const {
+        const long size = job.gate.outputs, first = s.panel * PANEL, count = size - first;
+        for (long row = 0; row < s.rows; row++)
+            for (long base = 0; base < smaller(PANEL, count); base += 4 * LANES) {
+                const long at = (s.first_row + row) * size + first;
+                Floats gates[4];
+                EACH_OF(4) {
+                    const long k = base + i * LANES;
+                    gates[i] = load(job.out + at + k, count - k);
+                }
+                apply_sigmoid(gates);
+                EACH_OF(4) {
+                    const long k = base + i * LANES, real = count - k;
+                    Floats sum = s.at(row, k) + load(job.transform_bias + first + k, real);
+                    Floats carried = (1 - gates[i]) * load(job.features + at + k, real);
+                    store(job.out + at + k, gates[i] * larger(sum, Floats{}) + carried, real);
+                }
+            }
+    }
+};
+
+inline void highway(const Highway& job) {
+    const long size = job.gate.outputs;
+    const Rows rows = prepare({job.features, job.rows, size, size, 1}, job.gate, job.room);
+    multiply(rows, job.gate, LinearSink{job.gate_bias, job.out, size});
+    multiply(rows, job.transform, HighwaySink{job});
+}
+
+// Writes the sum of the rows of `view`, whose columns lie side by side: a bias's gradient.
+inline void sum_rows(const View& view, float* out) {
+    constexpr long WIDTH = 8 * LANES, RUN = 32;  // short runs keep the rounding error small
+#pragma omp for schedule(static)
+    for (long first = 0; first < view.columns; first += WIDTH) {
+        const long count = view.columns - first;
+        Floats totals[8] = {};
+        for (long start = 0; start < view.rows; start += RUN) {
+            Floats sums[8] = {};
+            for (long row = start; row < smaller(start + RUN, view.rows); row++) {
+                const float* from = view.data + row * view.row_stride + first;
+                fetch(from + 8 * view.row_stride, WIDTH);
+                EACH_OF(8) sums[i] += load(from + i * LANES, count - i * LANES);
+            }
+            EACH_OF(8) totals[i] += sums[i];
+        }
+        EACH_OF(8) store(out + first + i * LANES, totals[i], count - i * LANES);
+    }
+}
