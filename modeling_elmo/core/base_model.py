@@ -82,8 +82,10 @@ class ElmoModel(ElmoPreTrainedModel):
         if kwargs.get("inputs_embeds") is not None:
             raise InputError("ELMo takes no inputs_embeds. Pass token vectors to model.bilm.")
         mask = self.real_positions(input_ids, char_ids, attention_mask)
-        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, mask)
-        layers, final_state = self.bilm(vectors, mask, token_type_ids, state, word_rows)
+        on_host = mask.cpu()  # both parts plan by it, and this way an accelerator waits once
+        wants_state = return_state or state is not None
+        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, on_host)
+        layers, end = self.bilm(vectors, on_host, token_type_ids, state, word_rows, wants_state)
         mix = self.scalar_mix(layers)
 
         is_word = (mask & ~self.is_marker(input_ids, char_ids)).unsqueeze(2)
@@ -95,7 +97,7 @@ class ElmoModel(ElmoPreTrainedModel):
             last_hidden_state=mix,
             pooler_output=(total / is_word.sum(dim=1).clamp(min=1)).to(mix.dtype),
             hidden_states=layers if output_hidden_states else None,
-            state=final_state if return_state or state is not None else None,
+            state=end if wants_state else None,
         )
 
     def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """The biLM: two independent stacks of LSTM layers, one a direction."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 from .checkpointing import Checkpoints
 from .configuration import ElmoConfig
 from .errors import InputError
-from .lstm import LstmLayer
+from .lstm import LstmLayer, read_directions
 from .packing import pack
+from .twins import may_bypass
 
 
 class State(NamedTuple):
@@ -61,50 +63,22 @@ class LstmStack(Checkpoints):
             text_ids: Like `word_rows`. Where it changes, a new text starts from a fresh state.
             state: Where the first text of each row starts. None is a fresh state.
         """
-        if state is None:
-            state = self.fresh_state(len(mask), vectors)
-        packing = pack(mask, text_ids)
-        hidden, cell = (
-            _put(fresh, packing.first_texts, part[packing.rows])
-            for fresh, part in zip(self.fresh_state(packing.num_texts, vectors), state, strict=True)
-        )  # [texts, layers, width]
+        start = None if state is None else State(*(part.unsqueeze(1) for part in state))
+        layers, end = _read_padded([self], vectors, word_rows, mask, text_ids, start, True)
+        assert end is not None
+        return layers[1:], State(*(part.squeeze(1) for part in end))
 
-        # Without dropout, equal words have equal inputs, and the first layer needs each just once.
-        rows: Tensor | None = word_rows.flatten()[packing.positions]
-        inputs = vectors
-        if self.dropout.training and self.dropout.p > 0:
-            inputs, rows = nn.functional.embedding(rows, vectors), None  # type: ignore[arg-type]
+    @property
+    def is_dropping(self) -> bool:
+        return self.dropout.training and self.dropout.p > 0
 
-        packed_layers, final_states = [], []
-        for depth, layer in enumerate(self.layers):
-            inputs = self._drop(inputs, packing.positions, mask)
-            start = hidden[:, depth], cell[:, depth]
-            outputs, final_state = self.call(layer, inputs, start, packing.batch_sizes, rows)
-            if self.skip_connections and depth > 0:
-                outputs = outputs + inputs
-            packed_layers.append(outputs)  # [words, size]
-            final_states.append(final_state)
-            inputs, rows = outputs, None
-        packed_layers[-1] = self._drop(packed_layers[-1], packing.positions, mask)
-
-        layers = [
-            packed.new_zeros(mask.numel(), self.size)
-            .index_copy_(0, packing.positions, packed)
-            .reshape(*mask.shape, self.size)
-            for packed in packed_layers
-        ]
-        # A row with no words keeps the state that it came with.
-        final = (
-            _put(before, packing.rows, torch.stack(after, dim=1)[packing.last_texts])
-            for before, after in zip(state, zip(*final_states, strict=True), strict=True)
-        )
-        return layers, State(*final)
-
-    def _drop(self, packed: Tensor, positions: Tensor, mask: Tensor) -> Tensor:
-        if not (self.variational_dropout and self.dropout.training and self.dropout.p > 0):
+    def drop(self, packed: Tensor, texts: Tensor, num_texts: int) -> Tensor:
+        """Dropout on [D, words, size]. The variational kind has one mask for each of `texts`."""
+        if not self.is_dropping:
+            return packed
+        if not self.variational_dropout:
             return self.dropout(packed)
-        kept = self.dropout(packed.new_ones(len(mask), self.size))  # [batch, size]
-        return packed * kept[positions // mask.shape[1]]
+        return packed * self.dropout(packed.new_ones(len(packed), num_texts, self.size))[:, texts]
 
 
 class BiLM(nn.Module):
@@ -122,7 +96,8 @@ class BiLM(nn.Module):
         token_type_ids: Tensor | None = None,
         state: tuple[Tensor, Tensor] | None = None,
         word_rows: Tensor | None = None,
-    ) -> tuple[tuple[Tensor, ...], State]:
+        return_state: bool = True,
+    ) -> tuple[tuple[Tensor, ...], Any]:
         """Return layers 0 to L, each [batch, positions, 2 * size], and the final state.
 
         Args:
@@ -131,42 +106,51 @@ class BiLM(nn.Module):
             token_type_ids: Like the mask. Where it changes, a new text starts from a fresh state.
             state: Hidden and cell, each [batch, 2, layers, width]. None is a fresh state.
             word_rows: Like the mask: each position's row in `vectors`.
+            return_state: False gives None for it, and saves the work.
         """
         if word_rows is None:
             batch, positions, _ = vectors.shape
             vectors = vectors.flatten(0, 1)
             word_rows = torch.arange(len(vectors), device=vectors.device).reshape(batch, positions)
-        mask = (torch.ones_like(word_rows) if attention_mask is None else attention_mask).bool()
-        forward_start, backward_start = self._split_state(state, len(mask))
-
-        forward_layers, forward_end = self.forward_stack(
-            vectors, word_rows, mask, token_type_ids, forward_start
-        )
-        # The mask is flipped with the words, so the padding is still skipped.
-        flipped_types = None if token_type_ids is None else token_type_ids.flip(1)
-        backward_layers, backward_end = self.backward_stack(
-            vectors, word_rows.flip(1), mask.flip(1), flipped_types, backward_start
-        )
-
-        tokens = vectors.new_zeros(*mask.shape, vectors.shape[1])
-        tokens[mask] = vectors.index_select(0, word_rows[mask])
-        layers = [torch.cat([tokens, tokens], dim=2)]
-        for ahead, behind in zip(forward_layers, backward_layers, strict=True):
-            layers.append(torch.cat([ahead, behind.flip(1)], dim=2))
-        ends = zip(forward_end, backward_end, strict=True)
-        return tuple(layers), State(*(torch.stack(pair, dim=1) for pair in ends))
+        if attention_mask is None:
+            attention_mask = torch.ones(word_rows.shape, device="cpu")
+        mask, start = attention_mask.bool(), self._checked(state, len(word_rows))
+        stacks = self.forward_stack, self.backward_stack
+        if may_bypass(stacks, LstmStack) and _settings(stacks[0]) == _settings(stacks[1]):
+            arguments = vectors, word_rows, mask, token_type_ids, start, return_state
+            layers, end = _read_padded(stacks, *arguments)
+            return tuple(layers), end
+        return self._call_each_stack(vectors, word_rows, mask, token_type_ids, start)
 
     def fresh_state(self, batch: int, like: Tensor) -> State:
         """Both stacks' fresh states, in the form that `forward` takes."""
-        stacks = self.forward_stack, self.backward_stack
-        parts = zip(*(stack.fresh_state(batch, like) for stack in stacks), strict=True)
-        return State(*(torch.stack(pair, dim=1) for pair in parts))
+        return _fresh_state([self.forward_stack, self.backward_stack], batch, like, axis=1)
 
-    def _split_state(
-        self, state: tuple[Tensor, Tensor] | None, batch: int
-    ) -> tuple[State | None, State | None]:
+    def _call_each_stack(
+        self,
+        vectors: Tensor,
+        word_rows: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        state: State | None,
+    ) -> tuple[tuple[Tensor, ...], State]:
+        """The same result, for stacks that have hooks or have been changed."""
+        starts = [state and State(state.hidden[:, n], state.cell[:, n]) for n in range(2)]
+        ahead, ahead_end = self.forward_stack(vectors, word_rows, mask, text_ids, starts[0])
+        # The mask is flipped with the words, so the padding is still skipped.
+        flipped = (ids if ids is None else ids.flip(1) for ids in (word_rows, mask, text_ids))
+        behind, behind_end = self.backward_stack(vectors, *flipped, starts[1])
+
+        tokens = vectors.new_zeros(*mask.shape, vectors.shape[1])
+        tokens[mask] = vectors.index_select(0, word_rows[mask])
+        halves = zip([tokens, *ahead], [tokens, *(layer.flip(1) for layer in behind)], strict=True)
+        ends = zip(ahead_end, behind_end, strict=True)
+        layers = tuple(torch.cat(pair, dim=2) for pair in halves)
+        return layers, State(*(torch.stack(pair, dim=1) for pair in ends))
+
+    def _checked(self, state: tuple[Tensor, Tensor] | None, batch: int) -> State | None:
         if state is None:
-            return None, None
+            return None
         stack = self.forward_stack
         wanted = [[batch, 2, len(stack.layers), width] for width in (stack.size, stack.cell_size)]
         given = [list(part.shape) for part in state]
@@ -175,10 +159,102 @@ class BiLM(nn.Module):
                 f"state has shapes {given}, but this batch needs {wanted}. Pass a state that came "
                 "from a batch with as many rows."
             )
-        hidden, cell = state
-        return State(hidden[:, 0], cell[:, 0]), State(hidden[:, 1], cell[:, 1])
+        return State(*state)
 
 
-def _put(base: Tensor, index: Tensor, values: Tensor) -> Tensor:
-    """A copy of `base` with these rows replaced. Under autocast, the two types can differ."""
-    return base.to(values.dtype).index_copy(0, index, values)
+def read_packed(
+    stacks: Sequence[LstmStack],
+    vectors: Tensor,
+    rows: Tensor,
+    state: State,
+    batch_sizes: list[int],
+    drop: Callable[[Tensor], Tensor],
+    resets: Tensor | None = None,
+    read: Callable[..., Any] = read_directions,
+) -> tuple[list[Tensor], list[State]]:
+    """Run D stacks side by side. Return each layer's outputs [D, words, size], and final state.
+
+    Args:
+        vectors: [distinct words, size].
+        rows: [D, words]: each packed word's row in `vectors`.
+        state: Where the texts start, [D, texts, layers, width].
+        resets: Boolean, like `rows`. True where a text goes on from a zero state.
+    """
+    # Without dropout, equal words have equal inputs, and the first layer needs each just once.
+    first, inputs, table_rows = stacks[0], vectors, rows
+    if first.is_dropping:
+        inputs, table_rows = nn.functional.embedding(rows, vectors), None  # type: ignore[assignment]
+    packed_layers, ends = [], []
+    for depth, layers in enumerate(zip(*(stack.layers for stack in stacks), strict=True)):
+        inputs, start = drop(inputs), (state.hidden[:, :, depth], state.cell[:, :, depth])
+        outputs, end = first.call(read, layers, inputs, start, batch_sizes, table_rows, resets)
+        if first.skip_connections and depth > 0:
+            outputs = outputs + inputs
+        packed_layers.append(outputs)
+        ends.append(State(*end))
+        inputs, table_rows = outputs, None  # type: ignore[assignment]
+    packed_layers[-1] = drop(packed_layers[-1])
+    return packed_layers, ends
+
+
+def _read_padded(
+    stacks: Sequence[LstmStack],
+    vectors: Tensor,
+    word_rows: Tensor,
+    mask: Tensor,
+    text_ids: Tensor | None,
+    state: State | None,
+    return_state: bool,
+) -> tuple[list[Tensor], State | None]:
+    """Return layers 0 to L, each [batch, positions, D * size], and the state [batch, D, ...]."""
+    (batch, positions), directions, size = mask.shape, len(stacks), vectors.shape[1]
+    packing = pack(mask, text_ids, directions, vectors.device)
+    start = _fresh_state(stacks, packing.num_texts, vectors, axis=0)
+    if state is not None:
+        start = _put(start, packing.first_texts, state, packing.rows)
+
+    def drop(packed: Tensor) -> Tensor:
+        if not stacks[0].is_dropping:
+            return packed
+        return stacks[0].drop(packed, packing.positions[0] // positions, batch)
+
+    rows = word_rows.flatten()[packing.positions]
+    tokens = nn.functional.embedding(rows, vectors)
+    packed_layers, ends = read_packed(stacks, vectors, rows, start, packing.batch_sizes, drop)
+    layers = [
+        packed.new_zeros(batch * positions * directions, size)
+        .index_copy_(0, packing.places, packed.flatten(0, 1))
+        .view(batch, positions, directions * size)
+        for packed in (tokens, *packed_layers)
+    ]
+    if not return_state:
+        return layers, None
+    # A row with no words keeps the state that it came with.
+    before = state or _fresh_state(stacks, batch, vectors, axis=1)
+    after = State(*(torch.stack(parts, dim=2) for parts in zip(*ends, strict=True)))
+    return layers, _put(before, packing.rows, after, packing.last_texts)
+
+
+def _fresh_state(stacks: Sequence[LstmStack], texts: int, like: Tensor, axis: int) -> State:
+    """With the directions on `axis`, 0 or 1, and the texts on the other."""
+    parts = zip(*(stack.fresh_state(texts, like) for stack in stacks), strict=True)
+    return State(*(torch.stack(each, dim=axis) for each in parts))
+
+
+def _settings(stack: LstmStack) -> tuple[Any, ...]:
+    dropout = stack.is_dropping and (stack.dropout.p, stack.variational_dropout)
+    return len(stack.layers), stack.skip_connections, dropout
+
+
+def _put(base: State, places: Tensor, source: State, sources: Tensor) -> State:
+    """A copy of `base` with some of `source`. Both indices run over the first two axes."""
+    # Under autocast, the two types can differ.
+    return State(
+        *(
+            old.to(new.dtype)
+            .flatten(0, 1)
+            .index_copy(0, places, new.flatten(0, 1).index_select(0, sources))
+            .view(old.shape)
+            for old, new in zip(base, source, strict=True)
+        )
+    )

@@ -5,12 +5,23 @@ from torch import Tensor, nn
 
 from .configuration import ElmoConfig
 from .spelling import special_char_ids
-from .twins import fast_linear, fast_pooling
+from .twins import fast_linear, fast_pooling, triton_pooling
 
 # Spellings are cut to a multiple of this, as every group costs one call of each convolution.
 _LENGTH_STEP = 4
 # The most characters convolved at once, which bounds the memory of the feature maps.
 _BLOCK_CHARACTERS = 4096
+_ACCELERATOR_BLOCK_CHARACTERS = 2**18
+
+
+class CharacterConvolution(nn.Conv1d):
+    """A plain product on NVIDIA's GPUs, where a convolution rounds float32 to TF32 unasked."""
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if not input.is_cuda:
+            return super()._conv_forward(input, weight, bias)
+        windows = input.mT.unfold(-2, weight.shape[2], 1).flatten(-2)  # [words, places, window]
+        return nn.functional.linear(windows, weight.flatten(1), bias).mT
 
 
 class HighwayGate(nn.Linear):
@@ -42,7 +53,7 @@ class CharacterCNN(nn.Module):
         assert config.char_embedding_size is not None
         self.embedding = nn.Embedding(config.char_vocab_size, config.char_embedding_size)
         self.convolutions = nn.ModuleList(
-            nn.Conv1d(config.char_embedding_size, count, width)
+            CharacterConvolution(config.char_embedding_size, count, width)
             for width, count in config.char_filters
         )
         self.activation = nn.ReLU() if config.char_activation == "relu" else nn.Tanh()
@@ -55,7 +66,7 @@ class CharacterCNN(nn.Module):
 
     def forward(self, char_ids: Tensor) -> Tensor:
         words = char_ids.reshape(-1, char_ids.shape[-1])  # [words, max_word_length]
-        features = self.highways(self.activation(self._pool_by_length(words)))
+        features = self.highways(self.activation(self._pool_quickly(words)))
         return features.reshape(*char_ids.shape[:-1], self.output_size)
 
     def pool(self, words: Tensor) -> Tensor:
@@ -63,16 +74,28 @@ class CharacterCNN(nn.Module):
         characters = self.embedding(words).transpose(1, 2)  # [words, embedding, length]
         return torch.cat([conv(characters).amax(dim=2) for conv in self.convolutions], dim=1)
 
+    def spelled_lengths(self, words: Tensor) -> Tensor:
+        """[words]: where each word's filler begins."""
+        places = torch.arange(1, words.shape[1] + 1, device=words.device)
+        return (places * (words != self.filler)).amax(dim=1)
+
+    def _pool_quickly(self, words: Tensor) -> Tensor:
+        if len(words) == 0:
+            return self.pool(words)
+        if (fast := triton_pooling(self, words)) is not None:
+            return fast
+        if words.is_cpu and not torch.compiler.is_compiling():
+            return self._pool_by_length(words)
+        # An accelerator convolves the filler sooner than the host could learn the lengths.
+        blocks = words.split(max(1, _ACCELERATOR_BLOCK_CHARACTERS // words.shape[1]))
+        return torch.cat([self.pool(block) for block in blocks])
+
     def _pool_by_length(self, words: Tensor) -> Tensor:
         """The same as `pool`, without most of the filler.
 
         All windows of pure filler give the same value, so one of them keeps the maximum exact.
         """
-        if len(words) == 0:
-            return self.pool(words)
-        full = words.shape[1]
-        places = torch.arange(1, full + 1, device=words.device)
-        spelled = (places * (words != self.filler)).amax(dim=1)
+        full, spelled = words.shape[1], self.spelled_lengths(words)
         if full >= self.widest_filter and (fast := fast_pooling(self, words, spelled)) is not None:
             return fast
         needed = spelled + self.widest_filter

@@ -1,4 +1,7 @@
-"""What the CPU's and the GPU's twins of an LSTM layer share."""
+"""What the CPU's and the accelerators' twins of an LSTM layer share.
+
+On an accelerator, every array here has one more axis in front, for the directions.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,7 +28,7 @@ class Operands(NamedTuple):
 
     def fit_together(self) -> bool:
         """They do unless a layer's parts have been replaced."""
-        size, cells = self.hidden.shape[1], self.cell.shape[1]
+        size, cells = self.hidden.shape[-1], self.cell.shape[-1]
         return (
             self.input_weight.shape == self.state_weight.shape == (4 * cells, size)
             and getattr(self.bias, "shape", None) == (4 * cells,)
@@ -90,18 +93,17 @@ class FusedRecurrence:
             matmul(d.gates, x.input_weight) if need.inputs else None,
             d.hidden,
             d.cell,
-            matmul(d.gates.T, x.inputs) if need.input_weight else None,
-            d.gates.sum(dim=0, dtype=torch.float32) if need.bias else None,
-            matmul(d.gates.T, self._hiddens_before(x, tape)) if need.state_weight else None,
-            matmul(d.projected.T, tape.shown) if need.projection else None,  # type: ignore[arg-type]
+            matmul(d.gates.mT, x.inputs) if need.input_weight else None,
+            d.gates.sum(dim=-2, dtype=torch.float32) if need.bias else None,
+            matmul(d.gates.mT, self._hiddens_before(x, tape)) if need.state_weight else None,
+            matmul(d.projected.mT, tape.shown) if need.projection else None,  # type: ignore[arg-type]
         )
 
     def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
-        steps = zip(tape.outputs.split(self.batch_sizes), self.batch_sizes[1:], strict=False)
-        hiddens = torch.cat(
-            [x.hidden.to(tape.outputs.dtype), *(outputs[:running] for outputs, running in steps)]
-        )
-        return hiddens if self.resets is None else hiddens.masked_fill_(self.resets[:, None], 0)
+        steps = zip(tape.outputs.split(self.batch_sizes, -2), self.batch_sizes[1:], strict=False)
+        earlier = (outputs[..., :running, :] for outputs, running in steps)
+        hiddens = torch.cat([x.hidden.to(tape.outputs.dtype), *earlier], dim=-2)
+        return hiddens if self.resets is None else hiddens.masked_fill_(self.resets[..., None], 0)
 
 
 def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

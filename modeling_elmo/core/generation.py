@@ -37,6 +37,7 @@ class Reading:
 
     is_backward: bool
     memory: Memory | None
+    mask: Tensor  # of the new words, on the CPU
 
 
 @dataclass
@@ -111,7 +112,7 @@ class Generates(GenerationMixin):
             ids,
             *args,
             attention_mask=torch.ones_like(ids),
-            prompt_mask=mask,
+            prompt_mask=mask.cpu(),
             prompt_char_ids=char_ids,
             is_backward=is_backward,
             speller=self._speller(kwargs.get("tokenizer")),
@@ -135,7 +136,8 @@ class Generates(GenerationMixin):
         memory = kwargs.get(_CACHE)
         done = 0 if memory is None else memory.length
         ids, in_prompt = input_ids[:, done:], max(0, prompt_mask.shape[1] - done)
-        mask = torch.ones_like(ids, dtype=torch.bool)
+        # On the host, which plans by it, so that an accelerator need not be asked for it.
+        mask = torch.ones(ids.shape, dtype=torch.bool, device="cpu")
         mask[:, :in_prompt] = prompt_mask[:, done:]
         char_ids = None
         if speller is not None:
@@ -143,18 +145,27 @@ class Generates(GenerationMixin):
             char_ids = torch.from_numpy(spelled).to(ids).reshape(*ids.shape, -1)
             if prompt_char_ids is not None:
                 char_ids[:, :in_prompt] = prompt_char_ids[:, done:]
-        reading = Reading(is_backward, memory)
-        return {"input_ids": ids, "char_ids": char_ids, "attention_mask": mask, "reading": reading}
+        reading = Reading(is_backward, memory, mask)
+        return {"input_ids": ids, "char_ids": char_ids, "reading": reading}
 
     def next_word(
-        self, input_ids: Any, char_ids: Tensor | None, mask: Any, reading: Reading
+        self, input_ids: Any, char_ids: Tensor | None, reading: Reading
     ) -> NextWordOutput:
         """Only one direction runs, and only the last position gets logits."""
-        bilm, memory = self.elmo.bilm, reading.memory
+        bilm, encoder, memory, mask = (
+            self.elmo.bilm,
+            self.elmo.token_encoder,
+            reading.memory,
+            reading.mask,
+        )
         stack = bilm.backward_stack if reading.is_backward else bilm.forward_stack
-        vectors, rows = self.elmo.token_encoder.encode_distinct(input_ids, char_ids, mask)
+        if mask.shape[1] == 1:  # looking for repeats would wait for an accelerator
+            vectors = encoder(input_ids, char_ids)[:, 0]
+            rows = torch.arange(len(vectors), device=vectors.device)[:, None]
+        else:
+            vectors, rows = encoder.encode_distinct(input_ids, char_ids, mask)
         layers, state = stack(vectors, rows, mask, None, memory and memory.state)
-        last = (mask * torch.arange(mask.shape[1], device=mask.device)).amax(dim=1)
+        last = (mask * torch.arange(mask.shape[1], device="cpu")).amax(dim=1).to(vectors.device)
         top = layers[-1].take_along_dim(last[:, None, None], dim=1)  # [batch, 1, size]
         logits = self.softmaxes[-1 if reading.is_backward else 0](top)
         length = mask.shape[1] + (0 if memory is None else memory.length)

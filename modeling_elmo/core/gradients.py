@@ -30,10 +30,13 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
-def is_ordinary(tensor: Tensor) -> bool:
-    """Its numbers lie at its address. Those of subclasses and of vmap's wrappers may not."""
+def is_ordinary(tensor: Tensor, or_of_type: type = Tensor) -> bool:
+    """Its numbers lie at its address. Those of subclasses and of vmap's wrappers may not.
+
+    Some devices hold all their tensors in a subclass, which `or_of_type` lets through.
+    """
     return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
+        type(tensor) in (Tensor, torch.nn.Parameter, or_of_type)
         and tensor.layout == torch.strided
         and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         and not torch._C._functorch.is_legacy_batchedtensor(tensor)
@@ -57,7 +60,7 @@ class _Taped(torch.autograd.Function):
         saved, needed = list(ctx.saved_tensors), list(ctx.needs_input_grad[1:])
         inputs, tape = saved[: ctx.count], saved[ctx.count :]
         wants_graph = torch.is_grad_enabled()
-        if not wants_graph and all(map(is_ordinary, grads)):
+        if not wants_graph and all(is_ordinary(grad, type(inputs[0])) for grad in grads):
             return None, *ctx.twin.backward(inputs, tape, list(grads), needed)
 
         # A gradient of this gradient, or a batch of them, comes from the definition.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin
@@ -16,6 +17,7 @@ from .errors import InputError
 from .generation import Generates, NextWordOutput, Reading
 from .pretrained import ElmoPreTrainedModel
 from .softmax import new_softmax
+from .transfers import download, upload
 
 IGNORED_LABEL = -100
 NO_SOFTMAX = (
@@ -90,7 +92,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
             reading: From `generate`.
         """
         if reading is not None:
-            return self.next_word(input_ids, char_ids, attention_mask, reading)
+            return self.next_word(input_ids, char_ids, reading)
         mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
         encoded = self.elmo(
             input_ids,
@@ -114,7 +116,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
                     f"labels is {list(labels.shape)}, but must be {list(mask.shape)} like the "
                     "input. Pass input_ids, not shifted."
                 )
-            left, right = _neighbours(mask, token_type_ids)
+            left, right = _neighbours(mask, token_type_ids, logits.device)
             loss = (
                 _loss(logits, left, labels.flatten()[right], num_items_in_batch)
                 + _loss(backward_logits, right, labels.flatten()[left], num_items_in_batch)
@@ -146,14 +148,16 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
         return super()._loading_problem(report, allows_new_shapes)
 
 
-def _neighbours(mask: Tensor, token_type_ids: Tensor | None) -> tuple[Tensor, Tensor]:
+def _neighbours(mask: Tensor, token_type_ids: Tensor | None, device: torch.device) -> list[Tensor]:
     """Flat positions of all pairs of words that follow each other in one text."""
-    positions = mask.flatten().nonzero().squeeze(1)
+    texts = mask if token_type_ids is None else torch.stack([mask.long(), token_type_ids.long()])
+    is_real, *types = download(texts).reshape(1 if token_type_ids is None else 2, -1)
+    positions = np.flatnonzero(is_real)
     left, right = positions[:-1], positions[1:]
-    together = left // mask.shape[1] == right // mask.shape[1]
-    if token_type_ids is not None:
-        together &= token_type_ids.flatten()[left] == token_type_ids.flatten()[right]
-    return left[together], right[together]
+    together = left // max(mask.shape[1], 1) == right // max(mask.shape[1], 1)
+    for ids in types:
+        together &= ids[left] == ids[right]
+    return upload([left[together], right[together]], device)
 
 
 def _loss(logits: Tensor, positions: Tensor, targets: Tensor, count: Tensor | int | None) -> Tensor:

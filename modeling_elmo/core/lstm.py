@@ -1,6 +1,7 @@
 """One LSTM layer: its weights, and the forms of input that it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +10,11 @@ from transformers import initialization
 from .configuration import ElmoConfig
 from .errors import InputError
 from .recurrence import Clips, LayerState, in_blocks, recur
-from .twins import fast_recurrence, repeated_product
+from .twins import fast_directions, fast_recurrence, repeated_product
 
 # The input product is taken for up to this many words at once, which is enough for full speed.
 _BLOCK_WORDS = 256
+_ACCELERATOR_BLOCK_WORDS = 8192
 
 
 class GateInputs(nn.Linear):
@@ -46,6 +48,7 @@ class LstmLayer(nn.Module):
         state: LayerState | None = None,
         batch_sizes: list[int] | None = None,
         rows: Tensor | None = None,
+        resets: Tensor | None = None,
     ) -> tuple[Tensor, LayerState]:
         """Return the outputs, laid out like the inputs, and each text's final state.
 
@@ -55,6 +58,7 @@ class LstmLayer(nn.Module):
             state: Where each text starts. None is zero.
             batch_sizes: How many texts are still running at each step.
             rows: [words]. Makes `inputs` a table, in which these are the packed words' rows.
+            resets: Boolean [words]. True where a text goes on from a zero state.
         """
         if batch_sizes is None:
             texts, steps, _ = inputs.shape
@@ -70,7 +74,7 @@ class LstmLayer(nn.Module):
             return inputs.new_zeros(0, self.size), state
 
         self._check_shapes(inputs, state, batch_sizes, rows)
-        if fast := fast_recurrence(self, inputs, state, batch_sizes, rows):
+        if fast := fast_recurrence(self, inputs, state, batch_sizes, rows, resets):
             return fast
         return recur(
             self._input_gates_by_step(inputs, batch_sizes, rows),
@@ -78,6 +82,7 @@ class LstmLayer(nn.Module):
             repeated_product(self.state_gates, len(batch_sizes)),
             self.projection and repeated_product(self.projection, len(batch_sizes)),
             self.clips,
+            resets,
         )
 
     @property
@@ -88,7 +93,7 @@ class LstmLayer(nn.Module):
         self, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
     ) -> Iterator[Tensor]:
         """The input product does not depend on the state, so it is taken for many steps at once."""
-        blocks = in_blocks(batch_sizes, _BLOCK_WORDS)
+        blocks = in_blocks(batch_sizes, _BLOCK_WORDS if inputs.is_cpu else _ACCELERATOR_BLOCK_WORDS)
         words = [sum(sizes) for sizes in blocks]
         products: Iterator[Tensor]
         if rows is None:
@@ -111,3 +116,27 @@ class LstmLayer(nn.Module):
             raise InputError(f"The inputs and state have shapes {given}, but must have {wanted}.")
         if batch_sizes[-1] < 1 or batch_sizes != sorted(batch_sizes, reverse=True):
             raise InputError("batch_sizes must be positive, and must never rise.")
+
+
+def read_directions(
+    layers: Sequence[Any],
+    inputs: Tensor,
+    state: LayerState,
+    batch_sizes: list[int],
+    rows: Tensor | None = None,
+    resets: Tensor | None = None,
+) -> tuple[Tensor, LayerState]:
+    """One layer of each direction, on packed words. An accelerator runs them in one product.
+
+    The arguments and results are a layer's, with an axis of directions in front. A table has none.
+    """
+    if fast := fast_directions(layers, LstmLayer, inputs, state, batch_sizes, rows, resets):
+        return fast
+    results = []
+    for n, layer in enumerate(layers):
+        words, own_rows = (inputs[n], None) if rows is None else (inputs, rows[n])
+        more = () if resets is None else (resets[n],)
+        outputs, end = layer(words, (state[0][n], state[1][n]), batch_sizes, own_rows, *more)
+        results.append((outputs, *end))
+    outputs, hidden, cell = map(torch.stack, zip(*results, strict=True))
+    return outputs, (hidden, cell)

@@ -1,58 +1,75 @@
-"""From a padded batch to the order in which an LSTM reads it, with no padding left."""
+"""From a padded batch to the order in which the LSTMs read it, with no padding left.
 
-from dataclasses import dataclass
+It depends only on the mask, so it is worked out on the host, where it launches nothing.
+"""
 
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from .transfers import download, upload
 
-@dataclass(frozen=True)
-class Packing:
-    """Words are laid out step by step. Texts are numbered, and laid out, longest first."""
 
-    positions: Tensor  # [words]: each packed word's index in the flattened batch
+class Packing(NamedTuple):
+    """Words are laid out step by step. Texts are numbered, and laid out, longest first.
+
+    D is the number of directions. The second reads every text from its end.
+    """
+
     batch_sizes: list[int]  # how many texts are still running at each step
-    rows: Tensor  # [rows that are not empty]: their index in the batch
-    first_texts: Tensor  # like `rows`: the text that opens each
-    last_texts: Tensor  # like `rows`: the text that closes each
+    positions: Tensor  # [D, words]: each packed word's index in the flattened batch
+    places: Tensor  # [D * words]: its index in the flattened [batch, positions, D]
+    # For each row that is not empty, and each direction:
+    rows: Tensor  # its index in the flattened [batch, D]
+    first_texts: Tensor  # the text that opens it, as an index in the flattened [D, texts]
+    last_texts: Tensor  # the text that closes it
 
     @property
     def num_texts(self) -> int:
         return self.batch_sizes[0] if self.batch_sizes else 0
 
 
-def pack(mask: Tensor, text_ids: Tensor | None = None) -> Packing:
+@torch.compiler.disable
+def pack(mask: Tensor, text_ids: Tensor | None, directions: int, device: torch.device) -> Packing:
     """Pack the positions under the boolean `mask` [batch, positions], wherever the padding is.
 
     A row is one text, or several: a new one starts wherever `text_ids` changes.
     """
-    positions = mask.flatten().nonzero().squeeze(1)  # [words], row by row
-    if len(positions) == 0:
-        return Packing(positions, [], positions, positions, positions)
-    row_of_word = positions // mask.shape[1]
-    opens_row = _differs_from_previous(row_of_word)
-    opens_text = opens_row
+    positions = np.flatnonzero(download(mask))  # [words], row by row
+    row_of_word = positions // max(mask.shape[1], 1)
+    opens_text = opens_row = _differs_from_previous(row_of_word)
     if text_ids is not None:
-        opens_text = opens_row | _differs_from_previous(text_ids.flatten()[positions])
+        opens_text = opens_row | _differs_from_previous(download(text_ids).ravel()[positions])
+    bounds = np.append(np.flatnonzero(opens_text), len(positions))  # [texts + 1]
+    order, steps, texts, batch_sizes = by_step(bounds[1:] - bounds[:-1])
+    words = bounds[:-1][order][texts] + steps, bounds[1:][order][texts] - 1 - steps
+    packed = positions[np.array(words[:directions])]
 
-    text_of_word = opens_text.cumsum(0) - 1
-    starts = opens_text.nonzero().squeeze(1)  # [texts]
-    step_of_word = torch.arange(len(positions), device=mask.device) - starts[text_of_word]
-    ranks = text_of_word.bincount().argsort(descending=True, stable=True).argsort()  # [texts]
-    rank_of_word = ranks[text_of_word]
-
-    batch_sizes = step_of_word.bincount()  # [steps]
-    slots = (batch_sizes.cumsum(0) - batch_sizes)[step_of_word] + rank_of_word
-    return Packing(
-        positions=positions[slots.argsort()],
-        batch_sizes=batch_sizes.tolist(),
-        rows=row_of_word[opens_row],
-        first_texts=rank_of_word[opens_row],
-        last_texts=rank_of_word[opens_row.roll(-1)],
+    ranks, opens = order.argsort(), opens_row[bounds[:-1]]  # [texts]
+    closes = np.concatenate([opens[1:], opens[:1]])
+    edges, direction = np.array([ranks[opens], ranks[closes]]), np.arange(directions)[:, None]
+    flattened = (
+        packed * directions + direction,
+        row_of_word[opens_row] * directions + direction,
+        edges[:directions] + direction * len(ranks),
+        edges[::-1][:directions] + direction * len(ranks),
     )
+    return Packing(batch_sizes, *upload([packed, *(part.ravel() for part in flattened)], device))
 
 
-def _differs_from_previous(values: Tensor) -> Tensor:
-    differs = values != values.roll(1)
-    differs[0] = True
+def by_step(lengths: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], list[int]]:
+    """The texts' order, each packed word's step and its text's rank, and the batch sizes."""
+    order = np.argsort(-lengths, kind="stable")
+    batch_sizes = len(lengths) - np.bincount(lengths).cumsum()[:-1]
+    steps = np.arange(len(batch_sizes)).repeat(batch_sizes)
+    texts = np.arange(len(steps)) - (batch_sizes.cumsum() - batch_sizes)[steps]
+    return order, steps, texts, batch_sizes.tolist()
+
+
+def _differs_from_previous(values: NDArray[Any]) -> NDArray[np.bool_]:
+    differs = np.ones(len(values), bool)
+    differs[1:] = values[1:] != values[:-1]
     return differs

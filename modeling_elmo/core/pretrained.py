@@ -60,8 +60,9 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         """Choose the code that computes this model. The choice is not saved with it.
 
         Args:
-            name: "auto" uses the compiled kernels on a CPU where it can. "torch" uses only
-                PyTorch's operators. "triton" is "auto" with the untried Triton kernels on a GPU.
+            name: "auto" uses the compiled kernels on a CPU where it can, and Triton's where they
+                were measured to win: in half precision on Hopper GPUs. "torch" uses only
+                PyTorch's operators. "triton" is "auto" with Triton's kernels on any GPU.
         """
         check_implementation(name)
         for module in self.modules():

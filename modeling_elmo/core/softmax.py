@@ -17,6 +17,7 @@ from .twins import fast_linear
 
 # The most logits made at once: 8 MB, which stays in a processor's cache.
 _BLOCK_LOGITS = 2**21
+_ACCELERATOR_BLOCK_LOGITS = 2**28
 _MIN_BLOCK_WORDS = 64  # with fewer, reading the weights costs more than the product
 _MIN_TAIL_SIZE = 16
 
@@ -35,7 +36,7 @@ class FullSoftmax(nn.Module):
 
     def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """For [words, size] and [words]: each target's loss in nats, and if it was the top word."""
-        block = _block_words(self.vocab_size)
+        block = _block_words(self.vocab_size, vectors)
         losses, hits = [], []
         for some_vectors, some_targets in zip(
             vectors.split(block), targets.split(block), strict=True
@@ -83,26 +84,34 @@ class AdaptiveSoftmax(nn.Module):
         )
         return torch.cat([head[..., :frequent], *tails], dim=-1)
 
-    def score(self, vectors: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """As `FullSoftmax.score`. In training, a hit need only beat the head's words."""
-        frequent = self.bounds[0]
+    def score(
+        self, vectors: Tensor, targets: Tensor, members: Sequence[Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """As `FullSoftmax.score`. In training, a hit need only beat the head's words.
+
+        `members` has, for each tail, the indices of the targets in it. They may be padded with -1.
+        """
+        frequent, clusters = self.bounds[0], torch.zeros_like(targets)
+        for bound in self.bounds[:-1]:
+            clusters = clusters + (targets >= bound)
+        if members is None:
+            members = [(clusters == n).nonzero()[:, 0] for n in range(1, len(self.bounds))]
         head = self.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
-        clusters = torch.bucketize(targets, targets.new_tensor(self.bounds), right=True)
         choices = torch.where(clusters == 0, targets, frequent + clusters - 1)
         losses = nn.functional.nll_loss(head, choices, reduction="none")
-        for n, (project, tail) in enumerate(zip(self.projections, self.tails, strict=True)):
-            rows = (clusters == n + 1).nonzero().squeeze(1)
-            within, _ = tail.score(
-                project(vectors.index_select(0, rows)), targets[rows] - self.bounds[n]
-            )
-            losses = losses.index_add(0, rows, within)
+        tails = zip(self.projections, self.tails, self.bounds, members, strict=False)
+        for project, tail, start, padded in tails:
+            rows, is_real = padded.clamp(min=0), padded >= 0
+            own = project(vectors.index_select(0, rows)), (targets[rows] - start) * is_real
+            losses = losses.index_add(0, rows, tail.score(*own)[0] * is_real)
 
         with torch.no_grad():
             # No word is likelier than its cluster, so few targets need all the tails to settle it.
             hits = -losses >= head[:, :frequent].amax(dim=1)
-            unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
-            for rows in () if self.training else unsettled.split(_block_words(self.bounds[-1])):
-                hits[rows] = _is_top(self(vectors[rows]), targets[rows])
+            if not self.training:
+                unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
+                for rows in unsettled.split(_block_words(self.bounds[-1], vectors)):
+                    hits[rows] = _is_top(self(vectors[rows]), targets[rows])
         return losses, hits
 
     def resize(self, vocab_size: int) -> None:
@@ -127,8 +136,10 @@ def new_softmax(config: ElmoConfig) -> FullSoftmax | AdaptiveSoftmax:
     return FullSoftmax(config.projection_size, config.vocab_size)
 
 
-def _block_words(vocab_size: int) -> int:
-    return max(_MIN_BLOCK_WORDS, _BLOCK_LOGITS // vocab_size)
+def _block_words(vocab_size: int, vectors: Tensor) -> int:
+    is_cached = vectors.is_cpu and not torch.compiler.is_compiling()
+    logits = _BLOCK_LOGITS if is_cached else _ACCELERATOR_BLOCK_LOGITS
+    return max(_MIN_BLOCK_WORDS, logits // vocab_size)
 
 
 @torch.no_grad()

@@ -1,13 +1,21 @@
 """The token encoder: each word alone to a vector, from its characters, its id or both."""
 
+from functools import cache
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .char_cnn import CharacterCNN
 from .checkpointing import Checkpoints
 from .configuration import ElmoConfig
 from .errors import InputError
+from .transfers import download, upload
 from .twins import fast_linear
+
+# Among so few words, looking for repeats costs more than encoding them again.
+_FEW_WORDS = 24
 
 
 class TokenProjection(nn.Linear):
@@ -52,21 +60,25 @@ class TokenEncoder(Checkpoints):
     def encode_distinct(
         self, input_ids: Tensor | None, char_ids: Tensor | None, mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Encode each distinct word under the boolean `mask` once.
+        """Encode each distinct word under the boolean `mask` once. The mask may be on the CPU.
 
         Returns their vectors [distinct, projection_size], and for each position the row that holds
         its vector, shaped like `mask` and 0 outside it.
         """
         self.check_inputs(input_ids, char_ids)
-        words = None if self.word_embedding is None or input_ids is None else input_ids[mask]
-        spellings = None if self.char_cnn is None or char_ids is None else char_ids[mask]
-        keys = torch.column_stack([ids for ids in (words, spellings) if ids is not None])
-        examples, rows = _distinct_rows(keys)
-        vectors = self(
-            None if words is None else words[examples],
-            None if spellings is None else spellings[examples],
-        )
-        return vectors, rows.new_zeros(mask.shape).masked_scatter(mask, rows)
+        words = None if self.word_embedding is None or input_ids is None else input_ids.flatten()
+        spellings = None if self.char_cnn is None or char_ids is None else char_ids.flatten(0, -2)
+        given = [ids for ids in (words, spellings) if ids is not None]
+        arrays = np.flatnonzero(download(mask)), _multipliers(self.max_word_length + 1)
+        places, multipliers = upload(arrays, given[0].device)
+        if len(places) <= _FEW_WORDS:
+            examples, rows = places, torch.arange(len(places), device=places.device)
+        else:
+            keys = torch.column_stack([ids.index_select(0, places) for ids in given])
+            firsts, rows = _distinct_rows(keys, multipliers)
+            examples = places[firsts]
+        vectors = self(*(ids if ids is None else ids[examples] for ids in (words, spellings)))
+        return vectors, rows.new_zeros(mask.numel()).index_copy(0, places, rows).view(mask.shape)
 
     def check_inputs(self, input_ids: Tensor | None, char_ids: Tensor | None) -> None:
         if not all(ids is None or torch.is_tensor(ids) for ids in (input_ids, char_ids)):
@@ -87,20 +99,16 @@ class TokenEncoder(Checkpoints):
             )
 
 
-def _distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+@cache
+def _multipliers(count: int) -> NDArray[np.int64]:
+    return np.random.default_rng(0).integers(2**62, size=count)
+
+
+def _distinct_rows(rows: Tensor, multipliers: Tensor) -> tuple[Tensor, Tensor]:
     """One index into `rows` for each distinct row, and for each row which of those it equals."""
-    # unique(dim=0) compares rows one pair at a time. Sorting hashes is many times faster, and a
-    # collision, which the comparison below would catch, only costs the slow way.
-    seeded = torch.Generator().manual_seed(0)
-    multipliers = torch.randint(2**62, rows.shape[1:], generator=seeded, device="cpu")
-    hashes = (rows * multipliers.to(rows.device)).sum(dim=1)
-    examples, inverse = _first_of_each(*hashes.unique(return_inverse=True))
-    if torch.equal(rows[examples[inverse]], rows):
-        return examples, inverse
-    return _first_of_each(*rows.unique(dim=0, return_inverse=True))
-
-
-def _first_of_each(distinct: Tensor, inverse: Tensor) -> tuple[Tensor, Tensor]:
-    places = torch.arange(len(inverse), device=inverse.device)
-    empty = inverse.new_zeros(len(distinct))
-    return empty.scatter_reduce(0, inverse, places, "amin", include_self=False), inverse
+    # unique(dim=0) compares rows one pair at a time. Sorting hashes is many times faster, and as
+    # the rows themselves are then compared, a collision only has a word encoded twice.
+    order = (rows * multipliers[: rows.shape[1]]).sum(dim=1).argsort(stable=True)
+    ordered = rows.index_select(0, order)
+    is_new = nn.functional.pad((ordered[1:] != ordered[:-1]).any(dim=1), (1, 0), value=True)
+    return order[is_new], torch.empty_like(order).index_copy(0, order, is_new.cumsum(0) - 1)

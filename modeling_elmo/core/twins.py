@@ -11,18 +11,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
 
+from .batched_recurrence import BatchedRecurrence
 from .cpu_library import library
 from .cpu_pooling import CompiledPooling, slides_plainly
 from .cpu_products import CompiledLinear
 from .cpu_recurrence import CompiledRecurrence
 from .errors import InputError, require_extra
 from .fused_recurrence import Operands
+from .gpu_pooling import MAX_WINDOW, TritonPooling
 from .gpu_recurrence import TritonRecurrence
 from .gradients import is_ordinary, needs_gradient, run_twin
 from .onednn_products import has_onednn, onednn_product
 from .precision import wanted_precision
 from .processor import x86_features
-from .recurrence import LayerState, Product
+from .recurrence import Clips, LayerState, Product
+from .triton_support import capability_of, triton_serves
 
 IMPLEMENTATIONS = ("auto", "torch", "triton")
 SETTING = "elmo_implementation"  # an attribute of each module, once a user has chosen
@@ -41,37 +44,137 @@ def check_implementation(name: str) -> None:
 
 
 def fast_recurrence(
-    layer: Any, inputs: Tensor, state: LayerState, batch_sizes: list[int], rows: Tensor | None
+    layer: Any,
+    inputs: Tensor,
+    state: LayerState,
+    batch_sizes: list[int],
+    rows: Tensor | None,
+    resets: Tensor | None,
 ) -> tuple[Tensor, LayerState] | None:
     """What `LstmLayer` gives for packed words, or None if no twin serves."""
-    parts = [layer.input_gates, layer.state_gates, *filter(None, [layer.projection])]
-    if not _may_bypass(parts, nn.Linear) or any(part.bias is not None for part in parts[1:]):
+    if (weights := lstm_weights(layer, *state)) is None:
         return None
-    projection = None if layer.projection is None else layer.projection.weight
-    weights = layer.input_gates.weight, layer.input_gates.bias, layer.state_gates.weight, projection
+    if _is_batched(layer, inputs):
+        moving = (inputs[None] if rows is None else inputs), state[0][None], state[1][None]
+        indices = (t if t is None else t[None] for t in (rows, resets))
+        found = _run_batched(layer, *moving, weights, batch_sizes, *indices)
+        return found and (found[0][0], (found[1][0][0], found[1][1][0]))
     tensors = inputs, *state, *weights
-    if not Operands(*tensors).fit_together():
+    if not _is_compiled(layer, tensors):
         return None
-    use_triton = getattr(layer, SETTING, None) == "triton" and TritonRecurrence.serves(tensors)
-    if not (use_triton or _is_compiled(layer, tensors)):
-        return None
-
     if rows is not None and needs_gradient(*tensors):
         inputs, rows = nn.functional.embedding(rows, inputs), None
-    twin: Any
-    if use_triton:
-        twin = TritonRecurrence.of(batch_sizes, layer.clips, rows, weights[0])
-    else:
-        twin = CompiledRecurrence(batch_sizes, layer.clips, rows, wanted_precision())
+    twin = CompiledRecurrence(batch_sizes, layer.clips, rows, wanted_precision(), resets=resets)
     outputs, hidden, cell = run_twin(twin, inputs, *state, *weights)
     return outputs, (hidden, cell)
 
 
+def fast_directions(
+    layers: Sequence[Any],
+    kind: type[nn.Module],
+    inputs: Tensor,
+    state: LayerState,
+    batch_sizes: list[int],
+    rows: Tensor | None,
+    resets: Tensor | None,
+) -> tuple[Tensor, LayerState] | None:
+    """What `read_directions` gives, or None if the layers are to be called one by one."""
+    if not (batch_sizes and _is_batched(layers[0], inputs) and may_bypass(layers, kind)):
+        return None
+    weights: list[Tensor | None] = []
+    for layer in layers:
+        own = lstm_weights(layer, *state)
+        if own is None or layer.clips != layers[0].clips or layer.size != inputs.shape[-1]:
+            return None
+        weights += own
+    return _run_batched(layers[0], inputs, *state, weights, batch_sizes, rows, resets)
+
+
+def lstm_weights(layer: Any, hidden: Tensor, cell: Tensor) -> tuple[Tensor | None, ...] | None:
+    """In the order of `Operands`, or None if the layer's parts must be called."""
+    parts = [layer.input_gates, layer.state_gates, *filter(None, [layer.projection])]
+    if not may_bypass(parts, nn.Linear) or any(part.bias is not None for part in parts[1:]):
+        return None
+    projection = parts[2].weight if len(parts) > 2 else None
+    weights = parts[0].weight, parts[0].bias, parts[1].weight, projection
+    return weights if Operands(hidden, hidden, cell, *weights).fit_together() else None
+
+
+def batched_twin(
+    implementation: str | None,
+    inputs: Tensor,
+    dtype: torch.dtype,
+    batch_sizes: list[int],
+    clips: Clips,
+    rows: Tensor | None,
+    resets: Tensor | None,
+) -> BatchedRecurrence:
+    if triton_serves(implementation, inputs, dtype):
+        capability = capability_of(inputs.device)
+        return TritonRecurrence(batch_sizes, clips, rows, dtype, capability, resets=resets)
+    return BatchedRecurrence(batch_sizes, clips, rows, dtype, resets=resets)
+
+
+def product_dtype(weight: Tensor) -> torch.dtype:
+    kind = weight.device.type
+    is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(kind) if is_cast else weight.dtype
+
+
+def _is_batched(layer: nn.Module, inputs: Tensor) -> bool:
+    """Triton's interpreter makes the CPU stand in for a GPU."""
+    if not inputs.is_cpu:
+        return True
+    setting = getattr(layer, SETTING, None)
+    return setting == "triton" and triton_serves(setting, inputs, inputs.dtype)
+
+
+def _run_batched(
+    layer: Any,
+    inputs: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    weights: Sequence[Any],
+    batch_sizes: list[int],
+    rows: Any,
+    resets: Any,
+) -> tuple[Tensor, LayerState] | None:
+    tensors = [t for t in (inputs, hidden, cell, *weights) if t is not None]
+    if not _are_together(tensors):
+        return None
+    if rows is not None and needs_gradient(*tensors):
+        inputs, rows = nn.functional.embedding(rows, inputs), None
+    setting, dtype = getattr(layer, SETTING, None), product_dtype(weights[0])
+    twin = batched_twin(setting, inputs, dtype, batch_sizes, layer.clips, rows, resets)
+    outputs, hidden, cell = run_twin(twin, inputs, hidden, cell, *weights)
+    return outputs, (hidden, cell)
+
+
+def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
+    """What `CharacterCNN.pool` gives, or None."""
+    setting, convolutions = getattr(cnn, SETTING, None), cnn.convolutions
+    if (words.is_cpu and setting != "triton") or not may_bypass(convolutions, nn.Conv1d):
+        return None
+    weights = [conv.weight for conv in convolutions]
+    dtype, length = product_dtype(weights[0]), words.shape[1]
+    if not (
+        triton_serves(setting, weights[0], dtype)
+        and slides_plainly(cnn)
+        and _are_together([cnn.embedding.weight, *weights])
+        and cnn.widest_filter <= length < 2**15
+        and cnn.widest_filter * weights[0].shape[1] <= MAX_WINDOW
+    ):
+        return None
+    counts = (cnn.spelled_lengths(words) + 1).clamp(max=length).int()
+    widths = torch.cat([counts.new_full(w.shape[:1], w.shape[2]) for w in weights])
+    operands = TritonPooling.operands(cnn.embedding(words), weights, dtype)
+    (maxima,) = run_twin(TritonPooling(counts, widths), *operands)
+    return maxima + torch.cat([conv.bias for conv in convolutions]).to(dtype)
+
+
 def fast_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
     """What `CharacterCNN.pool` gives, or None. From `lengths` on, the words are filler."""
-    if not (
-        _may_bypass(cnn.convolutions, nn.Conv1d) and _may_bypass([cnn.embedding], nn.Embedding)
-    ):
+    if not (may_bypass(cnn.convolutions, nn.Conv1d) and may_bypass([cnn.embedding], nn.Embedding)):
         return None
     weights = [conv.weight for conv in cnn.convolutions]
     if not (slides_plainly(cnn) and _is_compiled(cnn, [cnn.embedding.weight, *weights])):
@@ -85,7 +188,7 @@ def fast_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
 
 def fast_linear(linear: Any, rows: Tensor) -> Tensor:
     """`linear(rows)`, for the layers around the LSTMs."""
-    if not _may_bypass([linear], nn.Linear) or rows.numel() == 0:
+    if not may_bypass([linear], nn.Linear) or rows.numel() == 0:
         return linear(rows)
     weight, bias, flat = linear.weight, linear.bias, rows.reshape(-1, rows.shape[-1])
     if flat.shape[1] != weight.shape[1]:
@@ -105,14 +208,14 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
 
 def repeated_product(linear: Any, uses: int) -> Product:
     """`linear` itself or a faster equal, for the readable loop, which applies it `uses` times."""
-    if torch.is_grad_enabled() or not _may_bypass([linear], nn.Linear):
+    if torch.is_grad_enabled() or not may_bypass([linear], nn.Linear):
         return linear
     if _suits_onednn(linear, precision := wanted_precision()):
         return onednn_product(linear.weight, linear.bias, precision, uses)
     return linear
 
 
-def _may_bypass(modules: Sequence[nn.Module], kind: type[nn.Module]) -> bool:
+def may_bypass(modules: Sequence[nn.Module], kind: type[nn.Module]) -> bool:
     return not (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
@@ -122,6 +225,15 @@ def _may_bypass(modules: Sequence[nn.Module], kind: type[nn.Module]) -> bool:
         or any(getattr(all_modules, f"_global{hooks}") for hooks in _HOOKS)
         or any(getattr(module, hooks) for module in modules for hooks in _HOOKS)
         or any(getattr(module.forward, "__func__", None) is not kind.forward for module in modules)
+    )
+
+
+def _are_together(tensors: Sequence[Tensor]) -> bool:
+    """Whether all are plain tensors of one device, and none needs more than float32."""
+    first = tensors[0]
+    return all(
+        is_ordinary(t, type(first)) and t.device == first.device and t.dtype != torch.float64
+        for t in tensors
     )
 
 

@@ -107,7 +107,7 @@ class Regression(_OfTexts):
         return {"labels": torch.tensor([(x - self._mean) / self._spread for x in targets])}
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
-        return (output.logits[:, 0].double() * self._spread + self._mean).tolist()
+        return (output.logits[:, 0].cpu().double() * self._spread + self._mean).tolist()
 
     def figures(self, predictions: Sequence[Any], split: Split) -> Figures:
         ours, theirs = np.array(predictions), np.array(split.targets)

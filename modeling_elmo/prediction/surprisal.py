@@ -60,7 +60,7 @@ def _score(
     # Through `score`, which never holds all the logits. Each pair of neighbours gives one of each.
     forward, _ = model.forward_softmax.score(ahead[:, :-1][pairs], ids[:, 1:][pairs])
     backward, _ = model.backward_softmax.score(behind[:, 1:][pairs], ids[:, :-1][pairs])
-    bits = torch.stack([forward, backward]).double().cpu() / math.log(2)
+    bits = torch.stack([forward, backward]).cpu().double() / math.log(2)
     results = []
     for words, own, row in zip(
         sentences, bits.split([len(words) + 1 for words in sentences], dim=1), ids, strict=True

@@ -1,0 +1,48 @@
+"""How each Triton kernel's work is cut among a GPU's multiprocessors."""
+
+from typing import NamedTuple
+
+import torch
+
+
+class Tile(NamedTuple):
+    rows: int
+    width: int
+    depth: int
+    warps: int
+    stages: int  # of loads in flight
+    splits: int = 1  # of a long sum
+
+
+# For a step of up to so many rows.
+_HOPPER = {
+    "update": {
+        32: Tile(16, 16, 128, 4, 3),
+        512: Tile(64, 32, 64, 4, 3),
+        None: Tile(128, 32, 64, 8, 3),
+    },
+    "update from inputs": {None: Tile(128, 32, 64, 8, 3)},
+    "update with tape": {32: Tile(16, 16, 128, 4, 3), None: Tile(64, 32, 64, 4, 3)},
+    "project": {
+        32: Tile(16, 64, 128, 4, 3, 8),
+        512: Tile(64, 64, 64, 4, 3, 4),
+        None: Tile(128, 128, 64, 8, 3),
+    },
+    "cell gradients": {32: Tile(16, 32, 64, 4, 3), None: Tile(64, 32, 64, 4, 3)},
+    "hidden gradients": {
+        32: Tile(16, 64, 128, 4, 3, 16),
+        512: Tile(64, 128, 64, 4, 3, 8),
+        None: Tile(128, 128, 64, 8, 3),
+    },
+}
+
+
+def tile_for(job: str, rows: int, dtype: torch.dtype, capability: int) -> Tile:
+    """Few rows get narrow tiles, so that every multiprocessor has one."""
+    tile = next(tile for most, tile in _HOPPER[job].items() if most is None or rows <= most)
+    # Triton uses no tensor cores for these, and large tiles then spill their registers.
+    if dtype == torch.float32 or capability < 8:
+        return Tile(16, 16, 32, 4, 3, tile.splits)
+    if capability != 9:  # other cards have less shared memory
+        return tile._replace(depth=min(tile.depth, 64), stages=2)
+    return tile
