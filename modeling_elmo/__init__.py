@@ -1,26 +1,26 @@
-"""ELMo for Hugging Face transformers. Importing this package registers its Auto classes."""
+"""ELMo for Hugging Face transformers. Importing this package registers its Auto classes.
 
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoModelForCausalLM,
-    AutoModelForQuestionAnswering,
-    AutoModelForSequenceClassification,
-    AutoModelForTokenClassification,
-    AutoTokenizer,
-)
+The `elmo` command imports this file too, and its help must not wait for torch. So each name is
+imported when it is first used, and the classes are registered as soon as transformers is imported.
+"""
 
-from .convert.importing import import_checkpoint
-from .core.base_model import ElmoModel
-from .core.configuration import ElmoConfig
-from .core.language_model import ElmoForLanguageModeling
-from .core.question_answering import ElmoForQuestionAnswering
-from .core.scalar_mix import ScalarMix
-from .core.sequence_classification import ElmoForSequenceClassification
-from .core.token_classification import ElmoForTokenClassification
-from .core.tokenization import ElmoTokenizer
-from .embedding.embedder import Embedder
-from .prediction.predictor import Predictor
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .registration import register_with_transformers
+
+if TYPE_CHECKING:
+    from .convert.importing import import_checkpoint
+    from .core.base_model import ElmoModel
+    from .core.configuration import ElmoConfig
+    from .core.language_model import ElmoForLanguageModeling
+    from .core.question_answering import ElmoForQuestionAnswering
+    from .core.scalar_mix import ScalarMix
+    from .core.sequence_classification import ElmoForSequenceClassification
+    from .core.token_classification import ElmoForTokenClassification
+    from .core.tokenization import ElmoTokenizer
+    from .embedding.embedder import Embedder
+    from .prediction.predictor import Predictor
 
 __all__ = [
     "ElmoConfig",
@@ -35,14 +35,30 @@ __all__ = [
     "ScalarMix",
     "import_checkpoint",
 ]
+_MODULES = {
+    "ElmoConfig": ".core.configuration",
+    "ElmoForLanguageModeling": ".core.language_model",
+    "ElmoForQuestionAnswering": ".core.question_answering",
+    "ElmoForSequenceClassification": ".core.sequence_classification",
+    "ElmoForTokenClassification": ".core.token_classification",
+    "ElmoModel": ".core.base_model",
+    "ElmoTokenizer": ".core.tokenization",
+    "Embedder": ".embedding.embedder",
+    "Predictor": ".prediction.predictor",
+    "ScalarMix": ".core.scalar_mix",
+    "import_checkpoint": ".convert.importing",
+}
 
-# exist_ok: a model may already have been loaded as remote code in this process.
-AutoConfig.register(ElmoConfig.model_type, ElmoConfig, exist_ok=True)
-AutoTokenizer.register(ElmoConfig, ElmoTokenizer, exist_ok=True)
-AutoModel.register(ElmoConfig, ElmoModel, exist_ok=True)
-AutoModelForCausalLM.register(ElmoConfig, ElmoForLanguageModeling, exist_ok=True)
-AutoModelForQuestionAnswering.register(ElmoConfig, ElmoForQuestionAnswering, exist_ok=True)
-AutoModelForSequenceClassification.register(
-    ElmoConfig, ElmoForSequenceClassification, exist_ok=True
-)
-AutoModelForTokenClassification.register(ElmoConfig, ElmoForTokenClassification, exist_ok=True)
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+register_with_transformers()

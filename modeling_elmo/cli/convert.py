@@ -5,14 +5,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .. import output_folder
 from ..convert.catalogue import NAMES
-from ..convert.importing import import_checkpoint
-from ..core.card import add_provenance
 from ..core.errors import InputError
 from ..core.words import SPLITTING_RULES, split_words
 from ..data.sentence_files import FORMATS, SentenceFile
-from ..embedding.warm_start import MAX_WORDS, first_sentences, warm_up
+from ..embedding.options import WARM_UP_WORDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,17 +31,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--warm-up",
         type=Path,
         metavar="FILE",
-        help=f"start every text from the mean state over the first {MAX_WORDS:,} words of this "
-        "one, instead of from zero",
+        help=f"start every text from the mean state over the first {WARM_UP_WORDS:,} words of "
+        "this one, instead of from zero",
     )
     parser.add_argument("--input-format", choices=FORMATS, help="of that file (default: by ending)")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from .. import output_folder
+    from ..convert.importing import import_checkpoint
+    from ..core.card import add_provenance
+    from ..embedding.warm_start import first_sentences, warm_up
+
     output_folder.check_unused(arguments.out)
     text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)
     # Read before a long download. Each sentence has a word, so this many are enough.
-    contents = list(islice(filter(None, (s.content for s in text or ())), MAX_WORDS))
+    contents = list(islice(filter(None, (s.content for s in text or ())), WARM_UP_WORDS))
     if text and not contents:
         raise InputError(f"{text.name} has no words. Give a text like the model's training text.")
     model, tokenizer = import_checkpoint(

@@ -6,15 +6,10 @@ from pathlib import Path
 
 from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
 from ..core.errors import InputError
-from ..core.twins import IMPLEMENTATIONS
+from ..core.options import IMPLEMENTATIONS
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS, TABLES, SentenceFile
-from ..embedding.batches import BATCH_WORDS
-from ..embedding.choice import LAYER_NAMES, POOLS, Choice
-from ..embedding.embedder import Embedder
-from ..embedding.files.job import OUTPUT_FORMATS, EmbeddingJob
-from ..embedding.hardware import PRECISIONS
-from ..embedding.processes import Team
+from ..embedding.options import BATCH_WORDS, LAYER_NAMES, OUTPUT_FORMATS, POOLS, PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..embedding.choice import Choice
+    from ..embedding.embedder import Embedder
+    from ..embedding.files.job import EmbeddingJob
+    from ..embedding.processes import Team
+
     if arguments.model and (arguments.options_file or arguments.weight_file):
         raise InputError("--model and --options-file or --weight-file each name a model. Give one.")
     source = arguments.model or (

@@ -4,16 +4,7 @@ import argparse
 import json
 
 from ..core.errors import InputError
-from ..core.language_model import ElmoForLanguageModeling
-from ..data.corpus_cache import temporary_corpus
-from ..data.corpus_writer import Cutting
 from ..data.sentence_files import FORMATS
-from ..data.sources import Files, find_files
-from ..data.windows import Lexicon
-from ..embedding.hardware import check_device
-from ..evaluation.perplexity import evaluate
-from ..evaluation.window_scorer import DIRECTIONS, describe_direction
-from ..saved_models import load_saved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..core.language_model import ElmoForLanguageModeling
+    from ..data.corpus_cache import temporary_corpus
+    from ..data.corpus_writer import Cutting
+    from ..data.sources import Files, find_files
+    from ..data.windows import Lexicon
+    from ..embedding.hardware import check_device
+    from ..evaluation.perplexity import evaluate
+    from ..evaluation.window_scorer import DIRECTIONS, describe_direction
+    from ..saved_models import load_saved
+
     if arguments.batch_size < 1:
         raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
     check_device(arguments.device)

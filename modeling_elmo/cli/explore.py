@@ -8,8 +8,6 @@ from ..core.errors import InputError, require_extra
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS, SentenceFile
 from ..data.text_files import check_readable
-from ..embedding.embedder import Embedder
-from ..output_folder import create, staging
 from ..terminal import printable
 
 _MOST_USES, _MOST_SENSES = 5000, 10
@@ -37,6 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     from ..analysis.senses_page import write_page
     from ..analysis.senses_picture import write_picture
     from ..analysis.uses import find_uses
+    from ..embedding.embedder import Embedder
+    from ..output_folder import create, staging
 
     for name, least, most in (("max_uses", 2, _MOST_USES), ("senses", 1, _MOST_SENSES)):
         if (value := getattr(arguments, name)) is not None and not least <= value <= most:

@@ -4,9 +4,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from .. import output_folder
-from ..convert.bilm_tf_export import export_bilm_tf
-from ..convert.importing import import_checkpoint, import_encoder
 from ..core.errors import InputError, require_extra
 
 
@@ -17,6 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from .. import output_folder
+    from ..convert.bilm_tf_export import export_bilm_tf
+    from ..convert.importing import import_checkpoint
+
     if arguments.format == "onnx":
         print(f"The graph is {_export_onnx(arguments.model, arguments.out)}")
         return
@@ -29,6 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _export_onnx(source: str, out: Path) -> Path:
     """A folder gets the tokenizer too."""
     require_extra("onnx", "onnx", "--format onnx")
+    from .. import output_folder
+    from ..convert.importing import import_encoder
     from ..convert.onnx_export import export_onnx
 
     is_file = out.suffix.lower() == ".onnx"

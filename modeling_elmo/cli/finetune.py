@@ -13,6 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     settings = FinetuningArguments(**given_flags(arguments, FinetuningArguments))
-    from ..finetuning.finetuning import finetune  # Trainer would slow every command's start
+    from ..finetuning.finetuning import finetune
 
     finetune(settings)

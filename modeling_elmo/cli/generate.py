@@ -3,10 +3,8 @@
 import argparse
 import math
 
-import torch
-
 from ..core.errors import InputError
-from ..prediction.predictor import NEW_WORDS, Predictor
+from ..prediction.options import NEW_WORDS
 from ..terminal import printable
 
 _SAMPLING = ("temperature", "top_k", "top_p")
@@ -31,6 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import torch
+
+    from ..prediction.predictor import Predictor
+
     given = {name: getattr(arguments, name) for name in (*_SAMPLING, *_COUNTS)}
     options = {name: value for name, value in given.items() if value is not None}
     for name, value in options.items():

@@ -5,8 +5,6 @@ import io
 import sys
 from collections.abc import Sequence
 
-from transformers.utils import logging
-
 from ..core.errors import InputError
 from . import (
     convert,
@@ -56,10 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a word that cannot be shown must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
-    # transformers' loading report would bury our one-line account of the same problem.
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
+        _quieten_transformers()
         COMMANDS[arguments.command].run(arguments)
     except (InputError, OSError) as error:
         print(f"elmo {arguments.command}: error: {error}", file=sys.stderr)
@@ -68,6 +64,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"elmo {arguments.command}: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _quieten_transformers() -> None:
+    """Its loading report would bury our one-line account of the same problem."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
 
 
 def _respell(word: str, parser: argparse.ArgumentParser) -> str:

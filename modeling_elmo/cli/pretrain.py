@@ -4,7 +4,6 @@ import argparse
 
 from ..flags import add_flags, given_flags
 from ..training.arguments import PretrainingArguments
-from ..training.pretraining import pretrain
 from ..training.recipes import shipped_recipes, with_recipe
 
 
@@ -16,4 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..training.pretraining import pretrain
+
     pretrain(with_recipe(arguments.recipe, given_flags(arguments, PretrainingArguments)))

@@ -8,8 +8,6 @@ from pathlib import Path
 from ..core.errors import InputError, require_extra
 from ..data.task_files import read_examples
 from ..data.word_in_context import read_word_in_context
-from ..embedding.embedder import Embedder
-from ..output_folder import check_unused, create, staging
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +27,8 @@ def run(arguments: argparse.Namespace) -> None:
         require_extra("analysis", module, "elmo probe")
     from ..analysis.probe_report import table, write_plot
     from ..analysis.probes import LayerScores, probe_senses, probe_tags
+    from ..embedding.embedder import Embedder
+    from ..output_folder import check_unused, create, staging
 
     if (arguments.train_file is None) != (arguments.test_file is None):
         raise InputError("--train_file and --test_file go together. Give both.")

@@ -5,12 +5,14 @@ import json
 from dataclasses import asdict
 from itertools import tee
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..data.sentence_files import FORMATS, SentenceFile
 from ..data.text_files import check_readable
-from ..prediction.predictor import Predictor
-from ..prediction.surprisal import Surprisals
 from ..terminal import printable
+
+if TYPE_CHECKING:
+    from ..prediction.surprisal import Surprisals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..prediction.predictor import Predictor
+
     path = None if arguments.file == "-" else Path(arguments.file)
     if path is not None:
         check_readable(path)
@@ -41,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
             print(_table(scored, sentence.id or f"line {sentence.line}"))
 
 
-def _table(scored: Surprisals, name: str) -> str:
+def _table(scored: "Surprisals", name: str) -> str:
     labels = [
         f"  {word}{' *' * odd}" for word, odd in zip(scored.words, scored.unknown, strict=True)
     ]

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ..prediction.predictor import BLANK, Predictor
+from ..prediction.options import BLANK
 from ..terminal import printable
 
 
@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..prediction.predictor import Predictor
+
     predictor = Predictor(arguments.model, arguments.device)
     for word, share in predictor.substitute(arguments.sentence, arguments.word, arguments.top_k):
         as_json = json.dumps({"word": word, "probability": share})

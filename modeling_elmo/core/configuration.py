@@ -9,28 +9,12 @@ from typing import TYPE_CHECKING, Any
 from transformers import PreTrainedConfig
 
 from .errors import InputError
+from .options import PRESETS, SOFTMAXES
 from .remote_code import MODEL_AUTO_MAP, SavesOwnCode, copy_code
 from .spelling import BYTE_CHAR_VOCAB_SIZE, MIN_CHAR_VOCAB_SIZE, MIN_WORD_LENGTH
 from .words import MARKERS
 
 FORMAT_VERSION = 1
-SOFTMAXES = ("full", "sampled", "adaptive")
-HEAD_OPTIONS = {
-    *("head_size", "head_lstm_layers", "head_dropout", "head_input_layer"),
-    *("use_crf", "freeze_bilm"),
-}
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "original": {},
-    "medium": {"num_highways": 1, "cell_size": 2048, "projection_size": 256},
-    "small": {"num_highways": 1, "cell_size": 1024, "projection_size": 128},
-    "tiny": {
-        "char_filters": [[1, 16], [2, 32], [3, 48], [4, 64], [5, 96]],
-        "num_highways": 1,
-        "cell_size": 256,
-        "projection_size": 64,
-    },
-}
 
 
 def _original_filters() -> list[list[int]]:

@@ -13,11 +13,12 @@ from transformers import PreTrainedModel
 from .card import write_card
 from .configuration import ElmoConfig
 from .errors import InputError
+from .options import check_implementation
 from .precision import wanting
 from .remote_code import SavesOwnCode
 from .token_encoder import TokenEncoder
 from .tokenization import ElmoTokenizer
-from .twins import SETTING, check_implementation
+from .twins import SETTING
 
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
 

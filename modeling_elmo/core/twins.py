@@ -15,7 +15,6 @@ from .cpu_library import library
 from .cpu_pooling import CompiledPooling, slides_plainly
 from .cpu_products import CompiledLinear
 from .cpu_recurrence import CompiledRecurrence
-from .errors import InputError, require_extra
 from .fused_recurrence import Operands
 from .gpu_recurrence import TritonRecurrence
 from .gradients import is_ordinary, needs_gradient, run_twin
@@ -24,20 +23,10 @@ from .precision import wanted_precision
 from .processor import x86_features
 from .recurrence import LayerState, Product
 
-IMPLEMENTATIONS = ("auto", "torch", "triton")
 SETTING = "elmo_implementation"  # an attribute of each module, once a user has chosen
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _MIN_ONEDNN_WEIGHTS = 2**18  # below this, the plain operator is as fast
-
-
-def check_implementation(name: str) -> None:
-    if name not in IMPLEMENTATIONS:
-        raise InputError(
-            f"implementation is {name!r}, but must be one of {', '.join(IMPLEMENTATIONS)}."
-        )
-    if name == "triton":
-        require_extra("triton", "triton", "The triton implementation")
 
 
 def fast_recurrence(

@@ -13,11 +13,11 @@ from ..core.bilm import State
 from ..core.tokenization import ElmoTokenizer
 from .choice import Choice
 from .hardware import computing_in
+from .options import BATCH_WORDS
 
 Words = Sequence[str]
 Vectors = NDArray[np.float32]
 
-BATCH_WORDS = 4096
 # The lazy form reads this many batches ahead, so that it has lengths to sort.
 _BATCHES_AHEAD = 4
 

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from ..core.base_model import ElmoOutput
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
-
-LAYER_NAMES = ("mix", "all", "top", "average", "sum")
-POOLS = ("mean", "max")
+from .options import LAYER_NAMES, POOLS
 
 
 @dataclass(frozen=True)

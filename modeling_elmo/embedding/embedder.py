@@ -9,13 +9,14 @@ import torch
 from ..convert.importing import Source, import_encoder
 from ..core.base_model import ElmoModel
 from ..core.errors import InputError
+from ..core.options import check_implementation
 from ..core.tokenization import ElmoTokenizer
-from ..core.twins import check_implementation
 from ..core.words import split_words, word_splitter
 from ..data.sentences import GivenSentence, word_lists
-from .batches import BATCH_WORDS, Batcher, Vectors
+from .batches import Batcher, Vectors
 from .choice import Choice
 from .hardware import HALVES, Device, check_device, check_precision, guard_forks
+from .options import BATCH_WORDS
 
 
 class Embedder:

@@ -11,10 +11,10 @@ from ..core.base_model import ElmoModel
 from ..core.errors import InputError
 from ..core.onednn_products import has_onednn
 from ..core.processor import x86_features
+from .options import PRECISIONS
 
 Device = str | int | torch.device
 
-PRECISIONS = ("fp32", "bf16", "fp16", "int8")
 HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 

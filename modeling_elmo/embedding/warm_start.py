@@ -10,15 +10,15 @@ from ..core.bilm import State
 from ..core.tokenization import ElmoTokenizer
 from .batches import Batcher, Words
 from .choice import Choice
+from .options import WARM_UP_WORDS
 
-MAX_WORDS = 10_000  # the mean has settled well before this
 _ROWS = 32
 _SETTLING_STEPS = 2
 
 
 def first_sentences(sentences: Iterable[Words]) -> list[Words]:
     """As much of a text as a warm-up reads."""
-    taken, room = [], MAX_WORDS
+    taken, room = [], WARM_UP_WORDS
     for words in filter(None, sentences):
         taken.append(words[:room])
         room -= len(taken[-1])

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core.configuration import HEAD_OPTIONS, ElmoConfig
 from ..core.errors import InputError
+from ..core.options import HEAD_OPTIONS
 from ..core.words import SPLITTING_RULES
 from ..data.task_files import TASK_FORMATS, TASKS
 from ..flags import check_ranges, flag, parse_overrides
-from .classification import PROBLEM_TYPES
 
+if TYPE_CHECKING:
+    from ..core.configuration import ElmoConfig
+
+PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 DATA, MODEL, TRAINING = "data", "model", "training"
 _TUNED_DROPOUT = 0.25  # a task has far less text than pretraining
 _SETTABLE = {*HEAD_OPTIONS, "dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"}
@@ -64,5 +67,5 @@ class FinetuningArguments:
         options = {"freeze_bilm": self.freeze_bilm, **options}
         return options if options["freeze_bilm"] else {"dropout": _TUNED_DROPOUT, **options}
 
-    def bilm_rate(self, config: ElmoConfig) -> float:
+    def bilm_rate(self, config: "ElmoConfig") -> float:
         return self.bilm_learning_rate or 2e-3 * min(1, 128 / config.projection_size)

@@ -14,9 +14,9 @@ from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example, checked_label
 from ..data.sentences import LineError
 from ..evaluation.task_metrics import accuracy, class_f1, f1
+from .arguments import PROBLEM_TYPES
 from .task import Figures, Labels, Split, Task, Words, check_case
 
-PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 SINGLE, MULTI, REGRESSION = PROBLEM_TYPES
 _MOST_NUMBERED_CLASSES = 20  # past this, and with few examples each, they look like scores
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none")  # among numbers

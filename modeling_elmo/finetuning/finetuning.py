@@ -13,8 +13,9 @@ from transformers import set_seed
 from ..convert.importing import import_encoder
 from ..core.base_model import ElmoModel
 from ..core.card import record_provenance
-from ..core.configuration import HEAD_OPTIONS, ElmoConfig
+from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
+from ..core.options import HEAD_OPTIONS
 from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example
 from ..data.sentences import naming_file

@@ -12,11 +12,9 @@ from ..core.tokenization import ElmoTokenizer
 from ..core.words import BOS_ID, EOS_ID, PAD_ID
 from ..data.sentences import GivenSentence, word_lists
 from ..embedding.hardware import Device, check_device
+from .options import BLANK, NEW_WORDS
 from .substitution import substitutes
 from .surprisal import Surprisals, surprisals
-
-BLANK = "_"
-NEW_WORDS = 50
 
 
 class Predictor:

@@ -4,11 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedConfig
-
-from ..core.configuration import HEAD_OPTIONS, PRESETS, SOFTMAXES, ElmoConfig
 from ..core.errors import InputError
-from ..core.twins import IMPLEMENTATIONS, check_implementation
+from ..core.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS
 from ..flags import check_ranges, flag, parse_overrides
@@ -130,6 +127,11 @@ class PretrainingArguments:
 
     def config_options(self) -> dict[str, Any]:
         """The user's changes to the preset, or to the starting model."""
+        # Help reads this file, and must not wait for transformers.
+        from transformers import PreTrainedConfig
+
+        from ..core.configuration import ElmoConfig
+
         options = parse_overrides(self.config_overrides)
         inherited = {option.name for option in fields(PreTrainedConfig)}
         known = {option.name for option in fields(ElmoConfig)} - inherited

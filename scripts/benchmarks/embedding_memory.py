@@ -18,7 +18,7 @@ import machine
 
 from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer, Embedder
 from modeling_elmo.cli.main import main as elmo
-from modeling_elmo.embedding.files.job import OUTPUT_FORMATS
+from modeling_elmo.embedding.options import OUTPUT_FORMATS
 
 
 def random_words(count: int, draw: random.Random) -> list[str]:

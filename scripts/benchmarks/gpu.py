@@ -27,7 +27,7 @@ from texts import Sentences, read_sentences, windows
 from torch import Tensor
 
 from modeling_elmo import Embedder, import_checkpoint
-from modeling_elmo.core.configuration import PRESETS
+from modeling_elmo.core.options import PRESETS
 from modeling_elmo.embedding.hardware import HALVES
 
 Run = Callable[[dict[str, Tensor]], Sequence[Tensor]]

@@ -25,8 +25,8 @@ from scores import Score, plot, table
 from texts import Sentences, read_sentences, windows
 
 from modeling_elmo import ElmoModel, import_checkpoint
-from modeling_elmo.core.configuration import PRESETS
 from modeling_elmo.core.errors import InputError, require_extra
+from modeling_elmo.core.options import PRESETS
 from modeling_elmo.embedding.batches import Vectors
 from modeling_elmo.embedding.hardware import precisions_of
 

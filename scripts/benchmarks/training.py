@@ -22,8 +22,7 @@ from texts import read_sentences, windows
 from torch import Tensor, nn
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoTokenizer, import_checkpoint
-from modeling_elmo.core.configuration import PRESETS
-from modeling_elmo.core.twins import IMPLEMENTATIONS
+from modeling_elmo.core.options import IMPLEMENTATIONS, PRESETS
 from modeling_elmo.embedding.hardware import HALVES
 
 _VOCABULARY = 8192

@@ -25,7 +25,6 @@ from .journal import Journal, open_journal
 from .parquet import write_parquet
 from .records import Entry, Record
 
-OUTPUT_FORMATS = ("hdf5", "parquet", "safetensors")
 _ENDINGS = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
 _OTHER_ENDINGS = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
 _OPTIONS_WITHOUT_WEIGHTS = (

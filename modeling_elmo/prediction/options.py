@@ -1,0 +1,4 @@
+"""The defaults of prediction. Help shows them, so this file imports no torch."""
+
+BLANK = "_"
+NEW_WORDS = 50
