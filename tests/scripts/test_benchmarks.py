@@ -8,11 +8,13 @@ import gpu
 import inference
 import machine
 import pytest
+import start_up
 import tasks
 import training
 import vocabulary_scale
 
-from modeling_elmo.core.configuration import PRESETS
+from modeling_elmo.core.options import PRESETS
+from tests.support.processes import ROOT
 from tests.support.tasks import records, write_records
 
 pytestmark = pytest.mark.usefixtures("allennlp")
@@ -58,6 +60,12 @@ def test_tasks(untrained, tmp_path, capsys):
     tasks.main(["--task=token", *files, "--num_train_epochs=1", "--seeds", "1", "2"])
     names = re.findall(r"(?m)^(.*): accuracy [01]\.\d+ \+- ", capsys.readouterr().out)
     assert names == ["all layers", "layer 0", "untrained"]
+
+
+def test_start_up(capsys):
+    start_up.main([f"--release={ROOT}", "--rounds=1", "--starts", "elmo embed"])
+    names = re.findall(r"(?m)^\| `(.*)` +(?:\| \d+\.\d+ +){3}\|$", capsys.readouterr().out)
+    assert names == ["elmo embed --help", "elmo embed --no_such_flag"]
 
 
 def test_corpus_scale(capsys):
