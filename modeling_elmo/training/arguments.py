@@ -88,13 +88,20 @@ class PretrainingArguments:
     fp16: bool = flag(HARDWARE, False, "the same, for older GPUs")
     implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
     gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
+    torch_compile: bool = flag(
+        HARDWARE,
+        False,
+        "Compile the model's part of a step with torch.compile. It needs --batching windows.",
+    )
 
     output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
     save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
     save_strategy: str = flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
     save_total_limit: int = flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
     load_best_model_at_end: bool = flag(OUTPUT, False, "end with the best checkpoint's weights")
-    per_device_eval_batch_size: int = flag(OUTPUT, 1, "as `elmo evaluate --batch_size`", least=1)
+    per_device_eval_batch_size: int | None = flag(
+        OUTPUT, None, "as `elmo evaluate --batch_size`; by default 1, or 32 on a GPU", least=1
+    )
     logging_steps: int = flag(OUTPUT, 50, "print the figures this often", least=1)
     preview_steps: int = flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
     report_to: tuple[str, ...] = flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")

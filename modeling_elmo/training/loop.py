@@ -176,7 +176,7 @@ class TrainingLoop:
         progress, team, held_out = self.progress, self.team, self.inputs.validation
         if held_out and self.lacks_validation:
             resets = self.arguments.batching == "sentences"  # it has never met a carried state
-            rows = 1 if resets else self.arguments.per_device_eval_batch_size
+            rows = 1 if resets else self.arguments.per_device_eval_batch_size or 1
             with self.stepper.average.in_use():
                 share = team.rank, team.size
                 figures = evaluate(self.inputs.model, held_out, resets, rows, share, team.sum)
