@@ -4,11 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedConfig
-
-from ..core.configuration import HEAD_OPTIONS, PRESETS, SOFTMAXES, ElmoConfig
 from ..core.errors import InputError
-from ..core.twins import IMPLEMENTATIONS, check_implementation
+from ..core.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
 from ..core.words import SPLITTING_RULES
 from ..data.sentence_files import FORMATS
 from ..flags import check_ranges, flag, parse_overrides
@@ -91,13 +88,20 @@ class PretrainingArguments:
     fp16: bool = flag(HARDWARE, False, "the same, for older GPUs")
     implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
     gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
+    torch_compile: bool = flag(
+        HARDWARE,
+        False,
+        "Compile the model's part of a step with torch.compile. It needs --batching windows.",
+    )
 
     output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
     save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
     save_strategy: str = flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
     save_total_limit: int = flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
     load_best_model_at_end: bool = flag(OUTPUT, False, "end with the best checkpoint's weights")
-    per_device_eval_batch_size: int = flag(OUTPUT, 1, "as `elmo evaluate --batch_size`", least=1)
+    per_device_eval_batch_size: int | None = flag(
+        OUTPUT, None, "as `elmo evaluate --batch_size`; by default 1, or 32 on a GPU", least=1
+    )
     logging_steps: int = flag(OUTPUT, 50, "print the figures this often", least=1)
     preview_steps: int = flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
     report_to: tuple[str, ...] = flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")
@@ -130,6 +134,11 @@ class PretrainingArguments:
 
     def config_options(self) -> dict[str, Any]:
         """The user's changes to the preset, or to the starting model."""
+        # Help reads this file, and must not wait for transformers.
+        from transformers import PreTrainedConfig
+
+        from ..core.configuration import ElmoConfig
+
         options = parse_overrides(self.config_overrides)
         inherited = {option.name for option in fields(PreTrainedConfig)}
         known = {option.name for option in fields(ElmoConfig)} - inherited
