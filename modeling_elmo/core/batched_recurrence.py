@@ -62,6 +62,13 @@ class BatchedRecurrence(FusedRecurrence):
     def backward(
         self, inputs: list[Any], saved: list[Any], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor | None, ...]:
+        found, directions = self.stacked_gradients(inputs, saved, grads, needed), len(grads[0])
+        return *found[:3], *(g if g is None else g[n] for n in range(directions) for g in found[3:])
+
+    def stacked_gradients(
+        self, inputs: list[Any], saved: list[Any], grads: list[Tensor], needed: list[bool]
+    ) -> tuple[Tensor | None, ...]:
+        """One for each of `Operands`, with the directions in front."""
         tape, (input_weight, state_weight, projection) = Tape(*saved[:4]), saved[4:]
         moving = *grads, self.resets, state_weight, projection, *tape[:3]
         d = StepGradients(*self._replayed(self._backward, moving, ()))
@@ -74,9 +81,7 @@ class BatchedRecurrence(FusedRecurrence):
         if like.is_cuda and like.dtype == torch.float32 != self.dtype:
             product = partial(torch.bmm, out_dtype=torch.float32)  # saves a pass over each weight
         with torch.autocast(like.device.type, enabled=False):
-            found = self.gradients(x, tape, d, by_any, product)
-        of_weights = (g if g is None else g[n] for n in range(len(cell)) for g in found[3:])
-        return *found[:3], *of_weights
+            return self.gradients(x, tape, d, by_any, product)
 
     def readable(self, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Any) -> Any:
         results = []

@@ -48,11 +48,19 @@ class TokenEncoder(Checkpoints):
             else nn.Identity()
         )
 
-    def forward(self, input_ids: Tensor | None = None, char_ids: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        char_ids: Tensor | None = None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        """`word_vectors` are the word embedding's rows, if the caller has looked them up."""
         self.check_inputs(input_ids, char_ids)
         features = []
         if self.word_embedding is not None:
-            features.append(self.word_embedding(input_ids))
+            features.append(
+                self.word_embedding(input_ids) if word_vectors is None else word_vectors
+            )
         if self.char_cnn is not None:
             features.append(self.call(self.char_cnn, char_ids))
         return fast_linear(self.projection, torch.cat(features, dim=-1))

@@ -33,6 +33,7 @@ class Window(NamedTuple):
     targets: Tensor
     mask: Tensor  # False past the end of a row
     fresh: Tensor  # True where a line starts from a zero state
+    word_numbers: Tensor  # in the corpus: inputs with the same number are the same word
 
     def rows(self, start: int, stop: int) -> "Window":
         return Window(*(part[:, start:stop] for part in self))
@@ -70,11 +71,13 @@ class Lexicon:
     ) -> Window:
         """`text` is [2, rows, steps + 1], in reading order. `lengths` is each row's targets."""
         markers = np.array([GAP, -1])[:, None, None]  # what each direction opens with
-        inputs = self._table[np.where(text[..., :-1] == GAP, markers, text[..., :-1])]
+        numbers = np.where(text[..., :-1] == GAP, markers, text[..., :-1])
+        inputs = self._table[numbers]
         targets = self._table["id"][np.where(text[..., 1:] == GAP, markers[::-1], text[..., 1:])]
         mask = np.stack([np.arange(inputs.shape[2]) < lengths[:, None]] * 2)
         ids = inputs["id"].astype(np.int64), inputs["spelling"].astype(np.int32)
-        return Window(*map(torch.from_numpy, (*ids, targets.astype(np.int64), mask, fresh & mask)))
+        parts = *ids, targets.astype(np.int64), mask, fresh & mask, numbers
+        return Window(*map(torch.from_numpy, parts))
 
 
 class Streams:

@@ -1,7 +1,6 @@
-"""Running a language model over windows, for training and for perplexity alike."""
+"""Running a language model over windows, for its exact perplexity."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -14,32 +13,23 @@ from ..data.windows import Window
 DIRECTIONS = ("forward", "backward")
 StreamStates = tuple[State | None, ...]
 ZERO_STATES: StreamStates = (None, None)
-Score = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # as a softmax's `score`
 
 
 def score_window(
     model: ElmoForLanguageModeling,
     window: Window,
     states: StreamStates,
-    scores: Sequence[Score] | None = None,
-    word_dropout: float = 0.0,
 ) -> tuple[Tensor, StreamStates]:
     """Run each direction on its own stream. Return what `Tally` adds, and the next states.
 
     The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
-
-    Args:
-        scores: For each direction, what stands in for its exact softmax.
-        word_dropout: The share of distinct words whose vector is zero, wherever they occur.
     """
     elmo = model.elmo
     vectors, word_rows = elmo.token_encoder.encode_distinct(
         window.input_ids, window.char_ids, window.mask
     )
-    if word_dropout:
-        vectors = vectors * torch.dropout(vectors.new_ones(len(vectors), 1), word_dropout, True)
     stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
-    scores = scores or (model.forward_softmax.score, model.backward_softmax.score)
+    scores = model.forward_softmax.score, model.backward_softmax.score
     sums, next_states = [], []
     for direction, state in enumerate(states):
         mask, fresh = window.mask[direction], window.fresh[direction]

@@ -88,11 +88,8 @@ class PretrainingArguments:
     fp16: bool = flag(HARDWARE, False, "the same, for older GPUs")
     implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
     gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
-    torch_compile: bool = flag(
-        HARDWARE,
-        False,
-        "Compile the model's part of a step with torch.compile. It needs --batching windows.",
-    )
+    torch_compile: bool = flag(HARDWARE, False, "compile the model; needs --batching windows")
+    tf32: bool = flag(HARDWARE, True, "round float32 products to TF32 on a GPU, for speed")
 
     output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
     save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
@@ -123,6 +120,8 @@ class PretrainingArguments:
             raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
         if self.bf16 and self.fp16:
             raise InputError("--bf16 and --fp16 cannot both hold. Choose one.")
+        if self.torch_compile and self.batching != "windows":
+            raise InputError("--torch_compile needs fixed shapes. Use --batching windows.")
         if self.model_name_or_path and (self.preset or self.spelling):
             raise InputError(
                 "--model_name_or_path has its own size and spelling. Leave out --preset and "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import torch
@@ -29,6 +29,11 @@ from .team import Team
 _MAX_SKIPPED_IN_A_ROW = 20
 _RUINED_LOSS = 50.0  # nats a word. Guessing among a million words costs 14.
 _PROBE_WORDS = 64
+_MAX_UNREAD_STEPS = 20  # how far the host runs ahead of an accelerator
+_REHEARSED_WINDOWS = 16
+_ACCELERATOR_EVAL_ROWS = 32
+# Processes that differ in these would wait for each other at different places.
+_PACING_SETTINGS = ("save_steps", "save_strategy", "logging_steps", "preview_steps")
 _CUTTING_SETTINGS = ("batching", "window_length", "keep_line_order", "seed")
 
 
@@ -39,7 +44,9 @@ class TrainingLoop:
         self.arguments, self.inputs, self.folder, self.team = arguments, inputs, folder, team
         self._run = describe_run(arguments, inputs)
         self._start = describe_start(arguments.model_name_or_path, inputs.model.config)
-        if any(run != self._run for run in team.gather(self._run)):
+        shapes = [weight.shape for weight in inputs.model.parameters()]
+        own = self._run, shapes, [getattr(arguments, name) for name in _PACING_SETTINGS]
+        if any(other != own for other in team.gather(own)):
             raise InputError("The machines have different text or flags. Give each the same.")
         self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, team)
         rows = self.stepper.all_rows
@@ -47,6 +54,7 @@ class TrainingLoop:
         if arguments.batching == "windows":
             steps, share = arguments.window_length, arguments.fresh_line_share
             self._batches = Streams(inputs.training, rows, steps, share)
+        self.stepper.rehearse(list(islice(self._epoch_windows(0), _REHEARSED_WINDOWS)))
 
         self.progress, changes = Progress(), []
         if saved := team.on_main(folder.steps):
@@ -114,21 +122,28 @@ class TrainingLoop:
         return changes
 
     def _windows(self) -> Iterator[Window]:
-        first, arguments = self.progress.window, self.arguments
+        first = self.progress.window
         for number in count(self.progress.epoch):
-            seed = arguments.seed, number
-            epoch = Epoch(self.inputs.training.corpus, seed, not arguments.keep_line_order)
-            yield from self._batches.windows(epoch, self.stepper.own_rows, first)
+            yield from self._epoch_windows(number, first)
             first = 0
+
+    def _epoch_windows(self, number: int, first: int = 0) -> Iterator[Window]:
+        seed, shuffles_lines = (self.arguments.seed, number), not self.arguments.keep_line_order
+        epoch = Epoch(self.inputs.training.corpus, seed, shuffles_lines)
+        return self._batches.windows(epoch, self.stepper.own_rows, first)
 
     def _train_to_checkpoint(
         self, windows: Iterator[Window], reporter: Reporter, request: StopRequest
     ) -> None:
         reporter.restart_clock()
         while True:
-            self._step(next(windows), reporter)
+            rate = self._step(next(windows))
             # A signal may have reached only some of the processes.
-            if self._is_checkpoint_due() or self.team.sum(torch.tensor(request.poll())):
+            stops = self._is_checkpoint_due() or any(self.team.gather(request.poll()))
+            if stops or reporter.is_due or self.stepper.num_unread >= _MAX_UNREAD_STEPS:
+                self._read_outcomes(reporter)
+            reporter.step_taken(rate)
+            if stops:
                 break
         self._save()
         request.signal = max(self.team.gather(request.signal)) or request.signal
@@ -136,24 +151,34 @@ class TrainingLoop:
             checkpoint = self.folder.checkpoint(self.progress.step)
             say(self.team, f"Stopped after saving {checkpoint}. Run the same command to go on.")
 
-    def _step(self, window: Window, reporter: Reporter) -> None:
+    def _step(self, window: Window) -> float:
+        """Return the learning rate."""
         progress, stepper, rate = self.progress, self.stepper, self.schedule.learning_rate()
         if progress.window == 0:
             stepper.reset_rows()
-        sums = stepper.take(window, progress.step, rate)
+        stepper.take(window, progress.step, rate)
         progress.advance()
         if self.schedule.is_averaging:
             stepper.average.add()
         else:
             stepper.average.forget()  # the run has been made longer
-        progress.skipped_steps += sums is None
-        progress.skipped_in_a_row = progress.skipped_in_a_row + 1 if sums is None else 0
-        if progress.skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
-            raise InputError(
-                f"Training has diverged: {_MAX_SKIPPED_IN_A_ROW} gradients in a row were not "
-                "finite. Lower --learning_rate."
-            )
-        reporter.step_taken(sums, rate)
+        return rate
+
+    def _read_outcomes(self, reporter: Reporter) -> None:
+        progress = self.progress
+        for sums, loss_scale in self.stepper.outcomes():
+            if sums is not None:
+                progress.skipped_in_a_row = 0
+                reporter.add(sums)
+                continue
+            progress.skipped_steps += 1
+            # fp16's scaler starts too high on purpose, and overflows until it has come down.
+            progress.skipped_in_a_row += loss_scale <= 1
+            if progress.skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
+                raise InputError(
+                    f"Training has diverged: {_MAX_SKIPPED_IN_A_ROW} gradients in a row were not "
+                    "finite. Lower --learning_rate."
+                )
 
     def _is_checkpoint_due(self) -> bool:
         if self.arguments.save_strategy == "epoch":
@@ -176,7 +201,8 @@ class TrainingLoop:
         progress, team, held_out = self.progress, self.team, self.inputs.validation
         if held_out and self.lacks_validation:
             resets = self.arguments.batching == "sentences"  # it has never met a carried state
-            rows = 1 if resets else self.arguments.per_device_eval_batch_size or 1
+            usual = 1 if team.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
+            rows = 1 if resets else self.arguments.per_device_eval_batch_size or usual
             with self.stepper.average.in_use():
                 share = team.rank, team.size
                 figures = evaluate(self.inputs.model, held_out, resets, rows, share, team.sum)

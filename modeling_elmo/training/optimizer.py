@@ -1,6 +1,8 @@
-"""The update of a step: clipping, the optimizer, and skipping what is not finite."""
+"""The update of a step: clipping, the optimizer, and skipping what is not finite.
 
-import math
+All of it is decided on the device, so the host never waits for a gradient.
+"""
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,62 +10,81 @@ import torch
 from torch import Tensor, nn
 
 from .arguments import PretrainingArguments
-from .gradients import Gradients
+from .tables import Table, TouchedRows
 from .team import Team
-
-# Adam's usual 1e-8 turns the rounding error in a tiny gradient into a step.
-_EPSILON = 1e-6
+from .updates import ADAM_EPSILON, Update, adagrad, adam
 
 
 class Optimizer:
-    """Of `tables`, only the rows with a gradient are read or written."""
+    """Of `tables`, only the rows that a step touched are read or written."""
 
     def __init__(
-        self,
-        model: nn.Module,
-        tables: Sequence[nn.Parameter],
-        arguments: PretrainingArguments,
-        team: Team,
+        self, model: nn.Module, tables: Sequence[Table], arguments: PretrainingArguments, team: Team
     ) -> None:
         self._names: dict[Any, str] = {weight: name for name, weight in model.named_parameters()}
-        dense = [w for w in self._names if w.requires_grad and w not in set(tables)]
-        self.gradients = Gradients(dense, tables, team)
+        sparse = dict.fromkeys(weight for table in tables for weight in table)
+        self.dense = [w for w in self._names if w.requires_grad and w not in sparse]
         self._arguments = arguments
+        self.rate = torch.zeros((), device=team.device)  # set before each step
         self._scaler = team.accelerator.scaler or torch.amp.GradScaler(enabled=False)
-        self._parts: list[torch.optim.Optimizer]
+        # The scaler judges an optimizer's gradients. Their norm can stand for them all.
+        self._norm = nn.Parameter(torch.zeros((), device=team.device))
+        self._norm_holder = torch.optim.SGD([self._norm])
+
+        self._adamw = None
+        self._state: dict[Any, dict[str, Tensor]]  # as `torch.optim` names it
         if arguments.optim == "adagrad":
-            self._parts = [torch.optim.Adagrad([*dense, *tables], initial_accumulator_value=1.0)]
+            self._state = {w: {"sum": torch.ones_like(w)} for w in (*self.dense, *sparse)}
         else:
-            decay = arguments.weight_decay
-            self._parts = [torch.optim.AdamW(dense, eps=_EPSILON, weight_decay=decay, fused=True)]
-            self._parts += [torch.optim.SparseAdam(tables, eps=_EPSILON)] if tables else []
+            decay, moments = arguments.weight_decay, ("exp_avg", "exp_avg_sq")
+            self._adamw = torch.optim.AdamW(
+                self.dense, eps=ADAM_EPSILON, weight_decay=decay, fused=True
+            )
+            self._state = {w: {name: torch.zeros_like(w) for name in moments} for w in sparse}
+        self._steps = torch.zeros((), dtype=torch.int64, device=team.device)  # but for the skipped
 
     def backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss * self._arguments.loss_scale).backward()
 
-    def step(self, learning_rate: float) -> bool:
-        """Update, unless the summed gradient is not finite. So all processes decide alike."""
-        self.gradients.sum_over_processes()
-        for part in self._parts:
-            self._scaler.unscale_(part)
-        norm = self.gradients.norm()
-        if math.isfinite(norm):
-            if 0 < self._arguments.max_grad_norm < norm:
-                self.gradients.multiply(self._arguments.max_grad_norm / norm)
-            with torch.sparse.check_sparse_tensor_invariants(False):
-                for part in self._parts:
-                    part.param_groups[0]["lr"] = learning_rate
-                    part.step()
+    def clear(self) -> None:
+        for weight in self.dense:
+            weight.grad = None
+
+    @torch.no_grad()
+    def step(self, touched: Sequence[TouchedRows]) -> tuple[Tensor, Tensor]:
+        """The gradients are the same in all processes, so all decide alike.
+
+        Returns 1 if the step was skipped and 0 if not, and what the loss was scaled by.
+        """
+        grads = [weight.grad for weight in self.dense]
+        scale = self._scaler.scale(torch.ones_like(self.rate))
+        self._norm.grad = norm = _norm([*grads, *(g for rows in touched for g in rows.gradients())])
+        self._scaler.unscale_(self._norm_holder)
         self._scaler.update()
-        self.gradients.clear()
-        return math.isfinite(norm)
+        limit = self._arguments.max_grad_norm or torch.inf
+        update = Update(self.rate, scale * (norm / limit).clamp(min=1), (~norm.isfinite()).float())
+        self._steps += update.is_skipped == 0
+
+        if self._adamw is None:
+            adagrad(self.dense, grads, [self._state[w]["sum"] for w in self.dense], update)
+        else:
+            is_recorded = self.rate.is_cuda and torch.cuda.is_current_stream_capturing()
+            self._adamw.param_groups[0].update(lr=self.rate, capturable=is_recorded)
+            # This is how a scaler speaks to a fused optimizer.
+            vars(self._adamw).update(grad_scale=update.divisor, found_inf=update.is_skipped)
+            self._adamw.step()
+        for rows in touched:
+            self._update_rows(rows, update)
+        self.clear()
+        return update.is_skipped, scale
 
     def state(self) -> dict[str, Tensor]:
         """By the weights' names, which outlast their order."""
+        steps = self._steps if self._adamw else self._steps.float()
+        owners = {weight: own | {"step": steps.clone()} for weight, own in self._state.items()}
         state = {
-            f"{self._names[weight]}/{key}": torch.as_tensor(value)
-            for part in self._parts
-            for weight, values in part.state.items()
+            f"{self._names[weight]}/{key}": value
+            for weight, values in (owners | (self._adamw.state if self._adamw else {})).items()
             for key, value in values.items()
         }
         scaler = self._scaler.state_dict()
@@ -73,11 +94,33 @@ class Optimizer:
         by_owner: dict[str, dict[str, Any]] = {}
         for name, value in state.items():
             owner, _, key = name.partition("/")
-            is_plain = owner == "scaler" or not value.is_floating_point()
-            by_owner.setdefault(owner, {})[key] = value.item() if is_plain else value
-        for part in self._parts:
-            names = (self._names[weight] for weight in part.param_groups[0]["params"])
-            own = {index: by_owner[name] for index, name in enumerate(names) if name in by_owner}
-            part.load_state_dict({**part.state_dict(), "state": own})
+            by_owner.setdefault(owner, {})[key] = value.item() if owner == "scaler" else value
+        for weight, own in self._state.items():
+            # A release that had skipped every step so far had no state to save.
+            for key, value in by_owner.get(self._names[weight], {}).items():
+                (self._steps if key == "step" else own[key]).copy_(value)
+        if self._adamw:
+            names = (self._names[weight] for weight in self.dense)
+            dense = {index: by_owner[name] for index, name in enumerate(names) if name in by_owner}
+            self._adamw.load_state_dict({**self._adamw.state_dict(), "state": dense})
         if "scaler" in by_owner:
             self._scaler.load_state_dict(by_owner["scaler"])
+
+    def _update_rows(self, touched: TouchedRows, update: Update) -> None:
+        for weight, rows, grad in touched.for_update():
+            wholes = [
+                whole.view(len(whole), -1) for whole in (weight, *self._state[weight].values())
+            ]
+            state = [whole.index_select(0, touched.ids) for whole in wholes[1:]]
+            if self._adamw is None:
+                adagrad([rows], [grad], state, update)
+            else:
+                adam(rows, grad, state[0], state[1], self._steps, update)
+            for whole, part in zip(wholes, (rows, *state), strict=True):
+                whole.index_copy_(0, touched.ids, part)
+
+
+def _norm(grads: list[Any]) -> Tensor:
+    if grads[0].is_cpu:  # which sums in order, so that float32 would lose the small terms
+        grads = [part for grad in grads for part in grad.flatten().split(2**20)]
+    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))

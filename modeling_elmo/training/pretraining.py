@@ -35,7 +35,6 @@ def pretrain(arguments: PretrainingArguments) -> None:
     for module in model.modules():  # transformers' method for this changes its name by version
         if isinstance(module, Checkpoints):
             module.gradient_checkpointing = arguments.gradient_checkpointing
-    team.copy_from_main(model)
 
     with ExitStack() as stack:
         team.on_main(lambda: stack.enter_context(folder.claimed()))

@@ -44,8 +44,7 @@ class WeightAverage:
         self._count += 1
         if not self._spare:
             self._spare = {name: weight.clone() for name, weight in self._weights.items()}
-        for name, mean in self._spare.items():
-            mean.lerp_(self._weights[name], 1 / self._count)
+        torch._foreach_lerp_([*self._spare.values()], [*self._weights.values()], 1 / self._count)
 
     def forget(self) -> None:
         self._spare, self._count = {}, 0

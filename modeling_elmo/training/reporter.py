@@ -72,21 +72,26 @@ class Reporter:
         for tracker in self._team.accelerator.trackers:
             tracker.finish()
 
-    def step_taken(self, sums: Tensor | None, learning_rate: float) -> None:
-        progress, arguments = self._progress, self._arguments
+    @property
+    def is_due(self) -> bool:
+        """Whether `step_taken` will show something, and so needs the sums of all steps so far."""
+        return self._is_report_due or self._is_preview_due or self._progress.window == 0
+
+    def add(self, sums: Tensor) -> None:
+        progress, sums = self._progress, sums.double()
+        progress.words += int(sums[0, 2])
+        progress.recent_sums = (_tally(progress.recent_sums).sums + sums).tolist()
+        progress.epoch_sums = (_tally(progress.epoch_sums).sums + sums).tolist()
+
+    def step_taken(self, learning_rate: float) -> None:
+        progress, every = self._progress, self._arguments.preview_steps
         progress.seconds = time.monotonic() - self._began
-        if sums is not None:
-            sums = sums.cpu().double()
-            progress.words += int(sums[0, 2])
-            progress.recent_sums = (_tally(progress.recent_sums).sums + sums).tolist()
-            progress.epoch_sums = (_tally(progress.epoch_sums).sums + sums).tolist()
         self._bar.update()
-        if progress.step % arguments.logging_steps == 0 or self._schedule.is_done:
+        if self._is_report_due:
             self._report_recent(learning_rate)
         if progress.window == 0:
             self._report_epoch()
-        every = arguments.preview_steps
-        if self._team.is_main and every and progress.step % every == 0:
+        if self._team.is_main and self._is_preview_due:
             inputs = self._inputs
             corpus = (inputs.validation or inputs.training).corpus
             words = corpus.sample_line(progress.step // every, SHOWN_WORDS)
@@ -95,6 +100,15 @@ class Reporter:
     def validated(self, figures: dict[str, Any]) -> None:
         say(self._team, f"validation at step {self._progress.step}: {_describe(figures)}")
         self._log("eval", {k: v for k, v in figures.items() if k.startswith(DIRECTIONS)})
+
+    @property
+    def _is_report_due(self) -> bool:
+        return self._progress.step % self._arguments.logging_steps == 0 or self._schedule.is_done
+
+    @property
+    def _is_preview_due(self) -> bool:
+        every = self._arguments.preview_steps
+        return every > 0 and self._progress.step % every == 0
 
     def _report_recent(self, learning_rate: float) -> None:
         progress, tally = self._progress, _tally(self._progress.recent_sums)

@@ -4,23 +4,31 @@ More processes and more accumulation both just add rows. So without dropout, any
 same rows takes the same steps.
 """
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.bilm import State
 from ..core.language_model import ElmoForLanguageModeling
 from ..data.windows import Window
-from ..evaluation.window_scorer import Score, score_window
 from .arguments import PretrainingArguments
+from .batch_loss import BatchLoss
 from .optimizer import Optimizer
+from .plans import Plan, Planner
 from .regularisers import WeightAverage, dropping_weights
-from .sampled_softmax import LogUniformSampler
+from .replay import ReplayedStep
+from .tables import TouchedRows, sparse_tables
 from .team import Team
+
+
+class Outcome(NamedTuple):
+    sums: Tensor | None  # what `Tally` adds, over all processes. None if the step was skipped.
+    loss_scale: float  # of fp16's scaler, or else 1
 
 
 class Stepper:
@@ -38,45 +46,75 @@ class Stepper:
         self.all_rows = rows * team.size
         self.own_rows = range(team.rank * rows, (team.rank + 1) * rows)
 
-        config, self._sampler = model.config, None
-        tables: list[nn.Parameter] = []
-        if config.softmax == "sampled":
-            counts = target_counts.sum(axis=0)
-            self._sampler = LogUniformSampler(counts, config.num_negatives, team.device)
-            tables += model.softmaxes.parameters()
-            if (embedding := model.elmo.token_encoder.word_embedding) is not None:
-                embedding.sparse = True
-                tables += embedding.parameters()
-        self.optimizer = Optimizer(model, tables, arguments, team)
+        self._planner = Planner(model, target_counts, arguments, team)
+        self._tables = sparse_tables(model)
+        self.optimizer = Optimizer(model, self._tables, arguments, team)
         self.average = WeightAverage(model)
-        # The LSTMs' state between windows: [rows, direction, layers, width].
-        shape = rows, 2, config.num_hidden_layers
-        widths = config.projection_size, config.cell_size
+        self._loss = self._prepared(BatchLoss(model, arguments.word_dropout))
+        # The LSTMs' state between windows: [direction, rows, layers, width].
+        shape = 2, rows, model.config.num_hidden_layers
+        widths = model.config.projection_size, model.config.cell_size
         self._carried = State(*(torch.zeros(*shape, w, device=team.device) for w in widths))
 
-    def take(self, window: Window, step: int, learning_rate: float) -> Tensor | None:
-        """Return the window's sums over all processes, or None if the step was skipped."""
+        self._usual_shapes: list[Any] | None = None
+        self._usual_step: Callable[[Plan], Tensor] = self._step
+        if team.size == 1 and team.device.type == "cuda" and not arguments.gradient_checkpointing:
+            self._usual_step = ReplayedStep(self._step)
+        self._own_seed: int | None = None
+        self._unread: list[Tensor] = []
+        self.bytes_summed = 0  # of gradients, at the latest step
+
+    def rehearse(self, windows: Sequence[Window]) -> None:
+        """Call it first, with the same windows at every launch, so that a resumed run is alike."""
         arguments, team = self._arguments, self._team
-        num_targets = int(team.sum(window.mask.sum()))
+        wants_fixed_shapes = arguments.torch_compile or team.device.type != "cpu"
+        if wants_fixed_shapes and arguments.batching == "windows":
+            self._planner.fix_shapes(windows)
+        plan = self._planner.plan(windows[0], np.random.default_rng(0))
+        if wants_fixed_shapes and arguments.batching == "windows":
+            self._usual_shapes = self._shapes(plan)
+        if team.size > 1:
+            # DistributedDataParallel lays its buckets out anew after its first pass, and the order
+            # in which three or more processes add a number depends on its place there.
+            self._loss.train()
+            with self._using_tf32():
+                self._backward(plan.on_device(team.device))
+            self.optimizer.clear()
+            self.reset_rows()
+
+    def take(self, window: Window, step: int, learning_rate: float) -> None:
+        """An accelerator is only given the work. `outcomes` waits for it."""
+        team = self._team
         # All chance follows from the step's number, so a checkpoint needs no generator's state.
-        shared = np.random.default_rng([arguments.seed, step, 2**32 - 1])
+        shared = np.random.default_rng([self._arguments.seed, step, 2**32 - 1])
         shared_seed, *own_seeds = shared.integers(2**32, size=1 + team.size).tolist()
-        scores = self._sampled_scores(np.random.default_rng(shared_seed))
+        plan = self._planner.plan(window, np.random.default_rng(shared_seed))
         torch.manual_seed(shared_seed)
-        sums = torch.zeros(2, 3, device=team.device)
-        self.model.train()
-        with dropping_weights(self.model, arguments.weight_dropout):
-            torch.manual_seed(own_seeds[team.rank])
-            for first in range(0, len(self.own_rows), arguments.per_device_train_batch_size):
-                rows = slice(first, first + arguments.per_device_train_batch_size)
-                if (batch := window.rows(rows.start, rows.stop)).mask.any():
-                    batch_sums = self._score(batch.to(team.device), rows, scores)
-                    self.optimizer.backward(batch_sums[:, 0].sum() / num_targets)
-                    sums += batch_sums.detach()
-        if self.optimizer.step(learning_rate):
-            return team.sum(sums)
-        self.reset_rows()  # they may not be finite either
-        return None
+        self._own_seed = own_seeds[team.rank] if team.size > 1 else None
+        self.optimizer.rate.fill_(learning_rate)
+        if not self.model.training:
+            self._loss.train()
+        with self._using_tf32():
+            if self._shapes(plan) == self._usual_shapes:
+                self._unread.append(self._usual_step(plan.on_device(team.device)))
+                return
+            # Such steps are too few to repay compiling.
+            is_compiled = self._arguments.torch_compile
+            with torch.compiler.set_stance("force_eager") if is_compiled else nullcontext():
+                self._unread.append(self._step(plan.on_device(team.device)))
+
+    @property
+    def num_unread(self) -> int:
+        return len(self._unread)
+
+    def outcomes(self) -> list[Outcome]:
+        """Of the steps taken since the last call. Every process must call this."""
+        own, self._unread = torch.stack(self._unread).cpu(), []
+        sums = self._team.sum(own[:, :-2]).unflatten(1, (2, 3))
+        return [
+            Outcome(None if is_skipped else step_sums, scale)
+            for step_sums, (is_skipped, scale) in zip(sums, own[:, -2:].tolist(), strict=True)
+        ]
 
     def reset_rows(self) -> None:
         for part in self._carried:
@@ -84,9 +122,9 @@ class Stepper:
 
     def state(self) -> dict[str, Tensor]:
         """Every process must call this, with the average in use."""
-        gathered = self._team.accelerator.gather(self._carried._asdict())
+        by_row = {k: v.transpose(0, 1).contiguous() for k, v in self._carried._asdict().items()}
         parts = {
-            "carried": gathered,
+            "carried": self._team.accelerator.gather(by_row),
             "optimizer": self.optimizer.state(),
             "average": self.average.state(),
         }
@@ -101,23 +139,71 @@ class Stepper:
         self.average.load_state(part("average"))
         if keeps_rows:
             for name, own in self._carried._asdict().items():
-                own.copy_(part("carried")[name][self.own_rows.start : self.own_rows.stop])
+                rows = part("carried")[name][self.own_rows.start : self.own_rows.stop]
+                own.copy_(rows.transpose(0, 1))
 
-    def _sampled_scores(self, generator: np.random.Generator) -> list[Score] | None:
-        if self._sampler is None:
-            return None
-        negatives = self._sampler.draw(generator)
-        softmaxes = self.model.forward_softmax, self.model.backward_softmax
-        return [partial(negatives.score, softmax.output) for softmax in softmaxes]
+    def _prepared(self, loss: BatchLoss) -> Any:
+        """With autocast, and for several processes in DistributedDataParallel.
 
-    def _score(self, batch: Window, rows: slice, scores: list[Score] | None) -> Tensor:
-        hidden, cell = self._carried
-        starts = tuple(State(hidden[rows, d].clone(), cell[rows, d].clone()) for d in range(2))
-        with self._team.accelerator.autocast():
-            sums, ends = score_window(
-                self.model, batch, starts, scores, self._arguments.word_dropout
-            )
-        for direction, end in enumerate(ends):
-            assert end is not None
-            hidden[rows, direction], cell[rows, direction] = end
-        return sums
+        That also gives every process the first one's weights. Processors differ in how they round
+        random numbers, so one seed is not enough.
+        """
+        if self._arguments.torch_compile:
+            from .compiling import compile_loss
+
+            compile_loss(loss)
+        sparse = [weight for table in self._tables for weight in table]
+        for weight in sparse:
+            weight.requires_grad_(False)
+        prepared = self._team.accelerator.prepare(loss.train())
+        for weight in sparse:
+            weight.requires_grad_(True)
+        return prepared
+
+    def _step(self, plan: Plan) -> Tensor:
+        """All of it is on the device. Returns the sums, whether it was skipped, and the scale."""
+        with dropping_weights(self.model, self._arguments.weight_dropout):
+            if self._own_seed is not None:
+                torch.manual_seed(self._own_seed)
+            sums, touched = self._backward(plan)
+        sparse = [grad for rows in touched for grad in rows.gradients()]
+        for grad in sparse if self._team.size > 1 else ():
+            grad.copy_(self._team.accelerator.reduce(grad, "mean"))
+        self.bytes_summed = sum(tensor.nbytes for tensor in (*self.optimizer.dense, *sparse))
+        is_skipped, scale = self.optimizer.step(touched)
+        for part in self._carried:  # after a skipped step, it may not be finite either
+            part.masked_fill_(is_skipped.bool(), 0)
+        return torch.cat([sums.flatten(), is_skipped[None], scale[None]])
+
+    def _backward(self, plan: Plan) -> tuple[Tensor, list[TouchedRows]]:
+        touched = list(map(TouchedRows.of, self._tables, plan.table_ids))
+        sums, size = [], self._arguments.per_device_train_batch_size
+        for n, (batch, slots) in enumerate(zip(plan.batches, plan.table_slots, strict=True)):
+            carried = [part[:, n * size : (n + 1) * size] for part in self._carried]
+            is_last = n == len(plan.batches) - 1
+            with nullcontext() if is_last else self._team.accelerator.no_sync(self._loss):
+                table_rows = [rows.read(own) for rows, own in zip(touched, slots, strict=True)]
+                found, end = self._loss(batch, State(*(p.clone() for p in carried)), table_rows)
+                # The processes' gradients are averaged, and their sum is wanted.
+                self.optimizer.backward(found[:, 0].sum() * self._team.size / plan.num_targets)
+            sums.append(found.detach())
+            for part, ended in zip(carried, end, strict=True):
+                part.copy_(ended)
+        return torch.stack(sums).sum(dim=0), touched
+
+    def _shapes(self, plan: Plan) -> list[Any]:
+        """Several processes do not pad the tables' rows, which the model does not see."""
+        return (plan if self._team.size == 1 else plan._replace(table_ids=[])).shapes()
+
+    @contextmanager
+    def _using_tf32(self) -> Iterator[None]:
+        """Only for steps: validation is exact."""
+        products = torch.backends.cuda.matmul
+        if self._team.device.type != "cuda":
+            yield
+            return
+        before, products.allow_tf32 = products.allow_tf32, self._arguments.tf32
+        try:
+            yield
+        finally:
+            products.allow_tf32 = before

@@ -1,16 +1,22 @@
-"""The processes of a run, and the ways in which they agree."""
+"""The processes of a run, and the ways in which they agree.
+
+They agree on the host, through gloo. NCCL would end the run when a process has waited ten minutes
+for another to save, and would make each wait for its GPU.
+"""
 
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast, gather_object
-from torch import Tensor
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor, distributed
 
 from ..core.errors import InputError
 from .arguments import PretrainingArguments
+
+_PATIENCE = timedelta(hours=12)  # a process that has died is noticed at once, by its socket
 
 Result = TypeVar("Result")
 
@@ -27,6 +33,8 @@ class Team:
                 mixed_precision=precision,
                 log_with=[name for name in arguments.report_to if name != "none"] or None,
                 project_dir=arguments.output_dir / "runs",
+                dynamo_backend="no",  # --torch_compile knows what to leave out
+                kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
             )
         except ValueError as error:
             raise InputError(f"accelerate cannot start: {error}") from error
@@ -34,19 +42,19 @@ class Team:
         self.is_main, self.device = accelerator.is_main_process, accelerator.device
         if accelerator.mixed_precision == "fp16" and self.device.type == "cpu":
             raise InputError("fp16 needs a GPU. Leave it out, or use bf16.")
+        self._hosts = None
+        if self.size > 1:
+            self._hosts = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
     def sum(self, values: Tensor) -> Tensor:
-        if self.size == 1:
-            return values
-        return self.accelerator.reduce(values.to(self.device), "sum").to(values.device)
+        """Of a few numbers on the CPU."""
+        return torch.tensor(sum(self.gather(values.numpy())))
 
     def gather(self, value: Any) -> list[Any]:
-        return gather_object([value])
-
-    def copy_from_main(self, model: torch.nn.Module) -> None:
-        """Processors differ in how they round random numbers, so one seed is not enough."""
-        for weight in model.parameters():
-            broadcast(weight.detach())
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value, self._hosts)
+        return values
 
     def on_all(self, work: Callable[[], Result]) -> list[Result]:
         """Each process's result. If one fails, all do, so that none is left waiting."""

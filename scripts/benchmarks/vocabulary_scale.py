@@ -38,13 +38,12 @@ def timed_steps(
         ElmoConfig.from_preset("tiny", vocab_size=size, softmax=softmax)
     )
     model.to(team.device)  # type: ignore[arg-type]
-    team.copy_from_main(model)
     lexicon = Lexicon(corpus, tokenizer)
     stepper = Stepper(model, lexicon.target_counts, arguments, team)
     streams = Streams(lexicon, stepper.all_rows, arguments.window_length)
     for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
         seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), team.device.type)
-        yield seconds, stepper.optimizer.gradients.bytes_summed
+        yield seconds, stepper.bytes_summed
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -159,7 +159,7 @@ def test_each_distinct_word_is_encoded_once_from_a_cut_spelling():
         model.get_submodule(name).register_forward_pre_hook(
             lambda _, inputs, name=name: seen.setdefault(name, []).append(inputs[0].shape)
         )
-    model(**encode(tokenizer, [["a", "b", "a", "a"], ["b"]]))
+    model(**encode(tokenizer, [["a", "b", "a", "a"], ["b"]] * 4))
     assert list(seen.values()) == [[(4, 12)], [(4, 12)]]
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-from modeling_elmo.training import stepper
+from modeling_elmo.training.batch_loss import BatchLoss
 from tests.support.models import SMALL_FLAGS
 from tests.support.runs import options, perplexities, pretrain, weights
 
@@ -84,13 +84,13 @@ def test_other_architectures_and_splitting_rules_train(elmo, tmp_path):
 def test_steps_with_a_non_finite_gradient_are_skipped(
     elmo, stories, tmp_path, monkeypatch, bad_steps
 ):
-    factors, forward = iter([torch.nan] * bad_steps), stepper.score_window
+    factors, forward = iter([torch.nan] * bad_steps), BatchLoss.forward
 
     def spoiled(*arguments):
         sums, states = forward(*arguments)
         return sums * next(factors, 1), states
 
-    monkeypatch.setattr(stepper, "score_window", spoiled)
+    monkeypatch.setattr(BatchLoss, "forward", spoiled)
     files = ["--train_file", stories / "train.txt", "--output_dir", tmp_path]
     status, output, error = elmo("pretrain", *files, "--max_steps=21", *SMALL_FLAGS)
     if bad_steps == 1:

@@ -6,7 +6,8 @@ import torch
 from accelerate.commands.config.config_args import load_config_from_file
 from accelerate.state import AcceleratorState
 
-from modeling_elmo.training import stepper, team
+from modeling_elmo.training import team
+from modeling_elmo.training.batch_loss import BatchLoss
 from tests.support.processes import ROOT, launch_two, launcher, loopback, start_python
 from tests.support.runs import checkpoints, command, options, pretrain, stored_weights, weights
 
@@ -130,7 +131,7 @@ def test_bf16_is_near_fp32(elmo, uneven, tmp_path, model):
 
 def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, monkeypatch):
     flags = [*EXACT, SAMPLED, "--optim=adagrad"]
-    start, score_window, scalers = team.Team.__init__, stepper.score_window, []
+    start, forward, scalers = team.Team.__init__, BatchLoss.forward, []
 
     def with_scaler(self, arguments):
         start(self, arguments)
@@ -140,7 +141,7 @@ def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, m
     with monkeypatch.context() as patch:
         patch.setattr(team.Team, "__init__", with_scaler)
         pretrain(elmo, uneven, tmp_path / "scaled", *flags)
-        patch.setattr(stepper, "score_window", lambda *a: (score_window(*a)[0] * 1e38, a[2]))
+        patch.setattr(BatchLoss, "forward", lambda *a: (forward(*a)[0] * 1e38, a[2]))
         for steps in (2, 3):
             pretrain(elmo, uneven, tmp_path / "overflowing", *flags, f"--max_steps={steps}")
     assert [scaler.get_scale() for scaler in scalers] == [1024, 256, 128]

@@ -4,13 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from modeling_elmo import ElmoForLanguageModeling
-from modeling_elmo.data.epochs import Epoch
-from modeling_elmo.data.windows import Lexicon, Streams
-from modeling_elmo.evaluation.window_scorer import ZERO_STATES, score_window
+from modeling_elmo.training import batch_loss
 from modeling_elmo.training.regularisers import dropping_weights
-from tests.support.corpora import corpus_of
 from tests.support.models import SENTENCES, encode, layers_of, small
+from tests.support.runs import pretrain
 
 
 @pytest.mark.parametrize("is_variational", [False, True])
@@ -36,13 +33,12 @@ def test_weight_dropout_has_the_gradient_of_masked_weights():
     assert_close(*([weight.grad for weight in m.bilm.parameters()] for m in (model, plain)))
 
 
-def test_word_dropout_hides_a_word_wherever_it_is(tmp_path):
+def test_word_dropout_hides_a_word_wherever_it_is(elmo, tmp_path, monkeypatch):
     (tmp_path / "text").write_text(" ".join(f"w{number % 40}" for number in range(200)))
-    model, tokenizer = small(ElmoForLanguageModeling)
-    lexicon, seen = Lexicon(corpus_of(tmp_path / "text"), tokenizer), []
-    window = next(Streams(lexicon, 1, 201).windows(Epoch(lexicon.corpus), range(1)))
-    model.elmo.bilm.forward_stack.register_forward_pre_hook(lambda _, x: seen.append(x[0][x[1]]))
-    score_window(model, window, ZERO_STATES, word_dropout=0.5)
+    seen, read = [], batch_loss.read_packed
+    monkeypatch.setattr(batch_loss, "read_packed", lambda *a: seen.append(a[1][a[2]]) or read(*a))
+    one_row = ["--per_device_train_batch_size=1", "--window_length=201", "--max_steps=1"]
+    pretrain(elmo, tmp_path / "text", tmp_path / "m", *one_row, "--word_dropout=0.5")
     hidden = (seen[0][0, 1:] == 0).all(dim=1).reshape(5, 40)
     assert (hidden == hidden[0]).all()
     assert 10 < hidden[0].sum() < 30

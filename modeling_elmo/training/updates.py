@@ -1,0 +1,58 @@
+"""Adagrad, and Adam for the rows of a table. Both skip a step without the host having to know."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Adam's usual 1e-8 turns the rounding error in a tiny gradient into a step.
+ADAM_EPSILON = 1e-6
+_BETAS = 0.9, 0.999
+_ADAGRAD_EPSILON = 1e-10
+
+
+class Update(NamedTuple):
+    """Float32 numbers on the device."""
+
+    rate: Tensor
+    divisor: Tensor  # of the gradients: it undoes the loss scaler, and clips them
+    is_skipped: Tensor  # 0 or 1
+
+    def usable(self, grad: Tensor) -> Tensor:
+        """Zero if the step is skipped."""
+        return torch.where(self.is_skipped.bool(), 0, grad / self.divisor)
+
+
+def adagrad(
+    weights: Sequence[Tensor], grads: Sequence[Tensor], sums: Sequence[Tensor], update: Update
+) -> None:
+    if weights[0].device.type in ("cpu", "cuda"):
+        # One pass over the memory. Older versions of `torch.optim` offer it only on a CPU.
+        torch._fused_adagrad_(
+            *map(list, (weights, grads, sums)),  # type: ignore[call-overload]
+            [torch.ones_like(update.rate)] * len(weights),
+            lr=update.rate,
+            **dict.fromkeys(["lr_decay", "weight_decay"], 0.0),
+            eps=_ADAGRAD_EPSILON,
+            maximize=False,
+            grad_scale=update.divisor,
+            found_inf=update.is_skipped,
+        )
+        return
+    for weight, grad, total in zip(weights, map(update.usable, grads), sums, strict=True):
+        total.addcmul_(grad, grad)
+        weight.addcdiv_(grad.mul_(update.rate), total.sqrt().add_(_ADAGRAD_EPSILON), value=-1)
+
+
+def adam(
+    rows: Tensor, grad: Tensor, mean: Tensor, square: Tensor, step: Tensor, update: Update
+) -> None:
+    """As `torch.optim.SparseAdam`. `step` counts this one, unless it is skipped."""
+    grad, is_taken = update.usable(grad), 1 - update.is_skipped
+    mean.lerp_(grad, is_taken * (1 - _BETAS[0]))
+    square.lerp_(grad.square(), is_taken * (1 - _BETAS[1]))
+    first, second = (-(step.clamp(min=1) * math.log(beta)).expm1() for beta in _BETAS)
+    length = is_taken * update.rate * second.sqrt() / first
+    rows.addcdiv_(mean * length, square.sqrt().add_(ADAM_EPSILON), value=-1)
