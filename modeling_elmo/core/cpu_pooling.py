@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,18 +22,17 @@ class CompiledPooling:
     [filters, size, width], and then each one's bias.
     """
 
-    ids: Tensor  # [words, length]
-    spelled: Tensor  # [words]: from here on, each is filler
+    ids: Tensor  # [words, length], int64
+    spelled: Tensor  # [words], int64: from here on, each is filler
 
-    def reads_within(self, table: Tensor, weights: Sequence[Tensor]) -> bool:
+    def reads_within(self, table: Tensor, weights: list[Tensor], biases: list[Tensor]) -> bool:
         """The kernels trust the ids and the shapes, and would reach outside a tensor."""
-        if not all(part.is_cpu and part.dtype == torch.int64 for part in (self.ids, self.spelled)):
-            return False
         (words, length), (characters, size) = self.ids.shape, table.shape
+        shapes = [(*w.shape, *b.shape) for w, b in zip(weights, biases, strict=True)]
         return (
             words > 0
             and self.spelled.shape == (words,)
-            and all(weight.shape[1] == size and weight.shape[2] <= length for weight in weights)
+            and all(s == (s[0], size, s[2], s[0]) and s[2] <= length for s in shapes)
             # Without their signs, negative numbers are the largest.
             and self.ids.numpy().view(np.uint64).max() < characters
             and self.spelled.numpy().view(np.uint64).max() <= length
@@ -94,16 +94,24 @@ class CompiledPooling:
         run(f"elmo_pool_{direction}", maxima.numel() * size * widest // len(weights), job)
 
 
-def slides_plainly(embedding: nn.Embedding, convolutions: Sequence[nn.Conv1d]) -> bool:
-    """They do unless they have been replaced, or given other options."""
+def slides_plainly(cnn: Any) -> bool:
+    """It does unless its convolutions have been replaced."""
+    size = cnn.embedding.weight.shape[1]
+    return all(
+        (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
+        and conv.bias is not None
+        and (shape := conv.weight.shape)[1] == size
+        and shape[2] <= cnn.widest_filter
+        for conv in cnn.convolutions
+    )
+
+
+def looks_up_plainly(embedding: nn.Embedding) -> bool:
+    """It does unless it has been given options."""
     return (
         embedding.padding_idx is None
         and embedding.max_norm is None
         and not (embedding.sparse or embedding.scale_grad_by_freq)
-        and all(
-            (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
-            for conv in convolutions
-        )
     )
 
 

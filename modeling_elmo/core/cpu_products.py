@@ -7,6 +7,10 @@ from .cpu_library import Highway, View, Weights, library, run
 from .cpu_scratch import scratch
 from .precision import rounded
 
+# Float32 among rounded products. Its packed copy is kept like theirs, so that a row's result does
+# not depend on the size of its batch. The next rounding would magnify the difference.
+KEPT_FP32 = "kept fp32"
+
 _FORMATS = {"in place": 0, "fp32": 1, "bf16": 2, "int8": 3}
 _PER_LANE = {"fp32": 1, "bf16": 2, "int8": 4}
 PANEL, _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 256, 512  # as in operands.h
@@ -35,10 +39,10 @@ class Matrix:
 
     @classmethod
     def of(cls, weight: Tensor, rows: int, precision: str = "fp32", groups: int = 1) -> "Matrix":
-        """The best form for `rows` rows in all. No float32 form is kept, so none can go stale."""
+        """The best form for `rows` rows in all. In fp32 none is kept, so none can go stale."""
         if precision != "fp32":
-            form = library(), precision, groups
-            return rounded(weight, form, lambda: cls(weight, precision, groups))
+            form = "fp32" if precision == KEPT_FP32 else precision
+            return rounded(weight, (library(), form, groups), lambda: cls(weight, form, groups))
         width, inputs = weight.shape
         fits = weight.is_contiguous() and width % PANEL == 0 and inputs % 16 == 0
         worth_packing = _ROWS_WORTH_PACKING * min(inputs, _LONGEST_CHUNK) // _LONGEST_CHUNK

@@ -13,11 +13,12 @@ from transformers import PreTrainedModel
 from .card import write_card
 from .configuration import ElmoConfig
 from .errors import InputError
+from .options import check_implementation
 from .precision import wanting
 from .remote_code import SavesOwnCode
 from .token_encoder import TokenEncoder
 from .tokenization import ElmoTokenizer
-from .twins import SETTING, check_implementation
+from .twins import SETTING
 
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
@@ -60,8 +61,9 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         """Choose the code that computes this model. The choice is not saved with it.
 
         Args:
-            name: "auto" uses the compiled kernels on a CPU where it can. "torch" uses only
-                PyTorch's operators. "triton" is "auto" with the untried Triton kernels on a GPU.
+            name: "auto" uses the compiled kernels on a CPU where it can, and Triton's where they
+                were measured to win: in half precision on Hopper GPUs. "torch" uses only
+                PyTorch's operators. "triton" is "auto" with Triton's kernels on any GPU.
         """
         check_implementation(name)
         for module in self.modules():

@@ -14,9 +14,9 @@ from ..core.task_model import ElmoTaskModel
 from ..data.examples import Example, checked_label
 from ..data.sentences import LineError
 from ..evaluation.task_metrics import accuracy, class_f1, f1
+from .arguments import PROBLEM_TYPES
 from .task import Figures, Labels, Split, Task, Words, check_case
 
-PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 SINGLE, MULTI, REGRESSION = PROBLEM_TYPES
 _MOST_NUMBERED_CLASSES = 20  # past this, and with few examples each, they look like scores
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none")  # among numbers
@@ -107,7 +107,7 @@ class Regression(_OfTexts):
         return {"labels": torch.tensor([(x - self._mean) / self._spread for x in targets])}
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
-        return (output.logits[:, 0].double() * self._spread + self._mean).tolist()
+        return (output.logits[:, 0].cpu().double() * self._spread + self._mean).tolist()
 
     def figures(self, predictions: Sequence[Any], split: Split) -> Figures:
         ours, theirs = np.array(predictions), np.array(split.targets)
