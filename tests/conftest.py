@@ -78,14 +78,16 @@ def compiler():
         _unavailable("the CPU kernels need Linux, AVX2 and g++")
 
 
-@pytest.fixture(params=["own", "avx2", "avx-vnni"])
+@pytest.fixture(params=["own", "avx2", "avx-vnni", "plain avx512"])
 def instructions(request, compiler, monkeypatch):
     """Makes this processor pass for each kind that it can stand in for."""
     has = dict(torch.cpu.get_capabilities())
-    if request.param != "own":
+    if request.param == "plain avx512":
+        has.update(avx512_vnni=False, avx512_bf16=False)
+    elif request.param != "own":
         has.update(avx512_f=False, avx_vnni=has.get("avx_vnni") and request.param == "avx-vnni")
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
     processor.x86_features.cache_clear()
     assert cpu_library.library() is not None
     yield

@@ -27,8 +27,9 @@ LEVELS = {
 
 
 def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
-    run_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+    build = "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path
+    run_python(*build, cwd=ROOT, CXX="no-such-compiler")
+    (wheel,) = tmp_path.glob("*-py3-none-any.whl")
     site = tmp_path / "site"
     run_python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
     outside = {"cwd": tmp_path, "PYTHONPATH": site}

@@ -1,27 +1,29 @@
-"""The C++ kernels of `../kernels`, compiled for this processor on first use and then cached."""
+"""The C++ kernels of `../kernels`: the wheel's, or else compiled on first use and then cached."""
 
 import ctypes
-import hashlib
-import os
-import shlex
-import shutil
-import subprocess
 import sys
-import tempfile
 from ctypes import POINTER, Structure, c_float, c_long, c_void_p
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from huggingface_hub import cached_assets_path
 from transformers.utils import logging
 
+from .cpu_build import (
+    INSTRUCTION_SETS,
+    PREBUILT,
+    BuildError,
+    Features,
+    build,
+    compiler,
+    has_compiler,
+    has_sources,
+    library_name,
+)
 from .processor import x86_features
-
-# Only Python files travel with a model, so loaded as remote code this is not there.
-_SOURCE = Path(__file__).parents[1] / "kernels" / "library.cpp"
-_FLAGS = ("-std=c++17", "-O2", "-fno-strict-aliasing", "-fvisibility=hidden", "-fopenmp", "-shared", "-fPIC")
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -91,9 +93,27 @@ _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
 _ROOMS = {"elmo_row_room": Weights, "elmo_pooling_room": Pooling}  # these return a size
 
 
+@dataclass(frozen=True)
+class KernelStatus:
+    instruction_set: str | None  # such as "AVX-512 with VNNI", or None below AVX2
+    origin: Literal["wheel", "compiled here", "absent"]
+    detail: str  # the library's path, or why it is absent
+
+    def __str__(self) -> str:
+        if self.origin == "absent":
+            return f"absent: {self.detail}"
+        origin = "from the wheel" if self.origin == "wheel" else self.origin
+        return f"{self.instruction_set}, {origin} ({self.detail})"
+
+
 def library() -> ctypes.CDLL | None:
-    """None without Linux, AVX2 or a compiler. PyTorch's own operators serve then."""
-    return _load(x86_features())
+    """None if the kernels are absent. PyTorch's own operators serve then."""
+    return _load(x86_features())[0]
+
+
+def kernel_status() -> KernelStatus:
+    """Which kernels run here and where they come from. Like any first use, it may compile them."""
+    return _load(x86_features())[1]
 
 
 def run(name: str, work: int, *arguments: object) -> None:
@@ -103,39 +123,40 @@ def run(name: str, work: int, *arguments: object) -> None:
 
 
 @cache
-def _load(features: tuple[str, ...]) -> ctypes.CDLL | None:
-    if sys.platform != "linux" or not features or not _SOURCE.exists():
-        return None
-    command = [*shlex.split(os.environ.get("CXX") or "g++"), *_FLAGS]
-    command += [f"-m{feature}" for feature in features]
+def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
+    name = INSTRUCTION_SETS.get(features, " ".join(features) or None)
+
+    def absent(why: str) -> tuple[None, KernelStatus]:
+        return None, KernelStatus(name, "absent", why)
+
+    if sys.platform != "linux" or not features:
+        return absent("they need Linux and AVX2")
+    if not has_sources():
+        return absent("this is a model's saved copy of the code, which has only the Python files")
+    lack = "the wheel's are for other sources" if PREBUILT.is_dir() else "none are prebuilt"
     try:
-        path = _built(command)
-        loaded = None if path is None else ctypes.CDLL(str(path))
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[0]
+        if (path := PREBUILT / library_name(features)).is_file():
+            try:
+                return _open(path), KernelStatus(name, "wheel", str(path))
+            except OSError as error:  # as under a PyTorch without OpenMP
+                lack = f"the wheel's do not load ({error})"
+        if not has_compiler():
+            return absent(f"{lack}, and the compiler {compiler()[0]} was not found")
+        folder = cached_assets_path("modeling_elmo", "kernels", "cpu")
+        if not (path := folder / library_name(features, *compiler())).exists():
+            build(features, path, is_portable=False)
+        return _open(path), KernelStatus(name, "compiled here", str(path))
+    except (OSError, BuildError) as error:
         logging.get_logger("transformers").warning(
-            f"ELMo's CPU kernels could not be built, so it runs more slowly without them: {cause}"
+            f"ELMo's CPU kernels could not be built, so it runs more slowly without them: {error}"
         )
-        return None
-    if loaded is not None:
-        for name, arguments in _ARGUMENTS.items():
-            getattr(loaded, name).argtypes = [c_long, *arguments]
-        for name, kind in _ROOMS.items():
-            getattr(loaded, name).argtypes, getattr(loaded, name).restype = [POINTER(kind)], c_long
+        return absent(f"they could not be built: {error}")
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(path))
+    for name, arguments in _ARGUMENTS.items():
+        getattr(loaded, name).argtypes = [c_long, *arguments]
+    for name, kind in _ROOMS.items():
+        getattr(loaded, name).argtypes, getattr(loaded, name).restype = [POINTER(kind)], c_long
     return loaded
-
-
-def _built(command: list[str]) -> Path | None:
-    sources = [_SOURCE, *sorted(_SOURCE.parent.glob("*.h"))]
-    key = hashlib.sha256(b"".join([repr(command).encode(), *map(Path.read_bytes, sources)]))
-    if shutil.which(command[0]) is None:
-        return None
-    path = cached_assets_path("modeling_elmo", "kernels", "cpu") / f"{key.hexdigest()[:32]}.so"
-    if not path.exists():
-        # Built aside, so that no other process loads half of it.
-        with tempfile.TemporaryDirectory(dir=path.parent) as aside:
-            output = Path(aside, path.name)
-            build = [*command, str(_SOURCE), "-o", str(output)]
-            subprocess.run(build, check=True, capture_output=True, text=True, errors="replace")
-            output.replace(path)
-    return path

@@ -1,9 +1,12 @@
 """Building the kernels, and doing without them."""
 
+import runpy
+import shutil
+
 import pytest
 import torch
 
-from modeling_elmo.core import cpu_library
+from modeling_elmo.core import cpu_build, cpu_library
 from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_of, small
 
 
@@ -25,6 +28,8 @@ def test_the_model_runs_without_a_working_compiler(warnings, monkeypatch, comman
     cpu_library._load.cache_clear()
     assert_same_vectors(layers_of(model, batch), expected)
     assert cpu_library.library() is None
+    assert cpu_library.kernel_status().origin == "absent"
+    assert command.split()[-1] in str(cpu_library.kernel_status())
     assert [("--no-such" in warning) for warning in warnings] == [True] * is_told
 
 
@@ -38,5 +43,26 @@ def test_a_cache_that_cannot_be_written_is_no_error(warnings, monkeypatch, tmp_p
 def test_it_is_built_once(warnings, monkeypatch):
     cpu_library.library()
     cpu_library._load.cache_clear()
-    monkeypatch.delattr(cpu_library.subprocess, "run")
+    monkeypatch.delattr(cpu_build.subprocess, "run")
     assert cpu_library.library() is not None
+    status = cpu_library.kernel_status()
+    assert str(status).startswith(f"{status.instruction_set}, compiled here (")
+    assert status.instruction_set.startswith("AVX")
+
+
+def test_a_prebuilt_library_that_does_not_load_is_passed_over(warnings, monkeypatch, tmp_path):
+    (tmp_path / cpu_build.library_name(cpu_library.x86_features())).write_text("damaged")
+    monkeypatch.setattr(cpu_library, "PREBUILT", tmp_path)
+    cpu_library._load.cache_clear()
+    assert cpu_library.kernel_status().origin == "compiled here"
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    cpu_library._load.cache_clear()
+    assert "the wheel's do not load" in cpu_library.kernel_status().detail
+
+
+def test_a_saved_copy_of_the_code_ignores_kernels_beside_it(tmp_path):
+    shutil.copytree(cpu_build.SOURCES, tmp_path / "kernels")
+    for folder, is_own in (("core", True), ("my-model", False)):
+        (tmp_path / folder).mkdir()
+        copy = shutil.copy(cpu_build.__file__, tmp_path / folder)
+        assert runpy.run_path(copy)["has_sources"]() == is_own
