@@ -73,8 +73,9 @@ class Convolution(Structure):
 class Pooling(Structure):
     _fields_ = [
         ("convolutions", POINTER(Convolution)),
-        *_fields(c_long, "count filters size widest words length"),
+        *_fields(c_long, "count filters characters size widest words length"),
         *_fields(c_void_p, "ids spelled table maxima places room d_table"),
+        ("room_floats", c_long),
     ]
 
 
@@ -84,13 +85,13 @@ _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_product": [*_PRODUCT, c_void_p],
     "elmo_sum_rows": [POINTER(View), c_void_p],
     "elmo_highway": [POINTER(Highway)],
+    "elmo_pooling_room": [POINTER(Pooling)],
     "elmo_pool_forward": [POINTER(Pooling)],
     "elmo_pool_backward": [POINTER(Pooling)],
     "elmo_lstm_inputs": [*_PRODUCT, POINTER(Gates), c_long],
     "elmo_lstm_forward": [POINTER(Lstm)],
     "elmo_lstm_backward": [POINTER(Lstm)],
 }
-_ROOMS = {"elmo_row_room": Weights, "elmo_pooling_room": Pooling}  # these return a size
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,10 @@ def kernel_status() -> KernelStatus:
     return _load(x86_features())[1]
 
 
-def run(name: str, work: int, *arguments: object) -> None:
+def run(name: str, work: int, *arguments: object) -> Any:
     """Call a kernel that takes about `work` multiplications between its threads' meetings."""
     # All threads or one: OpenMP ends the threads that a smaller team leaves out.
-    getattr(library(), name)(torch.get_num_threads() if work >= 2**17 else 1, *arguments)
+    return getattr(library(), name)(torch.get_num_threads() if work >= 2**17 else 1, *arguments)
 
 
 @cache
@@ -157,6 +158,6 @@ def _open(path: Path) -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(path))
     for name, arguments in _ARGUMENTS.items():
         getattr(loaded, name).argtypes = [c_long, *arguments]
-    for name, kind in _ROOMS.items():
-        getattr(loaded, name).argtypes, getattr(loaded, name).restype = [POINTER(kind)], c_long
+    loaded.elmo_row_room.argtypes = [POINTER(Weights)]
+    loaded.elmo_row_room.restype = loaded.elmo_pooling_room.restype = c_long
     return loaded

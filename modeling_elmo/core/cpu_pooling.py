@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .cpu_library import Convolution, Pooling, library, run
+from .cpu_library import Convolution, Pooling, run
 from .cpu_products import address, sum_rows
 from .cpu_scratch import scratch
 
@@ -79,19 +79,19 @@ class CompiledPooling:
         table, weights, biases = _parts([tensor.contiguous() for tensor in inputs])
         ids, spelled = self.ids.contiguous(), self.spelled.contiguous()
         convolutions = [
-            (weight.shape[0], weight.shape[2], weight.data_ptr(), bias.data_ptr(), address(d))
-            for weight, bias, d in zip_longest(weights, biases, d_weights)
+            Convolution(len(weight), weight.shape[2], *map(address, (weight, bias, d_weight)))
+            for weight, bias, d_weight in zip_longest(weights, biases, d_weights)
         ]
-        filters, size = maxima.shape[1], table.shape[1]
-        widest = max(convolution[1] for convolution in convolutions)
+        widest = max(convolution.width for convolution in convolutions)
         job = Pooling(
             (Convolution * len(weights))(*convolutions),
-            *(len(weights), filters, size, widest, *ids.shape),
+            *(len(weights), maxima.shape[1], *table.shape, widest, *ids.shape),
             *map(address, (ids, spelled, table, maxima, places, None, d_table)),
         )
-        room = scratch(library().elmo_pooling_room(job))  # type: ignore[union-attr]
-        job.room = room.data_ptr()
-        run(f"elmo_pool_{direction}", maxima.numel() * size * widest // len(weights), job)
+        work = maxima.numel() * widest * widest
+        room = scratch(run("elmo_pooling_room", work, job))
+        job.room, job.room_floats = room.data_ptr(), len(room)
+        run(f"elmo_pool_{direction}", work, job)
 
 
 def slides_plainly(cnn: Any) -> bool:

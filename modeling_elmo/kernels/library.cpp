@@ -17,7 +17,9 @@ extern "C" {
 
 long elmo_row_room(const Weights* weights) { return row_room(*weights); }
 
-long elmo_pooling_room(const Pooling* job) { return PoolingRoom(*job).floats; }
+long elmo_pooling_room(long threads, const Pooling* job) {
+    return PoolingRoom(*job, threads, 0).floats;
+}
 
 void elmo_pack(long threads, const View* source, const Weights* weights) {
     in_parallel(threads, [&] { pack(*source, *weights); });
@@ -39,11 +41,11 @@ void elmo_highway(long threads, const Highway* job) {
 }
 
 void elmo_pool_forward(long threads, const Pooling* job) {
-    in_parallel(threads, [&] { pool_forward(*job); });
+    in_parallel(threads_with_room(*job, threads), [&] { pool_forward(*job); });
 }
 
 void elmo_pool_backward(long threads, const Pooling* job) {
-    in_parallel(threads, [&] { pool_backward(*job); });
+    in_parallel(threads_with_room(*job, threads), [&] { pool_backward(*job); });
 }
 
 // The same as `elmo_product`, into the rows of `gates` from `first_row` on.

@@ -77,19 +77,14 @@ struct CellSink {
     }
 
     void finish(const Sums& s) const {
-        switch (s.rows) {
-            case 1: return update<1>(s);
-            case 2: return update<2>(s);
-            case 3: return update<3>(s);
-            case 4: return update<4>(s);
-            case 5: return update<5>(s);
-            default: return update<MOST_TILE_ROWS>(s);
-        }
+        job.state_gates->format == INT8 ? update<true>(s) : update<false>(s);
     }
 
     // One gate of all the rows at a time, so that no step of the arithmetic waits for another.
-    template <int ROWS>
+    template <bool IS_ROUGH, int ROWS = MOST_TILE_ROWS>
     void update(const Sums& s) const {
+        if constexpr (ROWS > 1)
+            if (s.rows < ROWS) return update<IS_ROUGH, ROWS - 1>(s);
         float *gates[ROWS], *cells = job.cell, *befores = job.cells_before, *shown = this->shown;
         EACH_OF(ROWS) gates[i] = gates_of(s.panel, s.first_row + i);
         const long C = this->C;
@@ -100,7 +95,8 @@ struct CellSink {
             auto open = [&](int gate, Floats(&x)[ROWS]) __attribute__((always_inline)) {
                 const long column = gate * SPAN + k;
                 EACH_OF(ROWS) x[i] = load(sums + i * PANEL + column) + load(gates[i] + column);
-                gate == CANDIDATE ? apply_tanh(x) : apply_sigmoid(x);
+                if (IS_ROUGH) gate == CANDIDATE ? apply_rough_tanh(x) : apply_rough_sigmoid(x);
+                else gate == CANDIDATE ? apply_tanh(x) : apply_sigmoid(x);
                 if (befores) EACH_OF(ROWS) store(gates[i] + column, x[i]);
             };
             Floats cell[ROWS], gate[ROWS];
@@ -113,7 +109,8 @@ struct CellSink {
                 real.store(cells + at + i * C, cell[i]);
                 if (befores) real.store(befores + first_word * C + at + i * C, before);
             }
-            apply_tanh(cell), open(SHOW, gate);
+            IS_ROUGH ? apply_rough_tanh(cell) : apply_tanh(cell);
+            open(SHOW, gate);
             EACH_OF(ROWS) real.store(shown + at + i * C, gate[i] * cell[i]);
         }
     }

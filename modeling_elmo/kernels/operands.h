@@ -38,6 +38,7 @@ struct Weights {
     // Each chunk is summed, and in int8 scaled, by itself. Long rows add the most error, which
     // shorter chunks lessen.
     long chunk() const {
+        if (format == IN_PLACE) return 2 * LONGEST_CHUNK;  // whose terms are spread over the lanes
         const bool is_halved = (format == FP32 || format == INT8) && inputs > LONGEST_CHUNK;
         return is_halved ? LONGEST_CHUNK / 2 : LONGEST_CHUNK;
     }
@@ -169,7 +170,8 @@ inline Rows prepare_transposed(const View& view, long stride, float* room) {
 inline Rows prepare(const View& view, const Weights& weights, float* room) {
     if (weights.format <= FP32 && view.column_stride == 1)
         return {view.data, view.rows, view.row_stride, nullptr};
-    const long size = weights.chunk(), chunks = weights.chunks(), stride = row_stride(weights);
+    const long size = smaller(weights.chunk(), LONGEST_CHUNK), stride = row_stride(weights);
+    const long chunks = blocks_of(view.columns, size);
     if (weights.format <= FP32 && view.row_stride == 1)
         return prepare_transposed(view, stride, room);
     const long passes = weights.passes();

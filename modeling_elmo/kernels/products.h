@@ -59,12 +59,9 @@ class Block {
                     const float* later = chunk + 1 < chunks ? t.w + PANEL * size : next;
                     ahead.next = (const char*)(tiles == 1 ? t.w + NEAR : later);
                 }
-                const float* wrapped = x.lanes + first_row * x.stride;
-                if (chunk + 1 < chunks) wrapped += first + size;
                 for (long tile = 0, done = 0; tile < tiles; tile++) {
                     const long is_taller = tile < taller, rows = height + is_taller;
                     t.x = x.lanes + (shift + done) * x.stride + first;
-                    t.next_x = tile + 1 < tiles ? t.x + rows * x.stride : wrapped;
                     if (w.format == INT8) t.x_scales = x.scales + (shift + done) * chunks + chunk;
                     t.sums = sums + is_kept * done * PANEL + output;
                     const Sums finished = {first_row + done, rows, panel, t.sums - output};

@@ -40,7 +40,6 @@ struct Prefetcher {
 
 struct Tile {
     const float *x, *w;
-    const float* next_x;  // the rows of the tile that comes next
     long x_stride, w_stride, depth;
     const RowScale* x_scales;
     long x_scales_stride;
@@ -74,8 +73,8 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
     Floats sums[ROWS][VECTORS];
     UNROLLED for (int r = 0; r < ROWS; r++) EACH_OF(VECTORS) sums[r][i] = Floats{};
     const char* next = ahead.next;
-    const float *x = t.x, *w = t.w;
-    auto turn = [&]() __attribute__((always_inline)) {
+    const float* w = t.w;
+    for (const float *x = t.x, *end = x + t.depth; x < end; x += PACKED ? 1 : LANES) {
         Floats weights[VECTORS];
         EACH_OF(VECTORS) {
             weights[i] = load(w + i * (PACKED ? LANES : t.w_stride));
@@ -94,19 +93,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
             asm("" : "+v"(row));
             EACH_OF(VECTORS) sums[r][i] = multiply_add<FORMAT>(sums[r][i], row, weights[i]);
         }
-        x += PACKED ? 1 : LANES, w += PACKED ? STRIP : LANES, next += ahead.pace;
-    };
-    const float* end = x + t.depth;
-    if constexpr (PACKED && LINES == 1) {
-        // Rows are too short for the processor to learn to fetch them by itself.
-        for (const float* later = t.next_x; x < end; later += LINE) {
-            EACH_OF(ROWS) fetch(later + i * t.x_stride);
-            const float* stop = x + LINE < end ? x + LINE : end;
-            do turn();
-            while (x < stop);
-        }
-    } else {
-        while (x < end) turn();
+        w += PACKED ? STRIP : LANES, next += ahead.pace;
     }
     ahead.next = next;
 
@@ -164,6 +151,8 @@ template <Format FORMAT>
 Strips strips_for(long rows, long outputs, long pace) {
     if (FORMAT == FP32 && outputs <= STRIP / 2)
         return strips_of_height<FP32, STRIP_VECTORS / 2, 1>(rows);
+    if constexpr (FORMAT == IN_PLACE && TURN_BYTES > 128)
+        if (pace > 64 && pace <= 128) return strips_of_height<FORMAT, STRIP_VECTORS, 2>(rows);
     return pace > 64 ? strips_of_height<FORMAT, STRIP_VECTORS, TURN_BYTES / 64>(rows)
                      : strips_of_height<FORMAT, STRIP_VECTORS, 1>(rows);
 }

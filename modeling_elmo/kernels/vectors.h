@@ -117,6 +117,37 @@ INLINE void apply_sigmoid(Floats (&x)[N]) {
     EACH_OF(N) x[i] = 1 / (x[i] + 2);
 }
 
+// The same two to about 1 in 10,000, in half the time, for sums that int8 has left far rougher.
+#ifdef __AVX512F__
+INLINE Floats rough_exp2(Floats x) {
+    const Floats r = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    const Floats power = (((0.01342668f * r + 0.05224247f) * r + 0.24128021f) * r + 0.69304484f) * r;
+    return _mm512_scalef_ps(power + 1, x);
+}
+
+template <int N>
+INLINE void apply_rough_tanh(Floats (&x)[N]) {
+    EACH_OF(N) x[i] = rough_exp2(_mm512_min_ps(filled(30), x[i] * 2.88539008f));
+    EACH_OF(N) x[i] = (x[i] - 1) * _mm512_rcp14_ps(x[i] + 1);
+}
+
+template <int N>
+INLINE void apply_rough_sigmoid(Floats (&x)[N]) {
+    EACH_OF(N) x[i] = rough_exp2(x[i] * -1.44269504f);
+    EACH_OF(N) x[i] = _mm512_rcp14_ps(x[i] + 1);
+}
+#else
+template <int N>
+INLINE void apply_rough_tanh(Floats (&x)[N]) {
+    apply_tanh(x);
+}
+
+template <int N>
+INLINE void apply_rough_sigmoid(Floats (&x)[N]) {
+    apply_sigmoid(x);
+}
+#endif
+
 // Turns a square of numbers, whose rows are registers, about its diagonal.
 INLINE void transpose(Floats (&x)[LANES]) {
     UNROLLED for (int size = 1; size < LANES; size *= 2) {

@@ -1,6 +1,6 @@
 """One version of the package in a process of its own, which works only when it is given a turn.
 
-The process imports whichever version its `PYTHONPATH` names, so it uses only what all versions have.
+It imports whichever version its `PYTHONPATH` names, so it uses only what all versions have.
 """
 
 import os
@@ -24,7 +24,8 @@ def version_at(root: Path, work: str, *arguments: Any) -> Iterator[Turn]:
     with subprocess.Popen([sys.executable, __file__], env=environment, **pipes) as process:
 
         def turn(request: Any) -> Any:
-            assert process.stdin is not None and process.stdout is not None
+            assert process.stdin is not None
+            assert process.stdout is not None
             _send(request, process.stdin)
             try:
                 return pickle.load(process.stdout)

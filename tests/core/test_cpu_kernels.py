@@ -33,7 +33,7 @@ def threads(request, monkeypatch):
     """However little the work."""
 
     def run(name, work, *arguments):
-        getattr(cpu_library.library(), name)(request.param, *arguments)
+        return getattr(cpu_library.library(), name)(request.param, *arguments)
 
     for module in ("cpu_products", "cpu_recurrence", "cpu_pooling"):
         monkeypatch.setattr(f"modeling_elmo.core.{module}.run", run)
