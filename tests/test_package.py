@@ -22,7 +22,8 @@ LEVELS = {
     "training": 6,
     "finetuning": 6,
     "compat": 6,
-    "cli": 7,
+    "diagnostics": 7,
+    "cli": 8,
 }
 
 

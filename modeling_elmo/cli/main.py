@@ -9,6 +9,7 @@ from ..core.errors import InputError
 from . import (
     convert,
     embed,
+    env,
     evaluate,
     explore,
     export,
@@ -32,6 +33,7 @@ COMMANDS = {
     "finetune": finetune,
     "explore": explore,
     "probe": probe,
+    "env": env,
 }
 
 

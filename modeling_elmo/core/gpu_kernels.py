@@ -218,10 +218,11 @@ def output_gradients(
 ):
     direction, row, output = tl.program_id(2).to(tl.int64), tl.program_id(0), _block(1, WIDTH)
     real, goes_on, word = output < P, row < later_rows, direction * words + first + row
-    total = _add_parts(PARTS, output, real & goes_on, later_rows, P, SPLITS)
+    carried = tl.where(goes_on, P, 0)  # how many numbers the next step sends back
+    total = _add_parts(PARTS, output, output < carried, later_rows, P, SPLITS)
     if RESETS is not None:
         total = tl.where(tl.load(RESETS + word + rows, goes_on, 0) != 0, 0.0, total)
-    ends = real & (row >= later_rows)
+    ends = output < P - carried
     total += tl.load(D_HIDDEN + (direction * texts + row) * P + output, ends, 0.0)
     at = word * P + output
     total += tl.load(D_PROJECTED + at, real, 0.0)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .triton_support import capability_of
+
 MAX_WINDOW = 128  # numbers. A whole window's filters stay in shared memory.
 _ROWS, _WIDTH = 64, 64
 _GRADIENT_PARTS = 16
@@ -80,5 +82,9 @@ class TritonPooling:
         return maxima
 
     def _tile(self, windows: Tensor) -> tuple[int, int]:
-        # Triton uses no tensor cores for float32, and large tiles then spill their registers.
-        return (16, 16) if windows.dtype == torch.float32 else (_ROWS, _WIDTH)
+        return self.tile(windows.dtype, capability_of(windows.device))
+
+    @staticmethod
+    def tile(dtype: torch.dtype, capability: int) -> tuple[int, int]:
+        """Words and filters. Without tensor cores, large tiles spill their registers."""
+        return (16, 16) if dtype == torch.float32 or capability < 8 else (_ROWS, _WIDTH)

@@ -1,7 +1,8 @@
 """Test the Triton kernels on this machine's GPU, then time them beside AllenNLP and cuDNN.
 
 Inference is timed from a tokenized batch on the GPU to all layers there, except for `Embedder`,
-which goes from words to arrays in main memory. Errors are against the readable code in float64.
+which goes from words to arrays in main memory. Errors are against the readable code in float64,
+and ratios against AllenNLP at its fastest.
 """
 
 import argparse
@@ -81,7 +82,8 @@ def time_inference(arguments: argparse.Namespace, folder: Path, text: Sentences)
 
     sample = batch_of(min(arguments.batch_sizes))
     expected = torch.stack(list(layers(copy.deepcopy(model).to(device, torch.float64), sample)))
-    print(f"{'':22}{'words/s':>11}{'best batch':>12}{'one sentence':>14}{'error':>9}")
+    print(f"{'':22}{'words/s':>11}{'best batch':>12}{'one sentence':>14}{'error':>9}{'ratio':>7}")
+    fastest_peer = 0.0
     for name, run in contenders(folder, device, precision):
         try:  # one failure should not cost the other figures
             difference = (torch.stack(list(run(sample))) - expected).norm(dim=-1)
@@ -91,7 +93,10 @@ def time_inference(arguments: argparse.Namespace, folder: Path, text: Sentences)
                 (rows * _WORDS / timed(partial(run, batch_of(rows))), rows)
                 for rows in arguments.batch_sizes
             )
-            print(f"{name:22}{rate:11,.0f}{best:12}{1000 * alone:11.2f} ms{error:9.1e}", flush=True)
+            fastest_peer = max(fastest_peer, rate if name.startswith("AllenNLP") else 0.0)
+            figures = f"{rate:11,.0f}{best:12}{1000 * alone:11.2f} ms{error:9.1e}"
+            ratio = "" if name.startswith("AllenNLP") else f"{rate / (fastest_peer or rate):7.1f}"
+            print(f"{name:22}{figures}{ratio}", flush=True)
         except RuntimeError:
             print(f"{name} failed:\n{traceback.format_exc(limit=-1)}")
             is_whole = False

@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from modeling_elmo import Embedder
-from modeling_elmo.core import cuda_graphs, gpu_recurrence
+from modeling_elmo.core import batched_recurrence, cuda_graphs, gpu_recurrence, twins
 from tests.support.layers import (
     LAYERS,
     assert_close,
+    assert_directions_equal_readable,
     assert_equals_readable,
     lstm_layer,
     random_call,
@@ -58,7 +59,7 @@ class RerunningGraphs(cuda_graphs.Graphs):
 @pytest.fixture
 def graphs(triton_device, monkeypatch):
     fresh = cuda_graphs.Graphs() if triton_device == "cuda" else RerunningGraphs()
-    monkeypatch.setattr(gpu_recurrence, "GRAPHS", fresh)
+    monkeypatch.setattr(batched_recurrence, "GRAPHS", fresh)
     return lambda: sum(recording is not None for recording in fresh._seen.values())
 
 
@@ -69,10 +70,37 @@ def test_outputs_state_and_gradients(layer_of, launches, options, with_gradients
     assert len(launches) >= len(RAGGED)
 
 
+@pytest.mark.parametrize("options", LAYERS[:3], ids=str)
+@pytest.mark.parametrize(("with_gradients", "distinct"), [(False, None), (False, 9), (True, None)])
+def test_both_directions_with_resets(layer_of, monkeypatch, options, with_gradients, distinct):
+    monkeypatch.setattr(gpu_recurrence, "_ROWS_TO_FUSE_INPUTS", 2)
+    monkeypatch.setattr(batched_recurrence, "_GRAPH_GATES", 0)
+    layers = [layer_of(options), layer_of(options)]
+    assert_directions_equal_readable(layers, [5, 3, 3, 1], distinct, with_gradients)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize(("size", "length"), [(4, 50), (16, 9), (3, 7)])
+def test_pooling(triton_device, dtype, size, length):
+    filters = [[1, 5], [2, 70], [7, 8]]
+    model, tokenizer = small(char_embedding_size=size, max_word_length=length, char_filters=filters)
+    model.to(triton_device, dtype).set_implementation("triton")
+    cnn = model.token_encoder.char_cnn
+    texts = [*SENTENCES[2], *SENTENCES[3], *map(str, range(10))]
+    words = torch.from_numpy(tokenizer.spell(texts)).to(triton_device)
+    wide, found = copy.deepcopy(cnn).double(), []
+    for each, pooled in ((cnn, twins.triton_pooling(cnn, words)), (wide, wide.pool(words))):
+        weights = [each.embedding.weight, *each.convolutions.parameters()]
+        found.append([pooled, *torch.autograd.grad(pooled.sin().sum(), weights)])
+    assert_close(*found, 1e-5 if dtype == torch.float32 else 2e-2)
+    with torch.no_grad():
+        assert twins.triton_pooling(cnn, words).equal(found[0][0])
+
+
 @pytest.mark.parametrize("distinct", [None, 3, 50])
 def test_inference_in_blocks(layer_of, monkeypatch, distinct):
-    monkeypatch.setattr(gpu_recurrence, "_BLOCK_GATES", 7 * 4 * LAYERS[0]["cell_size"])
-    monkeypatch.setattr(gpu_recurrence, "_GRAPH_GATES", 0)
+    monkeypatch.setattr(batched_recurrence, "_BLOCK_GATES", 7 * 4 * LAYERS[0]["cell_size"])
+    monkeypatch.setattr(batched_recurrence, "_GRAPH_GATES", 0)
     assert_equals_readable(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
 
 
@@ -99,11 +127,10 @@ def test_the_whole_model(triton_device, launches):
     batch = encode(tokenizer, SENTENCES, SENTENCES[::-1]).to(triton_device)
     model.to(triton_device).set_implementation("triton")
     found = []
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        for each in (model, copy.deepcopy(model).double()):
-            output = each(**batch, return_state=True)
-            gradients = torch.autograd.grad(output[0].sin().sum(), each.parameters())
-            found.append([output[0], *output.state, *gradients])
+    for each in (model, copy.deepcopy(model).double()):
+        output = each(**batch, return_state=True)
+        gradients = torch.autograd.grad(output[0].sin().sum(), each.parameters())
+        found.append([output[0], *output.state, *gradients])
     assert_close(*found, 1e-4)
     assert launches
 
@@ -113,8 +140,7 @@ def test_a_sentence_longer_than_a_batch(triton_device):
     expected = Embedder(pair).embed([words], "all")
     embedder = Embedder(pair, triton_device, batch_words=8, implementation="triton")
     actual = embedder.embed([words], "all")
-    tolerance = 1e-3 if triton_device == "cuda" else 1e-5  # cuDNN convolves in TF32
-    assert_close(map(torch.from_numpy, actual), map(torch.from_numpy, expected), tolerance)
+    assert_close(map(torch.from_numpy, actual), map(torch.from_numpy, expected))
 
 
 @pytest.mark.parametrize("with_gradients", [False, True])
@@ -150,7 +176,7 @@ def test_a_replay_leaves_earlier_results_and_tapes_alone(layer_of, graphs):
 def test_graphs_are_shared_by_threads_and_bounded(triton_device, graphs, monkeypatch):
     def double(size):
         values = torch.randn(size, device=triton_device)
-        (result,) = gpu_recurrence.GRAPHS.run("double", lambda x: [2 * x], [values], [])
+        (result,) = batched_recurrence.GRAPHS.run("double", lambda x: [2 * x], [values], [])
         return torch.equal(result, 2 * values)
 
     monkeypatch.setattr(cuda_graphs, "_MAX_BYTES", 3 * 8 * 110)

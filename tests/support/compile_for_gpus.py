@@ -1,48 +1,64 @@
-"""Compile each kernel and tile at `original` size without a GPU, and check its shared memory."""
+"""Compile the kernels of an `original` model without a GPU, and check their shared memory."""
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from modeling_elmo.core import gpu_kernels
-from modeling_elmo.core.gpu_recurrence import STAGES, tile_for
+from modeling_elmo.core import gpu_kernels, gpu_pooling_kernels
+from modeling_elmo.core.gpu_pooling import TritonPooling
+from modeling_elmo.core.gpu_tiles import tile_for
 
-# Compute capability, kilobytes of shared memory a block, and the operands' type.
-CARDS = [(90, 227, "bf16"), (86, 99, "bf16"), (75, 64, "fp16"), (75, 64, "fp32")]
-TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+# Compute capability, kilobytes of shared memory a block, the operands' type, and rows a step.
+CARDS = [(90, 227, "bf16", 128), (86, 99, "bf16", 4096), (75, 64, "fp16", 1)]
+TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 FIXED = {
-    **dict.fromkeys(["CELL", "D_CELL", "CELLS_BEFORE"], "*fp32"),
-    **dict.fromkeys(["previous", "first", "rows"], "i32"),
-    **dict.fromkeys(["cell_clip", "projection_clip"], "fp32"),
+    **dict.fromkeys(["CELL", "D_CELL", "CELLS_BEFORE", "BIAS", "PARTS", "D_FILTERS"], "*fp32"),
+    **dict.fromkeys(["first", "rows", "words", "texts"], "i32"),
+    **dict.fromkeys(["COUNTS", "WIDTHS"], "*i32"),
+    "cell_clip": "fp32",
     "GATE_ROWS": "*i64",
-    "UNCLIPPED": "*i1",
+    "PLACES": "*i16",
+    "RESETS": "*i1",
+}
+NO_INPUTS = {"INPUTS": None, "INPUT_WEIGHT": None}
+JOBS = {
+    "update": ("update_cells", {**NO_INPUTS, "CELLS_BEFORE": None}),
+    "update from inputs": ("update_cells", dict.fromkeys(["GATES", "GATE_ROWS", "CELLS_BEFORE"])),
+    "update with tape": ("update_cells", {**NO_INPUTS, "GATE_ROWS": None}),
+    "project": ("partial_products", {"K": 4096, "IS_TRANSPOSED": True}),
+    "hidden gradients": ("partial_products", {"K": 16384, "IS_TRANSPOSED": False}),
+    "cell gradients": ("cell_gradients", {}),
 }
 
 
-def build(name, tile, capability, kind):
-    kernel = getattr(gpu_kernels, name)
-    constants = {"P": 512, "C": 4096, "ROWS": tile.rows, "WIDTH": tile.width, "DEPTH": tile.depth}
+def build(kernel, constants, options, capability, kind):
+    constants = {name: value for name, value in constants.items() if name in kernel.arg_names}
     types = {
         arg: "constexpr" if arg in constants else FIXED.get(arg, f"*{kind}")
         for arg in kernel.arg_names
     }
     aligned = {(i,): [["tt.divisibility", 16]] for i, t in enumerate(types.values()) if "*" in t}
     source = ASTSource(kernel, types, constants, aligned)
-    options = {"num_warps": tile.warps, "num_stages": STAGES}
     return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
 
-def variants():
-    for capability, kilobytes, kind in CARDS:
-        for name in ("update_cells", "project", "cell_gradients"):
-            for tile in sorted(
-                {tile_for(name, rows, TYPES[kind], capability // 10) for rows in (1, 128, 4096)}
-            ):
-                yield (name, tile, capability, kind), kilobytes
+def variants(capability, kind, rows):
+    for job, (name, own) in JOBS.items():
+        tile = tile_for(job, rows, TYPES[kind], capability // 10)
+        sizes = {"P": 512, "C": 4096, "ROUGH": kind == "bf16", "SPLITS": tile.splits}
+        sizes |= {"ROWS": tile.rows, "WIDTH": tile.width, "DEPTH": tile.depth}
+        options = {"num_warps": tile.warps, "num_stages": tile.stages}
+        yield getattr(gpu_kernels, name), sizes | own, options
+    rows, width = TritonPooling.tile(TYPES[kind], capability // 10)
+    sizes = {"WORD_STRIDE": 928, "WINDOW_STRIDE": 16, "L": 50, "K": 128, "F": 2048}
+    for name in ("find_maxima", "filter_gradients", "window_gradients"):
+        yield getattr(gpu_pooling_kernels, name), sizes | {"ROWS": rows, "WIDTH": width}, {}
 
 
 if __name__ == "__main__":
-    for variant, kilobytes in variants():
-        shared = build(*variant).metadata.shared
-        print(*variant, shared, "fits" if shared <= 1024 * kilobytes else "is too large")
+    for capability, kilobytes, kind, rows in CARDS:
+        for variant in variants(capability, kind, rows):
+            shared = build(*variant, capability, kind).metadata.shared
+            verdict = "fits" if shared <= 1024 * kilobytes else "is too large"
+            print(variant[0].__name__, capability, shared, verdict)

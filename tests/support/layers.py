@@ -5,7 +5,7 @@ import copy
 import torch
 
 from modeling_elmo import ElmoConfig
-from modeling_elmo.core.lstm import LstmLayer
+from modeling_elmo.core.lstm import LstmLayer, read_directions
 
 # Sizes that fill no tile, clips that bite, and every part left out in turn.
 LAYERS = [
@@ -63,3 +63,30 @@ def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=Tru
     if with_gradients:
         assert "Taped" in actual[0].grad_fn.name()
         assert "Taped" not in expected[0].grad_fn.name()
+
+
+def assert_directions_equal_readable(layers, batch_sizes, distinct, with_gradients):
+    """Two layers in one product, with resets, against each alone on the CPU."""
+    calls = [random_call(layer, batch_sizes, distinct) for layer in layers]
+    tensors = [torch.stack(parts) for parts in zip(*(call[0] for call in calls), strict=True)]
+    rows = distinct and torch.stack([call[1] for call in calls])
+    if distinct:
+        tensors[0] = tensors[0][0]
+    resets = torch.rand(2, sum(batch_sizes)) < 0.3
+    resets[0, 0] = True
+    found = []
+    for each in (layers, [copy.deepcopy(layer).cpu().double() for layer in layers]):
+        like = each[0].state_gates.weight
+        inputs, *state = given = [
+            t.detach().to(like.device).to(like.dtype).requires_grad_() for t in tensors
+        ]
+        indices = (t if t is None else t.to(like.device) for t in (rows, resets))
+        with torch.set_grad_enabled(with_gradients):
+            outputs, state = read_directions(each, inputs, state, batch_sizes, *indices)
+        own = [outputs, *state]
+        if with_gradients:
+            assert ("Taped" in outputs.grad_fn.name()) == (each is layers)
+            weights = [weight for layer in each for weight in layer.parameters()]
+            own += torch.autograd.grad(sum(t.sin().sum() for t in own), [*given, *weights])
+        found.append([t.cpu() for t in own])
+    assert_close(*found)

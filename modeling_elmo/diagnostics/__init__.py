@@ -1,0 +1,1 @@
+"""`elmo env`: what this machine has, and whether its fast paths are right."""

@@ -1,0 +1,175 @@
+"""Each fast path that a device has, beside the plain one in float32: its error and its time."""
+
+import importlib.util
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from ..core.base_model import ElmoModel
+from ..core.configuration import ElmoConfig
+from ..core.cpu_library import library
+from ..core.language_model import ElmoForLanguageModeling
+from ..core.onednn_products import has_onednn
+from ..core.tokenization import ElmoTokenizer
+from ..data.corpus_cache import temporary_corpus
+from ..data.corpus_writer import Cutting
+from ..data.epochs import Epoch
+from ..data.sources import Files
+from ..data.windows import Lexicon, Streams
+from ..embedding.hardware import computing_in, precisions_of
+from ..training.arguments import PretrainingArguments
+from ..training.stepper import Stepper
+from ..training.team import Team
+
+Job = Callable[[], Sequence[Tensor]]
+
+HEADER = f"{'path':34}{'error':>9}{'limit':>9}{'ms':>9}{'plain ms':>10}"
+# Of a result's norm. A gradient may err more, as rounding can change which window is a maximum.
+_LIMITS = {"fp32": 1e-4, "bf16": 3e-2, "fp16": 4e-3, "int8": 6e-2}
+_GRADIENT_LIMITS = {"fp32": 5e-3, "bf16": 0.3, "fp16": 0.1}
+_CALLS = 4  # the first builds kernels, and the second records CUDA graphs
+_SENTENCES, _STEPS = 64, 8
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    error: float
+    limit: float
+    seconds: float
+    plain_seconds: float
+    problem: str = ""  # what it raised
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.limit
+
+    def __str__(self) -> str:
+        times = f"{1000 * self.seconds:9.1f}{1000 * self.plain_seconds:10.1f}"
+        verdict = "ok" if self.passed else f"FAILED {self.problem}"
+        return f"{self.name:34}{self.error:9.1e}{self.limit:9.0e}{times}  {verdict}"
+
+
+def check_device(device: torch.device, preset: str) -> Iterator[Result]:
+    sentences = _sentences(_SENTENCES)
+    batch = ElmoTokenizer()(sentences, padding=True, return_tensors="pt").to(device)
+    torch.manual_seed(0)
+    model: Any = ElmoModel(ElmoConfig.from_preset(preset)).eval()
+    model.to(device)
+    for kind, job, limits in (
+        ("vectors", _vectors, _LIMITS),
+        ("gradients", _gradients, _GRADIENT_LIMITS),
+    ):
+        # Every fast path steps aside for a hook.
+        with register_module_forward_pre_hook(lambda *_: None):
+            plain = _timed(partial(job, model, batch, "fp32"))
+        for name, implementation, precision in _paths(device, job is _gradients):
+            model.set_implementation(implementation)
+            fast = partial(job, model, batch, precision)
+            yield _compare(f"{name} {precision}, {kind}", fast, *plain, limits[precision])
+    if device.type == "cuda":
+        yield _check_replayed_steps(device, preset)
+
+
+def _paths(device: torch.device, with_gradients: bool) -> list[tuple[str, str, str]]:
+    """Each one's name, implementation and precision."""
+    precisions = precisions_of(device)
+    if device.type == "cpu":  # which rounds, and uses oneDNN, only without gradients
+        has = {
+            ("compiled", "auto"): library(),
+            ("oneDNN", "torch"): has_onednn() and not with_gradients,
+        }
+        precisions = ["fp32"] if with_gradients else precisions
+    else:
+        has_triton = device.type == "cuda" and importlib.util.find_spec("triton") is not None
+        has = {("batched PyTorch", "torch"): True, ("Triton", "triton"): has_triton}
+    return [(*path, precision) for path in has if has[path] for precision in precisions]
+
+
+def _vectors(model: ElmoModel, batch: Any, precision: str) -> list[Tensor]:
+    with torch.no_grad(), computing_in(precision, model):
+        output = model(**batch, output_hidden_states=True, return_state=True)
+    return [*output.hidden_states, *output.state]
+
+
+def _gradients(model: ElmoModel, batch: Any, precision: str) -> Sequence[Tensor]:
+    with computing_in(precision, model):
+        loss = model(**batch).last_hidden_state.float().square().sum()
+    parts = model.token_encoder, model.bilm
+    return torch.autograd.grad(loss, [weight for part in parts for weight in part.parameters()])
+
+
+def _check_replayed_steps(device: torch.device, preset: str) -> Result:
+    """Training steps that are padded and replayed as one CUDA graph, beside those that are not."""
+    sentences = _sentences(16 * _SENTENCES)
+    tokenizer = ElmoTokenizer(sorted({word for text in sentences for word in text.split()}))
+    with tempfile.TemporaryDirectory() as folder:
+        (text := Path(folder, "text")).write_text("\n".join(sentences))
+        lexicon = Lexicon(temporary_corpus(Files([text]), Cutting("whitespace")), tokenizer)
+    arguments = PretrainingArguments(
+        train_file=(text,), output_dir=text, optim="adagrad", tf32=False
+    )
+    team = Team(arguments)
+    streams = Streams(lexicon, arguments.per_device_train_batch_size, arguments.window_length)
+    windows = list(islice(streams.windows(Epoch(lexicon.corpus), range(streams.rows)), _STEPS))
+
+    def training(is_replayed: bool) -> Job:
+        torch.manual_seed(0)
+        options = {"softmax": "sampled", "num_negatives": 256, "dropout": 0}
+        model: Any = ElmoForLanguageModeling(
+            ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
+        )
+        stepper = Stepper(model.to(team.device), lexicon.target_counts, arguments, team)
+        if is_replayed:
+            stepper.rehearse(windows)
+
+        def steps() -> list[Tensor]:
+            for number, window in enumerate(windows):
+                stepper.take(window, number, 0.05)
+            return [torch.stack([sums for sums, _ in stepper.outcomes()])[..., 0]]  # type: ignore[misc]
+
+        return steps
+
+    name = f"{_STEPS} replayed steps, losses"
+    return _compare(name, training(True), *_timed(training(False)), _LIMITS["fp32"])
+
+
+def _sentences(count: int) -> list[str]:
+    """Of made-up words, some far more frequent than others."""
+    draw = np.random.default_rng(0)
+    ranks = (draw.zipf(1.2, length) % 10**6 for length in draw.integers(10, 30, count))
+    return [" ".join(f"{rank**2:x}" for rank in some.tolist()) for some in ranks]
+
+
+def _timed(job: Job) -> tuple[Sequence[Tensor], float]:
+    """The last call's results, and the least time."""
+    seconds = []
+    for _ in range(_CALLS):
+        started = time.perf_counter()
+        results = job()
+        results[-1].flatten()[0].item()  # waits for the device
+        seconds.append(time.perf_counter() - started)
+    return results, min(seconds)
+
+
+def _compare(
+    name: str, job: Job, expected: Sequence[Tensor], plain_seconds: float, limit: float
+) -> Result:
+    try:
+        found, seconds = _timed(job)
+    except Exception as error:  # one path that cannot run must not hide the others
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        return Result(name, torch.nan, limit, torch.nan, plain_seconds, cause)
+    pairs = zip(found, expected, strict=True)
+    errors = torch.stack([(ours.float() - plain).norm() / plain.norm() for ours, plain in pairs])
+    return Result(name, float(errors.max()), limit, seconds, plain_seconds)

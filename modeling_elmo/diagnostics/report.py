@@ -1,0 +1,71 @@
+"""The versions and devices of this machine, and the path that each precision takes on them."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+import torch
+
+from ..core.cpu_library import library
+from ..core.onednn_products import has_onednn
+from ..core.processor import x86_features
+from ..core.triton_support import triton_serves
+from ..embedding.hardware import HALVES, check_device, precisions_of
+
+_PACKAGES = (
+    *(
+        "modeling-elmo",
+        "torch",
+        "transformers",
+        "tokenizers",
+        "accelerate",
+        "datasets",
+        "huggingface-hub",
+    ),
+    *("safetensors", "numpy", "triton"),
+)
+
+
+def devices_to_describe(chosen: str | None) -> list[torch.device]:
+    if chosen is not None:
+        check_device(chosen)
+        return [torch.device(chosen)]
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return [torch.device("cpu"), *([accelerator] if accelerator else [])]
+
+
+def describe(devices: Sequence[torch.device]) -> Iterator[str]:
+    yield f"python: {platform.python_version()} on {platform.platform()}"
+    for name in _PACKAGES:
+        try:
+            yield f"{name}: {metadata.version(name)}"
+        except metadata.PackageNotFoundError:
+            yield f"{name}: not installed"
+    for device in devices:
+        yield f"{device}: {_hardware(device)}"
+        for precision in precisions_of(device):
+            yield f"  {precision} runs on: {default_path(device, precision)}"
+
+
+def default_path(device: torch.device, precision: str) -> str:
+    if device.type == "cpu":
+        plain = "PyTorch with oneDNN's products" if has_onednn() else "plain PyTorch"
+        return "the compiled kernels" if library() else plain
+    dtype = HALVES.get(precision, torch.float32)
+    is_triton = triton_serves("auto", torch.zeros(1, device=device), dtype)
+    graphs = ", with CUDA graphs" if device.type == "cuda" else ""
+    return ("the Triton kernels" if is_triton else "batched PyTorch") + graphs
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cpu":
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        features = " ".join(x86_features()) or platform.machine()
+        return f"{name} ({features}), {torch.get_num_threads()} threads"
+    if device.type != "cuda":
+        return "an accelerator that this package has never run on"
+    card, count = torch.cuda.get_device_properties(device), torch.cuda.device_count()
+    return (
+        f"{card.name}, compute capability {card.major}.{card.minor}, "
+        f"{card.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}; {count} visible"
+    )

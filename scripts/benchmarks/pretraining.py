@@ -1,0 +1,116 @@
+"""Time the steps of a pretraining recipe: reading, planning, both passes and the update.
+
+Flags that this script does not know go to `elmo pretrain`. The text's vocabulary is filled up with
+unused words to the recipe's size, so that the softmax is as large as in a real run.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, count, islice
+from pathlib import Path
+
+import machine
+import torch
+from texts import read_sentences
+
+from modeling_elmo.data.epochs import Epoch
+from modeling_elmo.data.windows import Streams, Window
+from modeling_elmo.flags import add_flags, given_flags
+from modeling_elmo.training.arguments import PretrainingArguments
+from modeling_elmo.training.inputs import Inputs, read_inputs
+from modeling_elmo.training.recipes import with_recipe
+from modeling_elmo.training.stepper import Stepper
+from modeling_elmo.training.team import Team
+
+_ROUNDS = 5  # and one before them, in which kernels are built and graphs recorded
+
+
+def prepare(
+    recipe: str, flags: Sequence[str], text_file: Path | None, folder: Path
+) -> tuple[PretrainingArguments, Inputs]:
+    sentences = read_sentences(text_file)
+    (folder / "text").write_text("\n".join(map(" ".join, sentences)), "utf-8")
+    parser = argparse.ArgumentParser()
+    add_flags(parser, PretrainingArguments)
+    paths = (
+        f"--train_file={folder}/text",
+        f"--output_dir={folder}/out",
+        f"--cache_dir={folder}/cache",
+    )
+    arguments = with_recipe(
+        recipe, given_flags(parser.parse_args([*paths, *flags]), PretrainingArguments)
+    )
+    if arguments.max_vocab_size != PretrainingArguments.max_vocab_size:
+        known = (word for word, _ in Counter(chain(*sentences)).most_common())
+        words = islice(chain(known, (f"unused-{n}" for n in count())), arguments.max_vocab_size)
+        (folder / "vocab").write_text("\n".join(words), "utf-8")
+        arguments.vocab_file = folder / "vocab"
+    return arguments, read_inputs(arguments)
+
+
+def rounds_of(
+    arguments: PretrainingArguments, inputs: Inputs, team: Team, steps: int
+) -> Callable[[], float]:
+    """Each call takes `steps` steps, and returns the words that they predicted in a direction."""
+    model = inputs.model
+    model.to(team.device)  # type: ignore[arg-type]
+    model.set_implementation(arguments.implementation)
+    stepper = Stepper(model, inputs.training.target_counts, arguments, team)
+    streams = Streams(
+        inputs.training, stepper.all_rows, arguments.window_length, arguments.fresh_line_share
+    )
+
+    def read() -> Iterator[Window]:
+        for epoch in count():
+            yield from streams.windows(Epoch(inputs.training.corpus, (0, epoch)), stepper.own_rows)
+
+    stepper.rehearse(list(islice(read(), 16)))
+    windows = enumerate(read())
+
+    def take() -> float:
+        for number, window in islice(windows, steps):
+            stepper.take(window, number, (arguments.learning_rate or 1e-3) / 10)
+        return sum(float(sums[0, 2]) for sums, _ in stepper.outcomes() if sums is not None)
+
+    return take
+
+
+def words_a_second(take: Callable[[], float], device: torch.device) -> float:
+    words: list[float] = []
+    seconds = [
+        machine.seconds(lambda: words.append(take()), device.type) for _ in range(1 + _ROUNDS)
+    ]
+    return statistics.median(
+        done / taken for done, taken in zip(words[1:], seconds[1:], strict=True)
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("recipe")
+    add("--text_file", type=Path, help="a tokenized sentence a line (default: Python's manual)")
+    add("--rows", type=int, nargs="+", help="batch sizes to try (default: the recipe's)")
+    add("--steps", type=int, default=20, help="in each of five rounds")
+    options, flags = parser.parse_known_args(argv)
+    with tempfile.TemporaryDirectory() as folder:
+        arguments, inputs = prepare(options.recipe, flags, options.text_file, Path(folder))
+        team = Team(arguments)
+        show = team.accelerator.print
+        show(f"{machine.describe(team.device.type)}; {options.recipe} {' '.join(flags)}")
+        for rows in options.rows or [arguments.per_device_train_batch_size]:
+            own = replace(arguments, per_device_train_batch_size=rows)
+            rate = words_a_second(rounds_of(own, inputs, team, options.steps), team.device)
+            show(
+                f"{team.size} x {rows} rows, {len(inputs.tokenizer):,} words: {rate:,.0f} words/s",
+                flush=True,
+            )
+        team.accelerator.end_training()
+
+
+if __name__ == "__main__":
+    main()
