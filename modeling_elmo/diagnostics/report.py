@@ -13,16 +13,8 @@ from ..core.triton_support import triton_serves
 from ..embedding.hardware import HALVES, check_device, precisions_of
 
 _PACKAGES = (
-    *(
-        "modeling-elmo",
-        "torch",
-        "transformers",
-        "tokenizers",
-        "accelerate",
-        "datasets",
-        "huggingface-hub",
-    ),
-    *("safetensors", "numpy", "triton"),
+    *("modeling-elmo", "torch", "transformers", "tokenizers", "accelerate", "datasets"),
+    *("huggingface-hub", "safetensors", "numpy", "triton"),
 )
 
 

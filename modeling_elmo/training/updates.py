@@ -20,10 +20,6 @@ class Update(NamedTuple):
     divisor: Tensor  # of the gradients: it undoes the loss scaler, and clips them
     is_skipped: Tensor  # 0 or 1
 
-    def usable(self, grad: Tensor) -> Tensor:
-        """Zero if the step is skipped."""
-        return torch.where(self.is_skipped.bool(), 0, grad / self.divisor)
-
 
 def adagrad(
     weights: Sequence[Tensor], grads: Sequence[Tensor], sums: Sequence[Tensor], update: Update
@@ -41,16 +37,24 @@ def adagrad(
             found_inf=update.is_skipped,
         )
         return
-    for weight, grad, total in zip(weights, map(update.usable, grads), sums, strict=True):
-        total.addcmul_(grad, grad)
-        weight.addcdiv_(grad.mul_(update.rate), total.sqrt().add_(_ADAGRAD_EPSILON), value=-1)
+    # A skipped step's gradients become zero.
+    steps = torch._foreach_div(
+        list(grads), torch.where(update.is_skipped.bool(), torch.inf, update.divisor)
+    )
+    for step in steps:
+        step.nan_to_num_(0, 0, 0)
+    torch._foreach_addcmul_(list(sums), steps, steps)
+    torch._foreach_mul_(steps, -update.rate)
+    # The sums start at 1, beside which the epsilon is lost to rounding.
+    torch._foreach_addcdiv_(list(weights), steps, torch._foreach_sqrt(list(sums)))
 
 
 def adam(
     rows: Tensor, grad: Tensor, mean: Tensor, square: Tensor, step: Tensor, update: Update
 ) -> None:
     """As `torch.optim.SparseAdam`. `step` counts this one, unless it is skipped."""
-    grad, is_taken = update.usable(grad), 1 - update.is_skipped
+    grad = torch.where(update.is_skipped.bool(), 0, grad / update.divisor)
+    is_taken = 1 - update.is_skipped
     mean.lerp_(grad, is_taken * (1 - _BETAS[0]))
     square.lerp_(grad.square(), is_taken * (1 - _BETAS[1]))
     first, second = (-(step.clamp(min=1) * math.log(beta)).expm1() for beta in _BETAS)

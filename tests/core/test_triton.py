@@ -46,7 +46,7 @@ class RerunningGraphs(cuda_graphs.Graphs):
         return None
 
     def _record(self, function, inputs, place):
-        outputs = function(*inputs)
+        outputs = cuda_graphs._copies(function(*inputs))
 
         def replay():
             for own, new in zip(outputs, function(*inputs), strict=True):

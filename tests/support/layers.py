@@ -61,8 +61,11 @@ def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=Tru
     assert_close(actual, expected, tolerance)
     assert all(map(torch.equal, tensors, before))
     if with_gradients:
-        assert "Taped" in actual[0].grad_fn.name()
-        assert "Taped" not in expected[0].grad_fn.name()
+        assert (is_from_a_twin(actual[0]), is_from_a_twin(expected[0])) == (True, False)
+
+
+def is_from_a_twin(outputs):
+    return "Taped" in (outputs if outputs._base is None else outputs._base).grad_fn.name()
 
 
 def assert_directions_equal_readable(layers, batch_sizes, distinct, with_gradients):
@@ -85,7 +88,7 @@ def assert_directions_equal_readable(layers, batch_sizes, distinct, with_gradien
             outputs, state = read_directions(each, inputs, state, batch_sizes, *indices)
         own = [outputs, *state]
         if with_gradients:
-            assert ("Taped" in outputs.grad_fn.name()) == (each is layers)
+            assert is_from_a_twin(outputs) == (each is layers)
             weights = [weight for layer in each for weight in layer.parameters()]
             own += torch.autograd.grad(sum(t.sin().sum() for t in own), [*given, *weights])
         found.append([t.cpu() for t in own])
