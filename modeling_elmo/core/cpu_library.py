@@ -66,6 +66,10 @@ class Lstm(Structure):
     ]
 
 
+class LstmInputs(Structure):
+    _fields_ = [("weights", Weights), ("bias", c_void_p), *_fields(View, "table others")]
+
+
 class Convolution(Structure):
     _fields_ = [*_fields(c_long, "filters width"), *_fields(c_void_p, "weight bias d_weight")]
 
@@ -79,17 +83,15 @@ class Pooling(Structure):
     ]
 
 
-_PRODUCT = POINTER(View), POINTER(Weights), c_void_p, c_void_p  # the last are a bias and room
 _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_pack": [POINTER(View), POINTER(Weights)],
-    "elmo_product": [*_PRODUCT, c_void_p],
+    "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
     "elmo_sum_rows": [POINTER(View), c_void_p],
     "elmo_highway": [POINTER(Highway)],
     "elmo_pooling_room": [POINTER(Pooling)],
     "elmo_pool_forward": [POINTER(Pooling)],
     "elmo_pool_backward": [POINTER(Pooling)],
-    "elmo_lstm_inputs": [*_PRODUCT, POINTER(Gates), c_long],
-    "elmo_lstm_forward": [POINTER(Lstm)],
+    "elmo_lstm_forward": [POINTER(Lstm), POINTER(LstmInputs)],
     "elmo_lstm_backward": [POINTER(Lstm)],
 }
 

@@ -33,7 +33,7 @@ class Matrix:
         self.lanes = scratch(self.panels * PANEL, -(-inputs // _PER_LANE[form]))
         self.weights = Weights(_FORMATS[form], groups, outputs, inputs, self.lanes.data_ptr())
         if form == "int8":
-            self.scales = scratch(self.panels * PANEL, -(-inputs // _SHORTEST_CHUNK))
+            self.scales = scratch(2 * self.panels * PANEL, -(-inputs // _SHORTEST_CHUNK))
             self.weights.scales = self.scales.data_ptr()
         run("elmo_pack", 16 * self.size, view(weight), self.weights)
 
@@ -61,15 +61,12 @@ class Matrix:
         given = view(rows)
         if out is None:
             out = rows.new_empty(given.rows, self.width)
-        self.multiply("elmo_product", given, bias, out.data_ptr())
-        return out
-
-    def multiply(self, kernel: str, rows: View, bias: Tensor | None, *destination: object) -> None:
-        if count := rows.rows:
+        if given.rows:
             bias = None if bias is None else bias.contiguous()
-            room = room_for(count, self.row_room(rows.column_stride))
-            pointers = address(bias), address(room)
-            run(kernel, count * self.size, rows, self.weights, *pointers, *destination)
+            room = room_for(given.rows, self.row_room(given.column_stride))
+            pointers = address(bias), address(room), out.data_ptr()
+            run("elmo_product", given.rows * self.size, given, self.weights, *pointers)
+        return out
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -140,4 +137,6 @@ def address(tensor: Tensor | None) -> int | None:
 
 
 def view(matrix: Tensor) -> View:
-    return View(matrix.data_ptr(), *matrix.shape, *matrix.stride())
+    (rows, columns), (row_stride, column_stride) = matrix.shape, matrix.stride()
+    # PyTorch calls a single column contiguous, whatever its stride.
+    return View(matrix.data_ptr(), rows, columns, row_stride, column_stride if columns > 1 else 1)

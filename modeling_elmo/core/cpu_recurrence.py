@@ -1,6 +1,5 @@
 """An LSTM layer in the compiled kernels."""
 
-from collections.abc import Iterator
 from ctypes import c_long, pointer
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,11 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .cpu_library import Gates, Lstm, run
-from .cpu_products import PANEL, Matrix, address, matmul, room_for, sum_rows, view
+from .cpu_library import Lstm, LstmInputs, run
+from .cpu_products import PANEL, Matrix, matmul, room_for, sum_rows, view
 from .cpu_scratch import scratch
 from .fused_recurrence import FusedRecurrence, Operands, own_copy
-from .recurrence import in_blocks
 
 # The input's share of the gates is held for one block of steps, and for the most repeated words.
 _BLOCK_BYTES = 2**24
@@ -30,14 +28,17 @@ class _Tape(NamedTuple):
     shown: Tensor | None  # [words, C]: what is projected
     read: Tensor  # [words, 2 P]: each word's input, and the hidden state before it
 
+    def written_by_steps(self) -> dict[str, Tensor | None]:
+        return {"outputs": self.outputs, "cells_before": self.cells_before, "shown": self.shown}
 
-class _Block(NamedTuple):
-    """Some steps, for which the input's share of the gates is ready."""
 
-    batch_sizes: list[int]
-    first_word: int
-    gates: Tensor  # [panels, rows, PANEL]
-    gate_rows: NDArray[np.int64] | None  # [words]: each word's row in `gates`, if not its own
+class _Inputs(NamedTuple):
+    """As `LstmInputs` in lstm.h. Each row's numbers lie side by side."""
+
+    matrix: Matrix
+    bias: Tensor
+    table: Tensor
+    others: Tensor | None
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,28 @@ class CompiledRecurrence(FusedRecurrence):
 
     def infer(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         x = Operands(*inputs)
-        words, size = sum(self.batch_sizes), x.inputs.shape[1]
-        matrices, resets = _matrices(x, words, self.precision), self._checked_resets()
-        outputs = x.inputs.new_empty(words, size)
-        hidden, cell, shown = own_copy(x.hidden), own_copy(x.cell), scratch(*x.cell.shape)
-        for sizes, first, gates, gate_rows in self._blocks(x, words):
-            self._run(
-                "elmo_lstm_forward",
-                matrices,
-                sizes,
-                gates,
-                gate_rows=None if gate_rows is None else gate_rows.ctypes.data,
-                resets=None if resets is None else resets.data_ptr() + first,
-                hidden=hidden.data_ptr(),
-                cell=cell.data_ptr(),
-                outputs=outputs.data_ptr() + 4 * first * size,
-                shown=shown.data_ptr(),
-            )
+        words, (given, size) = sum(self.batch_sizes), x.inputs.shape
+        from_input = Matrix.of(x.input_weight, given, self.precision, groups=4)
+        row_bytes = 4 * from_input.width
+        table, others, gate_rows = self._split(x.inputs.contiguous(), words, row_bytes)
+        capacity = table.shape[0]
+        if others is not None:
+            capacity += min(len(others), max(self.batch_sizes[0], _BLOCK_BYTES // row_bytes))
+        outputs, hidden, cell = (
+            x.inputs.new_empty(words, size),
+            own_copy(x.hidden),
+            own_copy(x.cell),
+        )
+        self._run(
+            _matrices(x, words, self.precision),
+            scratch(from_input.panels, capacity, PANEL),
+            _Inputs(from_input, x.bias.contiguous(), table, others),
+            gate_rows=gate_rows,
+            hidden=hidden,
+            cell=cell,
+            outputs=outputs,
+            shown=scratch(*cell.shape),
+        )
         return outputs, hidden, cell
 
     def forward(self, *inputs: Any) -> tuple[tuple[Tensor, Tensor, Tensor], _Tape]:
@@ -76,11 +82,17 @@ class CompiledRecurrence(FusedRecurrence):
             shown=None if x.projection is None else scratch(words, cells),
             read=scratch(words, 2 * size),
         )
-        tape.read[:, :size] = x.inputs
-        _fill_gates(tape.gates, 0, from_input, x.inputs, x.bias)
+        table = tape.read[:, :size].copy_(x.inputs)
         hidden, cell = own_copy(x.hidden), own_copy(x.cell)
-        arrays = {"hidden": hidden, "cell": cell, "hiddens_before": tape.read[:, size:]}
-        self._run_on_tape("elmo_lstm_forward", _matrices(x, words), tape, arrays)
+        self._run(
+            _matrices(x, words),
+            tape.gates,
+            _Inputs(from_input, x.bias.contiguous(), table, None),
+            hidden=hidden,
+            cell=cell,
+            hiddens_before=tape.read[:, size:],
+            **tape.written_by_steps(),
+        )
         return (tape.outputs, hidden, cell), tape
 
     def backward(
@@ -96,7 +108,7 @@ class CompiledRecurrence(FusedRecurrence):
             None if x.projection is None else Matrix.of(x.projection.T, words),
         )
         arrays = {"d_gates": d_gates, "d_outputs": d_outputs, "hidden": d_hidden, "cell": d_cell}
-        self._run_on_tape("elmo_lstm_backward", transposed, tape, arrays)
+        self._run(transposed, tape.gates, None, **arrays, **tape.written_by_steps())
 
         # A weight's gradient is one product over all words, and these two share theirs.
         d_input_weight = d_state_weight = None
@@ -112,72 +124,50 @@ class CompiledRecurrence(FusedRecurrence):
             matmul(d_outputs.T, tape.shown) if need.projection else None,  # type: ignore[arg-type]
         )
 
-    def _blocks(self, x: Operands, words: int) -> Iterator[_Block]:
-        """Each overwrites the gates of the one before it."""
-        given = x.inputs.shape[0]
-        from_input = Matrix.of(x.input_weight, given, self.precision, groups=4)
-        row_bytes = 4 * from_input.width
-        # Indexing checks the range.
-        rows = None if self.rows is None else np.arange(given)[self.rows.numpy()]
-        if given * row_bytes <= (_BLOCK_BYTES if rows is None else _TABLE_BYTES):
-            gates = scratch(from_input.panels, given, PANEL)
-            _fill_gates(gates, 0, from_input, x.inputs, x.bias)
-            yield _Block(self.batch_sizes, 0, gates, rows)
-            return
-
-        table, others, slots = x.inputs[:0], x.inputs, np.full(words, -1)
-        if rows is not None:
-            kept, slots = _most_repeated(rows, given, _TABLE_BYTES // row_bytes)
-            picks = (torch.from_numpy(some) for some in (kept, rows[slots < 0]))
-            table, others = (x.inputs.index_select(0, some) for some in picks)
-        blocks = in_blocks(self.batch_sizes, _BLOCK_BYTES // row_bytes)
-        gates = scratch(from_input.panels, len(table) + max(map(sum, blocks)), PANEL)
-        _fill_gates(gates, 0, from_input, table, x.bias)
-        first = taken = 0
-        for sizes in blocks:
-            gate_rows = slots[first : first + sum(sizes)]
-            own = np.flatnonzero(gate_rows < 0)
-            gate_rows[own] = len(table) + np.arange(len(own))
-            _fill_gates(gates, len(table), from_input, others[taken : taken + len(own)], x.bias)
-            yield _Block(sizes, first, gates, gate_rows)
-            first, taken = first + len(gate_rows), taken + len(own)
-
-    def _checked_resets(self) -> Tensor | None:
-        """The kernels read one byte for each word."""
-        if self.resets is None:
-            return None
-        return self.resets.to("cpu", torch.bool).expand(sum(self.batch_sizes)).contiguous()
-
-    def _run_on_tape(
-        self, kernel: str, matrices: Matrices, tape: _Tape, arrays: dict[str, Tensor]
-    ) -> None:
-        taped = {"outputs": tape.outputs, "cells_before": tape.cells_before, "shown": tape.shown}
-        held = {**arrays, **taped, "resets": self._checked_resets()}
-        addresses = {name: address(array) for name, array in held.items()}
-        self._run(kernel, matrices, self.batch_sizes, tape.gates, **addresses)
+    def _split(
+        self, inputs: Tensor, words: int, row_bytes: int
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """A table of inputs, those of all other words, and each word's row in the table or -1."""
+        given = inputs.shape[0]
+        if self.rows is None:
+            if given * row_bytes <= _BLOCK_BYTES:
+                return inputs, None, None
+            return inputs[:0], inputs, torch.full((words,), -1, device="cpu")
+        rows = np.arange(given)[self.rows.numpy()]  # checks the range
+        if given * row_bytes <= _TABLE_BYTES:
+            return inputs, None, torch.from_numpy(rows)
+        kept, slots = _most_repeated(rows, given, _TABLE_BYTES // row_bytes)
+        picks = kept, rows[slots < 0]
+        table, others = (inputs.index_select(0, torch.from_numpy(some)) for some in picks)
+        return table, others, torch.from_numpy(slots)
 
     def _run(
-        self,
-        kernel: str,
-        matrices: Matrices,
-        batch_sizes: list[int],
-        gates: Tensor,
-        **addresses: int | None,
+        self, matrices: Matrices, gates: Tensor, inputs: _Inputs | None, **arrays: Tensor | None
     ) -> None:
-        state_gates, projection = matrices
-        row_room = max(state_gates.row_room(), projection.row_room() if projection else 0)
-        room = room_for(batch_sizes[0], row_room)
+        """Go forward over the steps, or without `inputs` back over them."""
+        (state_gates, projection), sizes, capacity = matrices, self.batch_sizes, gates.shape[1]
+        if self.resets is not None:  # the kernels read one byte for each word
+            arrays["resets"] = self.resets.to("cpu", torch.bool).expand(sum(sizes)).contiguous()
+        rooms = [sizes[0] * matrix.row_room() for matrix in matrices if matrix]
+        rooms.append(capacity * inputs.matrix.row_room() if inputs else 0)
+        arrays["room"] = room_for(1, max(rooms))
         job = Lstm(
             pointer(state_gates.weights),
             None if projection is None else pointer(projection.weights),
             *self.limits(),
-            len(batch_sizes),
-            (c_long * len(batch_sizes))(*batch_sizes),
-            (gates.data_ptr(), gates.shape[1]),
-            room=address(room),
-            **addresses,
+            len(sizes),
+            (c_long * len(sizes))(*sizes),
+            (gates.data_ptr(), capacity),
+            **{name: array.data_ptr() for name, array in arrays.items() if array is not None},
         )
-        run(kernel, batch_sizes[0] * state_gates.size, job)
+        work = sizes[0] * state_gates.size
+        if inputs is None:
+            run("elmo_lstm_backward", work, job)
+            return
+        given = LstmInputs(inputs.matrix.weights, inputs.bias.data_ptr(), view(inputs.table))
+        if inputs.others is not None:
+            given.others = view(inputs.others)
+        run("elmo_lstm_forward", work, job, given)
 
 
 def _matrices(x: Operands, words: int, precision: str = "fp32") -> Matrices:
@@ -185,11 +175,6 @@ def _matrices(x: Operands, words: int, precision: str = "fp32") -> Matrices:
         Matrix.of(x.state_weight, words, precision, groups=4),
         None if x.projection is None else Matrix.of(x.projection, words, precision),
     )
-
-
-def _fill_gates(gates: Tensor, first_row: int, matrix: Matrix, rows: Tensor, bias: Tensor) -> None:
-    destination = Gates(gates.data_ptr(), gates.shape[1])
-    matrix.multiply("elmo_lstm_inputs", view(rows), bias, destination, first_row)
 
 
 def _most_repeated(

@@ -5,10 +5,13 @@
 
 template <class Work>
 static void in_parallel(long threads, Work work) {
+    Tally tallies[threads];
+    memset(tallies, 0, sizeof tallies);
 #pragma omp parallel num_threads(threads)
     {
         WithoutDenormals mode;
-        work();
+        Member self = {tallies};
+        work(self);
     }
 }
 
@@ -22,45 +25,38 @@ long elmo_pooling_room(long threads, const Pooling* job) {
 }
 
 void elmo_pack(long threads, const View* source, const Weights* weights) {
-    in_parallel(threads, [&] { pack(*source, *weights); });
+    in_parallel(threads, [&](Member&) { pack(*source, *weights); });
 }
 
 // out [rows, outputs] = rows @ weights.T + bias, if there is one.
 void elmo_product(long threads, const View* rows, const Weights* weights, const float* bias,
                   float* room, float* out) {
     const LinearSink sink = {bias, out, weights->outputs};
-    in_parallel(threads, [&] { multiply(prepare(*rows, *weights, room), *weights, sink); });
+    in_parallel(threads, [&](Member& self) { multiply(self, *rows, *weights, room, sink); });
 }
 
 void elmo_sum_rows(long threads, const View* rows, float* out) {
-    in_parallel(threads, [&] { sum_rows(*rows, out); });
+    in_parallel(threads, [&](Member&) { sum_rows(*rows, out); });
 }
 
 void elmo_highway(long threads, const Highway* job) {
-    in_parallel(threads, [&] { highway(*job); });
+    in_parallel(threads, [&](Member& self) { highway(self, *job); });
 }
 
 void elmo_pool_forward(long threads, const Pooling* job) {
-    in_parallel(threads_with_room(*job, threads), [&] { pool_forward(*job); });
+    in_parallel(threads_with_room(*job, threads), [&](Member&) { pool_forward(*job); });
 }
 
 void elmo_pool_backward(long threads, const Pooling* job) {
-    in_parallel(threads_with_room(*job, threads), [&] { pool_backward(*job); });
+    in_parallel(threads_with_room(*job, threads), [&](Member&) { pool_backward(*job); });
 }
 
-// The same as `elmo_product`, into the rows of `gates` from `first_row` on.
-void elmo_lstm_inputs(long threads, const View* rows, const Weights* weights, const float* bias,
-                      float* room, const Gates* gates, long first_row) {
-    const InputSink sink = {*weights, bias, *gates, first_row};
-    in_parallel(threads, [&] { multiply(prepare(*rows, *weights, room), *weights, sink); });
-}
-
-void elmo_lstm_forward(long threads, const Lstm* job) {
-    in_parallel(threads, [&] { lstm_forward(*job); });
+void elmo_lstm_forward(long threads, const Lstm* job, const LstmInputs* inputs) {
+    in_parallel(threads, [&](Member& self) { lstm_forward(self, *job, *inputs); });
 }
 
 void elmo_lstm_backward(long threads, const Lstm* job) {
-    in_parallel(threads, [&] { lstm_backward(*job); });
+    in_parallel(threads, [&](Member& self) { lstm_backward(self, *job); });
 }
 }
 #pragma GCC visibility pop

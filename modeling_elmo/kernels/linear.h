@@ -68,11 +68,11 @@ struct HighwaySink {
     }
 };
 
-inline void highway(const Highway& job) {
+inline void highway(Member& self, const Highway& job) {
     const long size = job.gate.outputs;
     const Rows rows = prepare({job.features, job.rows, size, size, 1}, job.gate, job.room);
-    multiply(rows, job.gate, LinearSink{job.gate_bias, job.out, size});
-    multiply(rows, job.transform, HighwaySink{job});
+    multiply(self, rows, job.gate, LinearSink{job.gate_bias, job.out, size});
+    multiply(self, rows, job.transform, HighwaySink{job});
 }
 
 // Writes the sum of the rows of `view`, whose columns lie side by side: a bias's gradient.

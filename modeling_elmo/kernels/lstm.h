@@ -22,7 +22,7 @@ struct Lstm {
     long steps;
     const long* batch_sizes;  // [steps]
     Gates gates;              // the input's share. Training leaves the opened gates.
-    const long* gate_rows;    // [words]: each word's row in `gates`, or null for its own
+    long* gate_rows;          // [words]: each word's row in `gates`, or null for its own number
     const bool* resets;       // [words]: where the state is zero just before the word, or null
     float* hidden;            // [texts, P]: each text's state, or its gradient, kept up to date
     float* cell;              // [texts, C]: likewise
@@ -33,6 +33,14 @@ struct Lstm {
     float* hiddens_before;    // [words, P] in training, with its rows 2 P apart
     float* d_outputs;         // [words, P], overwritten with the gradient before the clip
     float* d_gates;           // [words, 4 C]
+};
+
+// The inputs' share of the gates is computed for the table at once, and stays in the first rows of
+// `gates`. A word whose gate row is -1 has the next row of `others`, which pass through the rest.
+struct LstmInputs {
+    Weights weights;
+    const float* bias;
+    View table, others;
 };
 
 // Writes the input's share of the gates, from `first_row` on.
@@ -153,9 +161,9 @@ inline void reset_texts(const Lstm& job, long word, long rows, long C, long P) {
         }
 }
 
-inline void lstm_forward(const Lstm& job) {
+inline void run_steps(Member& self, const Lstm& job, long first_step, long end_step, long word) {
     const long C = job.state_gates->outputs, P = job.state_gates->inputs;
-    for (long step = 0, word = 0; step < job.steps; word += job.batch_sizes[step++]) {
+    for (long step = first_step; step < end_step; word += job.batch_sizes[step++]) {
         const long rows = job.batch_sizes[step];
         float* outputs = job.outputs + word * P;
         float* shown = !job.projection ? outputs : job.shown + (job.cells_before ? word * C : 0);
@@ -165,16 +173,45 @@ inline void lstm_forward(const Lstm& job) {
             for (long row = 0; row < rows; row++)
                 memcpy(job.hiddens_before + (word + row) * 2 * P, job.hidden + row * P, 4 * P);
         }
-        multiply(prepare({job.hidden, rows, P, P, 1}, *job.state_gates, job.room), *job.state_gates,
+        multiply(self, {job.hidden, rows, P, P, 1}, *job.state_gates, job.room,
                  CellSink{job, C, word, shown}, step % 2);
         if (job.projection) {
-            multiply(prepare({shown, rows, C, C, 1}, *job.projection, job.room), *job.projection,
+            multiply(self, {shown, rows, C, C, 1}, *job.projection, job.room,
                      ClippingSink{job.projection_clip, outputs, job.hidden, P}, step % 2);
         } else {
 #pragma omp for schedule(static)
             for (long row = 0; row < rows; row++)
                 memcpy(job.hidden + row * P, outputs + row * P, 4 * P);
         }
+    }
+}
+
+inline void lstm_forward(Member& self, const Lstm& job, const LstmInputs& inputs) {
+    auto fill_gates = [&](const View& rows, long first_row) {
+        const InputSink sink = {inputs.weights, inputs.bias, job.gates, first_row};
+        if (rows.rows) multiply(self, rows, inputs.weights, job.room, sink);
+    };
+    fill_gates(inputs.table, 0);
+    if (!inputs.others.rows) return run_steps(self, job, 0, job.steps, 0);
+
+    View others = inputs.others;
+    const long kept = inputs.table.rows;
+    for (long step = 0, word = 0; step < job.steps;) {
+        const long first_step = step, first_word = word;
+        for (others.rows = 0; step < job.steps; word += job.batch_sizes[step++]) {
+            long rows = others.rows;
+            for (long k = word; k < word + job.batch_sizes[step]; k++) rows += job.gate_rows[k] < 0;
+            if (kept + rows > job.gates.capacity) break;
+            others.rows = rows;
+        }
+        // Once every thread has counted the block's words, one gives them their rows.
+#pragma omp barrier
+#pragma omp single
+        for (long k = first_word, row = kept; k < word; k++)
+            if (job.gate_rows[k] < 0) job.gate_rows[k] = row++;
+        fill_gates(others, kept);
+        run_steps(self, job, first_step, step, first_word);
+        others.data += others.rows * others.row_stride;
     }
 }
 
@@ -237,7 +274,7 @@ struct CellGradientSink {
     }
 };
 
-inline void lstm_backward(const Lstm& job) {
+inline void lstm_backward(Member& self, const Lstm& job) {
     const long C = job.state_gates->inputs / 4, P = job.state_gates->outputs;
     long word = 0;
     for (long step = 0; step < job.steps; step++) word += job.batch_sizes[step];
@@ -257,8 +294,8 @@ inline void lstm_backward(const Lstm& job) {
             }
             if (!job.projection) cells.take(row, 0, P, d_outputs + row * P);
         }
-        if (job.projection) multiply({d_outputs, rows, P}, *job.projection, cells);
-        multiply({d_gates, rows, 4 * C}, *job.state_gates,
+        if (job.projection) multiply(self, {d_outputs, rows, P}, *job.projection, cells);
+        multiply(self, {d_gates, rows, 4 * C}, *job.state_gates,
                  ClippingSink{__builtin_inff(), job.hidden, nullptr, P}, step % 2);
         reset_texts(job, word, rows, C, P);
     }

@@ -17,8 +17,6 @@ constexpr float ROW_LIMIT = 127;
 #else
 constexpr float ROW_LIMIT = 63;
 #endif
-// The instructions want one side unsigned, so this is added to every int8 weight.
-constexpr int WEIGHT_OFFSET = 128;
 
 struct View {  // float32 [rows, columns]
     const float* data;
@@ -31,7 +29,7 @@ struct Weights {
     Format format;
     long groups, outputs, inputs;  // outputs of each group
     float* lanes;
-    float* scales;  // [panels, chunks, PANEL], for int8
+    float* scales;  // [panels, chunks, 2, PANEL], for int8: each output's scale, and its zero
 
     long span() const { return groups == 1 ? PANEL : PANEL / 4; }  // of each group in a panel
     long panels() const { return blocks_of(outputs, span()); }
@@ -60,13 +58,16 @@ struct Weights {
     long row_of(long panel, long column) const {
         return (groups == 1 ? 0 : column / (PANEL / 4) * outputs) + output_of(panel, column);
     }
+    float* scales_of(long panel, long chunk) const {
+        return scales + (panel * chunks() + chunk) * 2 * PANEL;
+    }
     float* packed_panel(long panel) const { return lanes + panel * PANEL * depth(); }
 };
 
 // Each chunk of an int8 row has its own scale, so no row depends on another.
 struct RowScale {
     float scale;
-    int32_t excess;  // what WEIGHT_OFFSET adds to every sum
+    float sum;  // of its whole numbers, which the weights' zero multiplies
 };
 
 struct Rows {
@@ -75,7 +76,7 @@ struct Rows {
     const RowScale* scales;  // [count, chunks], for int8. A second pass's rows follow the first's.
 };
 
-// These two round `count` numbers, and fill up their last register with zeros.
+// Rounding writes whole registers, so there must be room past the `count` numbers.
 inline void round_to_bf16(const float* from, long count, char* to) {
     typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
     for (long k = 0; k < count; k += LANES) {
@@ -86,37 +87,56 @@ inline void round_to_bf16(const float* from, long count, char* to) {
     }
 }
 
-inline RowScale round_to_int8(const float* from, long count, float limit, char* to) {
-    // As whole numbers, magnitudes keep their order and a NaN is the largest, so it is kept.
+// The largest of `measure(x)`, and at least a tiny number. As whole numbers, positive floats keep
+// their order and a NaN is the largest, so it is kept.
+template <class Measure>
+INLINE float peak_of(const float* from, long count, Measure measure) {
     Ints peaks = (Ints)filled(1e-30f);
     for (long k = 0; k < count; k += LANES) {
-        Ints size = (Ints)magnitude(load(from + k, count - k));
+        const Ints size = (Ints)measure(load(from + k, count - k));
         peaks = size > peaks ? size : peaks;
     }
     const int32_t largest = fold(peaks, [](__m128i a, __m128i b) { return _mm_max_epi32(a, b); });
     float peak;
     memcpy(&peak, &largest, 4);
+    return peak;
+}
+
+// Writes the lowest byte of each `round(x * factor) + zero`. Returns their sum, as signed numbers.
+INLINE int32_t round_to_bytes(const float* from, long count, float factor, float zero, char* to) {
     Ints sums = {};
     for (long k = 0; k < count; k += LANES) {
-        Floats shifted = load(from + k, count - k) * (limit / peak) + ROUNDER;
-        Ints whole = (Ints)((Bits)shifted << 24) >> 24;
+        const Floats shifted = load(from + k, count - k) * factor + (ROUNDER + zero);
+        const Ints whole = (Ints)((Bits)shifted << 24) >> 24;
 #ifdef __AVX512F__
         _mm_storeu_si128((__m128i*)(to + k), _mm512_cvtepi32_epi8((__m512i)whole));
 #else
-        __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)whole),
-                                         _mm256_extracti128_si256((__m256i)whole, 1));
+        const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)whole),
+                                               _mm256_extracti128_si256((__m256i)whole, 1));
         _mm_storel_epi64((__m128i*)(to + k), _mm_packs_epi16(halves, halves));
 #endif
         sums += whole;
     }
-    const int32_t sum = fold(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
-    return {peak / limit, WEIGHT_OFFSET * sum};
+    return fold(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
 }
 
-INLINE RowScale round_chunk(Format format, const float* from, long count, float limit, float* to) {
-    if (format == INT8) return round_to_int8(from, count, limit, (char*)to);
+inline RowScale round_row(Format format, const float* from, long count, float* to) {
+    if (format == INT8) {
+        const float peak = peak_of(from, count, [](Floats x) { return magnitude(x); });
+        const float sum = round_to_bytes(from, count, ROW_LIMIT / peak, 0, (char*)to);
+        return {peak / ROW_LIMIT, sum};
+    }
     format == BF16 ? round_to_bf16(from, count, (char*)to) : (void)memcpy(to, from, 4 * count);
-    return {1, 0};
+    return {};
+}
+
+// The instructions want one side unsigned. So int8 weights run from their lowest to their highest.
+inline void round_weights(const float* from, long count, float* to, float* scale, float* zero) {
+    const float above = peak_of(from, count, [](Floats x) { return x; });
+    const float below = peak_of(from, count, [](Floats x) { return -x; });
+    const float factor = 254 / (above + below);  // one step is left for the rounding of the zero
+    *scale = (above + below) / 254, *zero = __builtin_ceilf(below * factor - 0.25f);
+    round_to_bytes(from, count, factor, *zero, (char*)to);
 }
 
 // Part of a row, side by side in memory: the row itself, or else a copy in `spare`.
@@ -130,14 +150,14 @@ INLINE const float* chunk_of(const View& view, long row, long first, long count,
 // Writes the transpose of up to LANES rows of `count` numbers: `count` rows of LANES numbers.
 // Those that no row gives are zero.
 inline void transpose_rows(const float* from, long from_stride, long rows, long count, float* to,
-                           long to_stride, uint32_t flipped_bits = 0) {
+                           long to_stride) {
     for (long k = 0; k < count; k += LANES) {
         Floats square[LANES];
         EACH_OF(LANES) square[i] = load(from + i * from_stride + k, i < rows ? count - k : 0);
         transpose(square);
         EACH_OF(LANES) {
             if (k + i >= count) break;
-            store(to + (k + i) * to_stride, (Floats)((Bits)square[i] ^ flipped_bits));
+            store(to + (k + i) * to_stride, square[i]);
         }
     }
 }
@@ -184,12 +204,12 @@ inline Rows prepare(const View& view, const Weights& weights, float* room) {
             const float* from = chunk_of(view, row, first, count, spare);
             if (view.column_stride == 1) fetch(from + 2 * view.row_stride, count);
             RowScale* scale = scales + row * chunks + chunk;
-            *scale = round_chunk(weights.format, from, count, ROW_LIMIT, to);
+            *scale = round_row(weights.format, from, count, to);
             if (passes == 1) continue;
 #pragma omp simd
             for (long k = 0; k < count; k++) spare[k] = from[k] - scale->scale * ((int8_t*)to)[k];
             to += view.rows * stride;
-            scale[view.rows * chunks] = round_chunk(INT8, spare, count, ROW_LIMIT, to);
+            scale[view.rows * chunks] = round_row(INT8, spare, count, to);
         }
     return {room, view.rows, stride, scales};
 }
@@ -220,15 +240,19 @@ inline void pack_block(const View& source, const Weights& weights, long panel, l
             transpose_rows(from, source.row_stride, real, count, column_at(base), STRIP);
             continue;
         }
-        float rounded[LANES][LONGEST_CHUNK + LINE], spare[LONGEST_CHUNK], scales[LANES] = {};
+        constexpr long STRIDE = LONGEST_CHUNK + LINE;
+        float rounded[LANES * STRIDE], spare[LONGEST_CHUNK], scales[LANES] = {}, zeros[LANES] = {};
         for (long i = 0; i < smaller(LANES, real); i++) {
             const float* from = chunk_of(source, row + i, first, count, spare);
-            scales[i] = round_chunk(weights.format, from, count, 127, rounded[i]).scale;
+            float* to = rounded + i * STRIDE;
+            if (weights.format == INT8) round_weights(from, count, to, scales + i, zeros + i);
+            else round_row(weights.format, from, count, to);
         }
-        const uint32_t offsets = weights.format == INT8 ? WEIGHT_OFFSET * 0x01010101u : 0;
-        transpose_rows(rounded[0], LONGEST_CHUNK + LINE, real, depth, column_at(base), STRIP, offsets);
-        if (weights.format == INT8)
-            store(weights.scales + (panel * weights.chunks() + chunk) * PANEL + base, load(scales));
+        transpose_rows(rounded, STRIDE, real, depth, column_at(base), STRIP);
+        if (weights.format == INT8) {
+            float* to = weights.scales_of(panel, chunk) + base;
+            store(to, load(scales)), store(to + PANEL, load(zeros));
+        }
     }
 }
 

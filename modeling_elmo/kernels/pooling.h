@@ -63,7 +63,8 @@ struct PoolingRoom {
         weights = take(job.size * job.widest * BANK), terms = take(most_used * job.widest * BANK);
         d_used = take(most_used * job.size);
         own_floats = floats - shared, floats = shared + threads * own_floats;
-        if (const long shift = thread * own_floats) weights += shift, terms += shift, d_used += shift;
+        const long shift = thread * own_floats;
+        weights += shift, terms += shift, d_used += shift;
     }
 };
 
@@ -226,7 +227,8 @@ inline void factor_gradients(const Pooling& job, const PoolingRoom& room, const 
                 const float* vector = job.table + room.used[1 + used] * size;
                 EACH_OF(8) sums[i] += d_term * vector[smaller(first + i, size - 1)];
             }
-            EACH_OF(8) store(room.weights + smaller(first + i, size - 1) * width * BANK + at, sums[i]);
+            float* to = room.weights + at;  // the weights have been used, and lend their room
+            EACH_OF(8) store(to + smaller(first + i, size - 1) * width * BANK, sums[i]);
         }
     float* d_weight = bank.convolution.d_weight + bank.first * size * width;
     for (long filter = 0; filter < bank.count; filter++)
@@ -245,6 +247,7 @@ inline void pool_backward(const Pooling& job) {
     for (long thread = 0; thread < omp_get_num_threads(); thread++) {
         const float* d_used = room.d_used + thread * room.own_floats;
         for (long used = 1; used <= room.used[0]; used++)
-            for (long k = 0; k < job.size; k++) job.d_table[room.used[used] * job.size + k] += *d_used++;
+            for (long k = 0; k < job.size; k++)
+                job.d_table[room.used[used] * job.size + k] += *d_used++;
     }
 }

@@ -4,8 +4,7 @@
 // whatever else it will touch while the tile multiplies, and `sink.finish(sums)` just after it.
 #pragma once
 
-#include <omp.h>
-
+#include "team.h"
 #include "tiles.h"
 
 constexpr long BLOCK_ROWS = 192;
@@ -38,6 +37,7 @@ class Block {
         const long size = w.lanes_for(w.chunk()), depth = w.depth();
         const long turns = chunks * passes, is_kept = turns > 1 || width < PANEL;
         const long outputs = w.groups == 1 ? smaller(width, w.outputs - panel * PANEL) : width;
+        const float* scales = w.format == INT8 ? w.scales + panel * chunks * 2 * PANEL : nullptr;
         for (long output = 0; output < PANEL; output += width) {
             const bool is_last_output = output + width == PANEL;
             const float* weights = start_of(panel, output);
@@ -53,8 +53,9 @@ class Block {
                 t.w = weights + (is_packed ? PANEL : 1) * first;
                 t.x_stride = x.stride, t.w_stride = is_packed ? t.depth : depth;
                 t.x_scales_stride = chunks;
-                if (w.format == INT8) t.w_scales = w.scales + (panel * chunks + chunk) * PANEL;
-                // One tile is bound by memory and looks just ahead. More have time for a whole chunk.
+                if (w.format == INT8) t.w_scales = scales + chunk * 2 * PANEL;
+                if (w.format == INT8) fetch(t.w_scales, 2 * PANEL);
+                // One tile is bound by memory and looks just ahead. More have time for a chunk.
                 if (is_packed && pass == 0) {
                     const float* later = chunk + 1 < chunks ? t.w + PANEL * size : next;
                     ahead.next = (const char*)(tiles == 1 ? t.w + NEAR : later);
@@ -82,9 +83,9 @@ class Block {
                                     : w.packed_panel(panel);
     }
 
-    const Rows x;
-    const Weights w;
-    const long first_row, chunks, passes;
+    Rows x;
+    Weights w;
+    long first_row, chunks, passes;
     long tiles, height, taller;  // so many tiles have one row more than `height`
     long pace, width;
     Strips strips[2];
@@ -93,24 +94,32 @@ class Block {
 // Gives `sink` all of `rows @ weights.T`. All threads call this together. Weights that are used
 // again and again should be used `backwards` every other time, to start with what the cache holds.
 template <class Sink>
-void multiply(const Rows& rows, const Weights& weights, const Sink& sink, bool backwards = false) {
-    const long threads = omp_get_num_threads(), thread = omp_get_thread_num();
-    const long panels = weights.panels();
+void multiply(Member& self, const Rows& rows, const Weights& weights, const Sink& sink,
+              bool backwards = false) {
+    const long threads = self.threads, panels = weights.panels();
     // Rows are also split if there are too few panels for the threads to get equal shares.
     long splits = blocks_of(rows.count, BLOCK_ROWS);
     while (splits * panels % threads && splits * panels < 8 * threads && 12 * splits < rows.count)
         splits++;
-    const long begin = splits * panels * thread / threads;
-    const long end = splits * panels * (thread + 1) / threads;
-
-    for (long split = begin / panels; split * panels < end; split++) {
+    auto block_of = [&](long split) {
         const long first_row = rows.count * split / splits;
-        const Block block(rows, weights, first_row, rows.count * (split + 1) / splits - first_row);
-        const long low = split == begin / panels ? begin % panels : 0;
-        const long count = smaller(panels, end - split * panels) - low;
-        auto panel = [&](long index) { return low + (backwards ? count - 1 - index : index); };
-        for (long index = 0; index < count; index++)
-            block.multiply(panel(index), index + 1 < count ? panel(index + 1) : 0, sink);
-    }
-#pragma omp barrier
+        return Block(rows, weights, first_row, rows.count * (split + 1) / splits - first_row);
+    };
+    Block block = block_of(0);
+    long first_job = 0;  // of that block
+    const bool is_heavy = rows.count * weights.inputs >= 4096;
+    self.share(splits * panels, is_heavy, backwards, [&](long job, long next_job) {
+        if (job < first_job || job >= first_job + panels)
+            block = block_of(job / panels), first_job = job - job % panels;
+        long next_panel = next_job - first_job;
+        next_panel += next_panel < 0 ? panels : next_panel >= panels ? -panels : 0;
+        block.multiply(job - first_job, next_panel, sink);
+    });
+}
+
+// The same for rows that are not yet in the weights' format.
+template <class Sink>
+void multiply(Member& self, const View& view, const Weights& weights, float* room, const Sink& sink,
+              bool backwards = false) {
+    multiply(self, prepare(view, weights, room), weights, sink, backwards);
 }

@@ -106,7 +106,9 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
         } else if constexpr (FORMAT == INT8) {
             const RowScale row = t.x_scales[r * t.x_scales_stride];
             EACH_OF(VECTORS) {
-                Floats sum = __builtin_convertvector((Ints)sums[r][i] - row.excess, Floats);
+                // Exact, as these whole numbers are all below 2 to the 24.
+                Floats sum = __builtin_convertvector((Ints)sums[r][i], Floats);
+                sum -= row.sum * load(t.w_scales + PANEL + i * LANES);
                 sums[r][i] = sum * row.scale * load(t.w_scales + i * LANES);
                 asm("" : "+v"(sums[r][i]));  // never fused with the sum, so all tiles round alike
             }

@@ -60,8 +60,8 @@ INLINE void store(float* to, Floats values, long count) {
     count >= LANES ? store(to, values) : Mask(count).store(to, values);
 }
 
-// Asks for the cache lines of `count` floats, which will be needed soon. GCC drops a loop of nothing
-// but its own built-in prefetches.
+// Asks for the cache lines of `count` floats, which will be needed soon. GCC drops a loop of
+// nothing but its own built-in prefetches.
 INLINE void fetch(const float* first, long count = 1) {
     for (long k = 0; k < count; k += LINE) asm volatile("prefetcht0 %a0" : : "p"(first + k));
 }
@@ -121,8 +121,8 @@ INLINE void apply_sigmoid(Floats (&x)[N]) {
 #ifdef __AVX512F__
 INLINE Floats rough_exp2(Floats x) {
     const Floats r = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    const Floats power = (((0.01342668f * r + 0.05224247f) * r + 0.24128021f) * r + 0.69304484f) * r;
-    return _mm512_scalef_ps(power + 1, x);
+    const Floats series = ((0.01342668f * r + 0.05224247f) * r + 0.24128021f) * r + 0.69304484f;
+    return _mm512_scalef_ps(series * r + 1, x);
 }
 
 template <int N>
@@ -171,15 +171,10 @@ INLINE void transpose(Floats (&x)[LANES]) {
 // Folds all lanes into one number. `combine` takes two registers of four.
 template <class Combine>
 INLINE int32_t fold(Ints x, Combine combine) {
-#ifdef __AVX512F__
-    const __m256i low = _mm512_castsi512_si256((__m512i)x);
-    const __m256i high = _mm512_extracti64x4_epi64((__m512i)x, 1);
-    __m128i four = combine(combine(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)),
-                           combine(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1)));
-#else
-    __m128i four =
-        combine(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
-#endif
+    __m128i parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
+    __m128i four = parts[0];
+    EACH_OF(LANES / 4 - 1) four = combine(four, parts[i + 1]);
     four = combine(four, _mm_shuffle_epi32(four, 0x4e));
     return _mm_cvtsi128_si32(combine(four, _mm_shuffle_epi32(four, 0xb1)));
 }

@@ -7,9 +7,12 @@ import pytest
 import torch
 
 from modeling_elmo.core import cpu_library, cpu_recurrence
-from modeling_elmo.core.cpu_products import Matrix, matmul
+from modeling_elmo.core.char_cnn import Highway
+from modeling_elmo.core.cpu_products import Matrix, matmul, sum_rows
 from modeling_elmo.core.gradients import run_twin
+from modeling_elmo.core.precision import wanting
 from modeling_elmo.core.processor import x86_features
+from modeling_elmo.core.twins import fast_highway, fast_pooling
 from tests.support.layers import (
     LAYERS,
     assert_close,
@@ -42,8 +45,8 @@ def threads(request, monkeypatch):
 def test_products_of_any_shape_and_stride(threads):
     draw = random.Random(0)
     for _ in range(40):
-        rows, outputs = draw.choice([1, 5, 7, 13, 30, 200]), draw.choice([9, 64, 65, 192])
-        inputs = draw.choice([3, 16, 33, 512, 515, 1040])
+        rows, outputs = draw.choice([1, 5, 7, 13, 30, 200]), draw.choice([9, 24, 64, 65, 192])
+        inputs = draw.choice([1, 3, 16, 33, 512, 515, 1040])
         x, weight = (
             draw.choice([torch.randn(n, inputs), torch.randn(inputs, n).T]) for n in (rows, outputs)
         )
@@ -57,6 +60,30 @@ def test_products_of_any_shape_and_stride(threads):
             assert (room[-1] == 7).all()
 
 
+def test_threads_that_take_over_each_others_work_do_it_all(threads):
+    x, weight = torch.randn(400, 64), torch.randn(1000, 64)
+    matrix, expected = Matrix(weight, "fp32"), x.double() @ weight.double().T
+    for _ in range(20):
+        assert_close([matrix(x, out=torch.full((400, 1000), torch.nan))], [expected])
+
+
+def test_the_sum_of_rows(threads):
+    for matrix in (torch.randn(0, 5), torch.randn(70, 300)[:, :131], torch.randn(9, 70).T):
+        assert_close([sum_rows(matrix)], [matrix.double().sum(dim=0)])
+
+
+@pytest.mark.parametrize(("rows", "size"), [(1, 3), (14, 128), (200, 70), (300, 576)])
+@torch.no_grad()
+def test_the_highway(rows, size, threads):
+    layer, features = Highway(size), 4 * torch.randn(size, rows).T
+    expected = copy.deepcopy(layer).double()(features.double())
+    for form in forms():
+        with wanting(form):
+            assert_close([fast_highway(layer, features)], [expected], TOLERANCES[form])
+    features[0, 0] = torch.nan
+    assert layer(features).isnan().all(dim=1).tolist() == [True] + [False] * (rows - 1)
+
+
 def test_a_row_gets_the_same_bits_in_any_batch():
     x, weight = torch.randn(40, 1024) * torch.rand(40, 1) * 100, torch.randn(128, 1024)
     for form in ["in place", *forms()]:
@@ -68,6 +95,12 @@ def test_int8_does_not_saturate_at_its_extremes():
     x = torch.tensor([[1.0], [-1.0], [0.0]]).expand(3, 1024)
     weight = torch.tensor([[1.0], [-1.0]]).repeat(1024, 1024)
     assert_close([Matrix(weight, "int8")(x)], [x @ weight.T])
+
+
+def test_int8_weights_of_one_sign_get_all_eight_bits():
+    weight = torch.rand(64, 256)
+    for signed in (weight, -weight):
+        assert (Matrix(signed, "int8")(torch.eye(256)) - signed.T).abs().max() < 0.51 / 254
 
 
 def test_a_nan_spoils_its_own_row_and_no_other():
@@ -95,6 +128,25 @@ def test_the_lstm_in_blocks_with_a_table_too_small_for_its_words(monkeypatch):
     monkeypatch.setattr(cpu_recurrence, "_TABLE_BYTES", 3 * row_bytes)
     for distinct in (None, 3, 12, 500):
         assert_equals_readable(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
+
+
+@pytest.mark.parametrize("options", LAYERS[:3], ids=str)
+@torch.no_grad()
+def test_the_lstm_when_rounded(options, threads):
+    layer, batch_sizes = lstm_layer(options), [70, 7, 4, 2, 2, 1]
+    (inputs, *state), _ = random_call(layer, batch_sizes)
+    outputs, end = layer(inputs, state, batch_sizes)
+    for form in forms()[1:]:
+        with wanting(form):
+            rounded, rounded_end = layer(inputs, state, batch_sizes)
+        assert_close([rounded, *rounded_end], [outputs, *end], 2 * TOLERANCES[form])
+
+
+def test_an_lstm_of_one_number():
+    layer, inputs = lstm_layer({"cell_size": 5, "projection_size": 1}), torch.randn(1, 6).T
+    expected = copy.deepcopy(layer).double()(inputs.double(), None, [3, 3])[0]
+    with torch.no_grad():
+        assert_close([layer(inputs, None, [3, 3])[0]], [expected])
 
 
 def with_resets(layer, batch_sizes, resets):
@@ -139,6 +191,8 @@ def test_the_gates_are_exact_at_any_size(scale):
     inputs = torch.zeros(1, 1, layer.size)
     expected = copy.deepcopy(layer).double()(inputs.double())[0]
     torch.testing.assert_close(layer(inputs)[0].double(), expected, rtol=3e-6, atol=1e-30)
+    with wanting("int8"):  # which has rougher gates, and here nothing to round
+        torch.testing.assert_close(layer(inputs)[0].double(), expected, rtol=3e-4, atol=3e-6)
 
 
 @pytest.mark.parametrize(
@@ -146,6 +200,7 @@ def test_the_gates_are_exact_at_any_size(scale):
     [
         {},
         {"char_embedding_size": 5, "char_filters": [[1, 3], [4, 70], [7, 200]]},
+        {"char_embedding_size": 21},
         {"max_word_length": 7},
         {"max_word_length": 250},
     ],
@@ -163,3 +218,15 @@ def test_the_character_cnn(options, threads):
         features = module(char_ids)
         found.append([features, *torch.autograd.grad((features * pull).sum(), module.parameters())])
     assert_close(*found)
+
+
+def test_pooling_steps_aside_for_what_it_cannot_read():
+    cnn = small()[0].token_encoder.char_cnn
+    words, lengths = torch.randint(1, 99, (3, 50), dtype=torch.int32), torch.full((3,), 50)
+    assert_close([fast_pooling(cnn, words, lengths)], [cnn.pool(words)])
+    assert fast_pooling(cnn, words, lengths + 1) is None
+    for wrong in (-1, cnn.embedding.num_embeddings):
+        with pytest.raises(IndexError):
+            cnn(words.index_fill(1, torch.tensor([7]), wrong))
+    cnn.embedding.padding_idx = 5
+    assert fast_pooling(cnn, words, lengths) is None

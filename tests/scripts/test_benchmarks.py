@@ -2,6 +2,7 @@
 
 import re
 
+import against_release
 import corpus_scale
 import embedding_memory
 import gpu
@@ -30,6 +31,20 @@ def test_inference(capsys, tmp_path, monkeypatch):
     for row, limit in zip(rows, (1e-2, 1e-5, 1e-5), strict=True):  # nn.LSTM does not clip
         assert all(0 < float(error) < limit for error in row[-2:])
     assert "ONNX Runtime" in (tmp_path / "a.svg").read_text()
+
+
+def test_against_release(capsys, tmp_path):
+    (tmp_path / "modeling_elmo").mkdir()
+    with pytest.raises(SystemExit):
+        against_release.main([f"--release={tmp_path}"])
+    assert "no modeling_elmo" in capsys.readouterr().err
+
+    sizes = ["--preset=tiny", "--sentences=4", "--train_words=5000", "--steps=1", "--rounds=2"]
+    against_release.main([f"--release={ROOT}", *sizes, "--only", "fp32", "pretraining"])
+    bulk, step = (line.split(" | ") for line in capsys.readouterr().out.splitlines()[-2:])
+    errors = [float(cell.split()[0]) for cell in bulk[5:]]
+    assert 0 < errors[0] == errors[1] < 1e-5
+    assert step[2].endswith(" ms")
 
 
 def test_training(capsys):
