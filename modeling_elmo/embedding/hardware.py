@@ -30,7 +30,7 @@ def precisions_of(device: torch.device) -> list[str]:
     if device.type == "cpu":
         has = {"bf16": "avx512bf16" in x86_features(), "int8": True} if has_onednn() else {}
     else:
-        has_bf16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+        has_bf16 = device.type != "cuda" or torch.cuda.get_device_capability(device)[0] >= 8
         has = {"bf16": has_bf16, "fp16": True}
     return [name for name in PRECISIONS if name == "fp32" or has.get(name)]
 

@@ -57,11 +57,19 @@ def describe(figures: Figures) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items())
 
 
+class OneDeviceArguments(TrainingArguments):
+    """Several GPUs need `accelerate launch`. Trainer's DataParallel would multiply the batch."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)
+
+
 def _trainer_arguments(
     arguments: FinetuningArguments, training: Batches, scratch: str
 ) -> TrainingArguments:
     epochs = min(max(_USUAL_POSITIONS // sum(training.lengths), _FEWEST_EPOCHS), _MOST_EPOCHS)
-    return TrainingArguments(
+    return OneDeviceArguments(
         scratch,
         num_train_epochs=arguments.num_train_epochs or epochs,
         per_device_train_batch_size=arguments.per_device_train_batch_size,

@@ -155,7 +155,7 @@ def test_graphs_follow_new_inputs_and_weights(layer_of, graphs, with_gradients):
     layer.load_state_dict(layer_of(LAYERS[0]).state_dict(), assign=True)
     for _ in range(2):
         assert_equals_readable(layer, [3, 2], 4, with_gradients)
-    assert graphs() == 2 * each
+    assert graphs() == each + 1  # the backward pass takes its weights from the tape
     del old
 
 

@@ -1,0 +1,102 @@
+"""Pretraining on the simulated device: its counts, its padding, its loss scaler and resuming."""
+
+import json
+
+import pytest
+import torch
+
+from modeling_elmo.training import loop
+from modeling_elmo.training.batch_loss import BatchLoss
+from modeling_elmo.training.stepper import Stepper
+from tests.accelerator.simulation.device import counting
+from tests.support.runs import options, pretrain, stored_weights, weights
+
+NARROW = options(char_filters=[[width, 4] for width in range(1, 8)], cell_size=8, projection_size=4)
+
+
+@pytest.fixture
+def counts_of(elmo, tmp_path):
+    """Of a run of a recipe with narrow layers, on 3,000 distinct words."""
+
+    def write(name, words):
+        numbers = [f"w{int(3000 ** (n * 0.618 % 1))}" for n in range(words)]
+        lines = (" ".join(numbers[first : first + 25]) for first in range(0, words, 25))
+        (tmp_path / name).write_text("\n".join(lines))
+        return tmp_path / name
+
+    def run(*flags, steps=1, held_out=0):
+        files = [
+            f"--train_file={write('train', 60_000)}",
+            f"--output_dir={tmp_path}/{steps}-{held_out}",
+        ]
+        files += [f"--validation_file={write('valid', held_out)}"] if held_out else []
+        with counting() as counts:
+            status, _, error = elmo("pretrain", *flags, *files, NARROW, f"--max_steps={steps}")
+        assert status == 0, error
+        return counts
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("recipe", "launches"), [(["paper", "--bf16"], 2000), (["wikitext2-gpu", "--bf16"], 6000)]
+)
+def test_a_training_step_launches_little_and_never_waits(counts_of, recipe, launches):
+    # Without the sample that a run ends by writing, whose length depends on the weights.
+    fewer, more = (counts_of(*recipe, "--learning_rate=0", steps=steps) for steps in (1, 3))
+    assert 100 < (more.launches - fewer.launches) / 2 <= launches
+    assert more.waits == fewer.waits
+
+
+def test_validation_launches_little(counts_of):
+    fewer, more = (counts_of(held_out=words) for words in (2000, 6000))
+    assert 0 < (more.launches - fewer.launches) / 4000 <= 5
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [options(softmax="sampled", num_negatives=5, word_embedding_size=4), "--optim=adagrad"],
+        [options(softmax="sampled", num_negatives=5, share_softmax=False), "--weight_dropout=0.2"],
+        [options(softmax="adaptive", adaptive_cutoffs=[8, 12]), "--gradient_accumulation_steps=2"],
+        ["--batching=sentences", "--average_last=0.5"],
+    ],
+)
+def test_padded_steps_end_with_the_weights_of_plain_ones(
+    elmo, stories, tmp_path, monkeypatch, flags
+):
+    flags = [*flags, "--max_steps=6", "--dropout=0", "--max_train_words=300"]
+    pretrain(elmo, stories / "train.txt", tmp_path / "padded", *flags)
+    monkeypatch.setattr(Stepper, "rehearse", lambda *_: None)
+    pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
+    found = weights(tmp_path / "padded"), weights(tmp_path / "plain")
+    torch.testing.assert_close(*found, rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("optim", ["adamw", "adagrad"])
+@pytest.mark.parametrize("precision", ["--no-fp16", "--fp16"])
+def test_a_resumed_run_is_the_same(elmo, stories, tmp_path, optim, precision):
+    model = options(softmax="sampled", num_negatives=5, word_embedding_size=4, dropout=0.1)
+    flags = [
+        model,
+        precision,
+        f"--optim={optim}",
+        "--lr_scheduler_type=constant",
+        "--warmup_steps=0",
+    ]
+    for folder, steps in (("whole", 5), ("cut", 2), ("cut", 5)):
+        pretrain(elmo, stories / "train.txt", tmp_path / folder, *flags, f"--max_steps={steps}")
+    assert stored_weights(tmp_path / "cut") == stored_weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("optim", ["adamw", "adagrad"])
+def test_overflows_while_the_scaler_comes_down_are_no_divergence(
+    elmo, stories, tmp_path, monkeypatch, optim
+):
+    forward = BatchLoss.forward
+    monkeypatch.setattr(loop, "_MAX_SKIPPED_IN_A_ROW", 2)
+    monkeypatch.setattr(BatchLoss, "forward", lambda *a: (forward(*a)[0] * 200, a[2]))
+    flags = [options(softmax="sampled", num_negatives=5), f"--optim={optim}", "--max_steps=10"]
+    pretrain(elmo, stories / "train.txt", tmp_path, *flags, "--fp16")
+    assert 2 < json.loads((tmp_path / "train_results.json").read_text())["skipped_steps"] < 10
+    assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
