@@ -5,6 +5,7 @@ imported when it is first used, and the classes are registered as soon as transf
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from .registration import register_with_transformers
@@ -52,9 +53,11 @@ _MODULES = {
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
 
     def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name], __name__), name)
+        if name in _MODULES:
+            return getattr(import_module(_MODULES[name], __name__), name)
+        if name.isidentifier() and not name.startswith("_") and find_spec(f".{name}", __name__):
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

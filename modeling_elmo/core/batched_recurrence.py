@@ -6,23 +6,17 @@ cells'.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .cuda_graphs import GRAPHS
 from .fused_recurrence import FusedRecurrence, Operands, StepGradients, Tape, own_copy
 from .recurrence import in_blocks
 
 _BLOCK_GATES = 2**29  # the most numbers of the input's share that inference holds at once
-# With more gates a step, a kernel runs longer than its launch takes. More words would only fill
-# the graphs' memory.
-_GRAPH_STEP_GATES, _GRAPH_GATES = 2**23, 2**27
 _WEIGHTS = 4  # of each direction, as in `Operands`
 
 
@@ -47,16 +41,13 @@ class BatchedRecurrence(FusedRecurrence):
     dtype: torch.dtype  # of the products' operands. The cell is always float32.
 
     def infer(self, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Any) -> Any:
-        # A table's size changes from batch to batch, which a graph cannot follow.
-        if self.rows is not None and (
-            self._suits_a_graph(cell) or len(inputs) * _gates_a_word(cell) > _BLOCK_GATES
-        ):
+        if self.rows is not None and not self._shares_gates(inputs, cell):
             return replace(self, rows=None).infer(inputs[self.rows], hidden, cell, *weights)
-        return self._replayed(self._infer, (inputs, hidden, cell, self.resets), weights)
+        return self._run(self._infer, (inputs, hidden, cell, self.resets), weights)
 
     def forward(self, *inputs: Any) -> tuple[tuple[Tensor, ...], tuple[Tensor | None, ...]]:
         """The tape is a `Tape`, and then the three matrices as the products took them."""
-        hidden, cell, *tape = self._replayed(self._forward, (*inputs[:3], self.resets), inputs[3:])
+        hidden, cell, *tape = self._run(self._forward, (*inputs[:3], self.resets), inputs[3:])
         return (tape[0], hidden, cell), tuple(tape)
 
     def backward(
@@ -71,17 +62,14 @@ class BatchedRecurrence(FusedRecurrence):
         """One for each of `Operands`, with the directions in front."""
         tape, (input_weight, state_weight, projection) = Tape(*saved[:4]), saved[4:]
         moving = *grads, self.resets, state_weight, projection, *tape[:3]
-        d = StepGradients(*self._replayed(self._backward, moving, ()))
+        d = StepGradients(*self._run(self._backward, moving, ()))
         vectors, hidden, cell, like, bias = inputs[:5]
         x = Operands(
             vectors.to(self.dtype), hidden, cell, input_weight, bias, state_weight, projection
         )
         by_any = [*needed[:3], *(any(needed[3 + n :: _WEIGHTS]) for n in range(_WEIGHTS))]
-        product: Any = torch.bmm
-        if like.is_cuda and like.dtype == torch.float32 != self.dtype:
-            product = partial(torch.bmm, out_dtype=torch.float32)  # saves a pass over each weight
         with torch.autocast(like.device.type, enabled=False):
-            return self.gradients(x, tape, d, by_any, product)
+            return self.gradients(x, tape, d, by_any, self._weight_product(like))
 
     def readable(self, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Any) -> Any:
         results = []
@@ -102,7 +90,7 @@ class BatchedRecurrence(FusedRecurrence):
             offsets = torch.arange(directions, device=table.device)[:, None] * len(inputs)
             table_rows = self.rows + offsets
         outputs, end = [], 0
-        for sizes in in_blocks(self.batch_sizes, _BLOCK_GATES // _gates_a_word(cell)):
+        for sizes in in_blocks(self.batch_sizes, _BLOCK_GATES // gates_a_word(cell)):
             words = slice(end, end + sum(sizes))
             own_rows, own_resets = (
                 t if t is None else t[:, words].contiguous() for t in (table_rows, resets)
@@ -162,9 +150,8 @@ class BatchedRecurrence(FusedRecurrence):
     def _backward(
         self, d_outputs: Tensor, d_hidden: Tensor, d_cell: Tensor, *others: Any
     ) -> StepGradients:
-        resets, state_weight, projection, *saved = (
-            t if t is None else t.contiguous() for t in others
-        )
+        contiguous: list[Any] = [t if t is None else t.contiguous() for t in others]
+        resets, state_weight, projection, *saved = contiguous
         tape = Tape(saved[0], saved[1], saved[2], None)
         d_projected = own_copy(d_outputs, self.dtype)
         d = StepGradients(
@@ -212,25 +199,20 @@ class BatchedRecurrence(FusedRecurrence):
                 d_hidden.masked_fill_(resets[:, words, None], 0)
                 d_cell.masked_fill_(resets[:, words, None], 0)
 
-    def _replayed(
+    def _run(
         self, function: Callable[..., Any], moving: Sequence[Any], weights: Sequence[Any]
     ) -> Any:
-        """`function(*moving, *weights)`, from a CUDA graph if launches would take most time."""
-        cell = moving[2]
-        with ExitStack() as stack:
-            stack.enter_context(torch.autocast(cell.device.type, enabled=False))
-            stack.enter_context(torch.cuda.device_of(cell))  # kernels launch on the current GPU
-            if not self._suits_a_graph(cell):
-                return function(*moving, *weights)
-            key = type(self), function.__name__, tuple(self.batch_sizes), self.clips, self.dtype
-            return GRAPHS.run(key, lambda *own: function(*own, *weights), moving, weights)
+        """`function(*moving, *weights)`, which does its own rounding."""
+        with torch.autocast(moving[0].device.type, enabled=False):
+            return function(*moving, *weights)
 
-    def _suits_a_graph(self, cell: Tensor) -> bool:
-        return (
-            GRAPHS.serves(cell)
-            and self.batch_sizes[0] * _gates_a_word(cell) <= _GRAPH_STEP_GATES
-            and sum(self.batch_sizes) * _gates_a_word(cell) <= _GRAPH_GATES
-        )
+    def _shares_gates(self, table: Tensor, cell: Tensor) -> bool:
+        """Whether the input's share of the gates is computed just once for each distinct word."""
+        return len(table) * gates_a_word(cell) <= _BLOCK_GATES
+
+    def _weight_product(self, weight: Tensor) -> Callable[..., Tensor]:
+        """For the gradient of such a weight."""
+        return torch.bmm
 
     def _cast(self, inputs: Tensor, hidden: Tensor, cell: Tensor, weights: Any) -> Operands:
         """All contiguous, with the directions' weights stacked and the state a copy."""
@@ -246,7 +228,7 @@ def steps_of(batch_sizes: list[int]) -> list[tuple[int, slice]]:
     return [(rows, slice(end - rows, end)) for rows, end in ends]
 
 
-def _gates_a_word(cell: Tensor) -> int:
+def gates_a_word(cell: Tensor) -> int:
     return 4 * cell.shape[0] * cell.shape[2]
 
 

@@ -15,10 +15,10 @@ _ACCELERATOR_BLOCK_CHARACTERS = 2**18
 
 
 class CharacterConvolution(nn.Conv1d):
-    """A plain product on NVIDIA's GPUs, where a convolution rounds float32 to TF32 unasked."""
+    """A plain product on an accelerator, as cuDNN's convolution rounds float32 to TF32 unasked."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if not input.is_cuda:
+        if input.is_cpu:
             return super()._conv_forward(input, weight, bias)
         windows = input.mT.unfold(-2, weight.shape[2], 1).flatten(-2)  # [words, places, window]
         return nn.functional.linear(windows, weight.flatten(1), bias).mT

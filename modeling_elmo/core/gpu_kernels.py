@@ -288,8 +288,3 @@ def cell_gradients(
 
 
 IS_INTERPRETED = not isinstance(_clip, triton.JITFunction)  # by TRITON_INTERPRET=1, on the CPU
-
-
-def current_gpu():
-    """Asking for it makes Triton build its driver."""
-    return triton.runtime.driver.active.get_current_target()

@@ -1,13 +1,19 @@
-"""The two loops of `BatchedRecurrence` in Triton kernels: three launches a step, each way."""
+"""The two loops of `BatchedRecurrence` in Triton kernels: three launches a step, each way.
 
+A small batch whose lengths recur is replayed as a CUDA graph.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import gcd
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .batched_recurrence import BatchedRecurrence, Block, steps_of
+from .batched_recurrence import BatchedRecurrence, Block, gates_a_word, steps_of
+from .cuda_graphs import GRAPHS
 from .fused_recurrence import Operands, StepGradients, Tape
 from .gpu_tiles import Tile, tile_for
 
@@ -15,6 +21,9 @@ from .gpu_tiles import Tile, tile_for
 # input's share of the gates to memory and reading it back.
 _ROWS_TO_FUSE_INPUTS = 256
 _SUM_WIDTH = 512
+# With more gates a step, a kernel runs longer than its launch takes. More words would only fill
+# the graphs' memory.
+_GRAPH_STEP_GATES, _GRAPH_GATES = 2**23, 2**27
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,33 @@ class TritonRecurrence(BatchedRecurrence):
         torch.sum(last_parts, dim=1, out=d.hidden)
         if resets is not None:
             d.hidden.masked_fill_(resets[:, :texts, None], 0)
+
+    def _run(
+        self, function: Callable[..., Any], moving: Sequence[Any], weights: Sequence[Any]
+    ) -> Any:
+        """From a CUDA graph, if launches would take most of the time."""
+        cell, run = moving[2], super()._run
+        with torch.cuda.device_of(cell):  # kernels launch on the current GPU
+            if not self._suits_a_graph(cell):
+                return run(function, moving, weights)
+            key = function.__name__, tuple(self.batch_sizes), self.clips, self.dtype
+            return GRAPHS.run(key, lambda *own: run(function, own, weights), moving, weights)
+
+    def _suits_a_graph(self, cell: Tensor) -> bool:
+        return (
+            GRAPHS.serves(cell)
+            and self.batch_sizes[0] * gates_a_word(cell) <= _GRAPH_STEP_GATES
+            and sum(self.batch_sizes) * gates_a_word(cell) <= _GRAPH_GATES
+        )
+
+    def _shares_gates(self, table: Tensor, cell: Tensor) -> bool:
+        # A table's size changes from batch to batch, which a graph cannot follow.
+        return not self._suits_a_graph(cell) and super()._shares_gates(table, cell)
+
+    def _weight_product(self, weight: Tensor) -> Callable[..., Tensor]:
+        if weight.is_cuda and weight.dtype == torch.float32 != self.dtype:
+            return partial(torch.bmm, out_dtype=torch.float32)  # saves a pass over each weight
+        return torch.bmm
 
     def _multiply(
         self, job: str, left: Tensor, right: Tensor, parts: Tensor, first: int, rows: int

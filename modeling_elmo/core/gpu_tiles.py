@@ -14,8 +14,8 @@ class Tile(NamedTuple):
     splits: int = 1  # of a long sum
 
 
-# For a step of up to so many rows.
-_HOPPER = {
+# For a step of up to so many rows. These are guesses, and `tune_tiles.py` times others.
+_HOPPER: dict[str, dict[int | None, Tile]] = {
     "update": {
         32: Tile(16, 16, 128, 4, 3),
         512: Tile(64, 32, 64, 4, 3),

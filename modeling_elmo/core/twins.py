@@ -98,7 +98,7 @@ def batched_twin(
     rows: Tensor | None,
     resets: Tensor | None,
 ) -> BatchedRecurrence:
-    if triton_serves(implementation, inputs, dtype):
+    if triton_serves(implementation, inputs):
         capability = capability_of(inputs.device)
         return TritonRecurrence(batch_sizes, clips, rows, dtype, capability, resets=resets)
     return BatchedRecurrence(batch_sizes, clips, rows, dtype, resets=resets)
@@ -112,10 +112,7 @@ def product_dtype(weight: Tensor) -> torch.dtype:
 
 def _is_batched(layer: nn.Module, inputs: Tensor) -> bool:
     """Triton's interpreter makes the CPU stand in for a GPU."""
-    if not inputs.is_cpu:
-        return True
-    setting = getattr(layer, SETTING, None)
-    return setting == "triton" and triton_serves(setting, inputs, inputs.dtype)
+    return not inputs.is_cpu or triton_serves(getattr(layer, SETTING, None), inputs)
 
 
 def _run_batched(
@@ -142,12 +139,12 @@ def _run_batched(
 def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
     """What `CharacterCNN.pool` gives, or None."""
     setting, convolutions = getattr(cnn, SETTING, None), cnn.convolutions
-    if (words.is_cpu and setting != "triton") or not may_bypass(convolutions, nn.Conv1d):
+    if setting != "triton" or not may_bypass(convolutions, nn.Conv1d):
         return None
     weights = [conv.weight for conv in convolutions]
     dtype, length = product_dtype(weights[0]), words.shape[1]
     if not (
-        triton_serves(setting, weights[0], dtype)
+        triton_serves(setting, weights[0])
         and slides_plainly(cnn)
         and _are_together([cnn.embedding.weight, *weights])
         and cnn.widest_filter <= length < 2**15

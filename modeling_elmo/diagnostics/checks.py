@@ -4,7 +4,7 @@ import importlib.util
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -77,8 +77,12 @@ def check_device(device: torch.device, preset: str) -> Iterator[Result]:
             model.set_implementation(implementation)
             fast = partial(job, model, batch, precision)
             yield _compare(f"{name} {precision}, {kind}", fast, *plain, limits[precision])
-    if device.type == "cuda":
-        yield _check_replayed_steps(device, preset)
+    if _has_cuda_graphs(device):
+        yield _check_replayed_steps(preset)
+
+
+def _has_cuda_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 def _paths(device: torch.device, with_gradients: bool) -> list[tuple[str, str, str]]:
@@ -109,7 +113,7 @@ def _gradients(model: ElmoModel, batch: Any, precision: str) -> Sequence[Tensor]
     return torch.autograd.grad(loss, [weight for part in parts for weight in part.parameters()])
 
 
-def _check_replayed_steps(device: torch.device, preset: str) -> Result:
+def _check_replayed_steps(preset: str) -> Result:
     """Training steps that are padded and replayed as one CUDA graph, beside those that are not."""
     sentences = _sentences(16 * _SENTENCES)
     tokenizer = ElmoTokenizer(sorted({word for text in sentences for word in text.split()}))
@@ -129,7 +133,8 @@ def _check_replayed_steps(device: torch.device, preset: str) -> Result:
         model: Any = ElmoForLanguageModeling(
             ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
         )
-        stepper = Stepper(model.to(team.device), lexicon.target_counts, arguments, team)
+        own = replace(arguments, cuda_graphs=is_replayed)
+        stepper = Stepper(model.to(team.device), lexicon.target_counts, own, team)
         if is_replayed:
             stepper.rehearse(windows)
 
@@ -140,7 +145,7 @@ def _check_replayed_steps(device: torch.device, preset: str) -> Result:
 
         return steps
 
-    name = f"{_STEPS} replayed steps, losses"
+    name = f"--cuda_graphs, {_STEPS} steps' losses"
     return _compare(name, training(True), *_timed(training(False)), _LIMITS["fp32"])
 
 

@@ -1,4 +1,4 @@
-"""The versions and devices of this machine, and the path that each precision takes on them."""
+"""The versions and devices of this machine, and the code that runs on them."""
 
 import platform
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,10 @@ from importlib import metadata
 
 import torch
 
-from ..core.cpu_library import library
+from ..core.cpu_library import kernel_status, library
 from ..core.onednn_products import has_onednn
 from ..core.processor import x86_features
-from ..core.triton_support import triton_serves
-from ..embedding.hardware import HALVES, check_device, precisions_of
+from ..embedding.hardware import check_device, precisions_of
 
 _PACKAGES = (
     *("modeling-elmo", "torch", "transformers", "tokenizers", "accelerate", "datasets"),
@@ -35,18 +34,18 @@ def describe(devices: Sequence[torch.device]) -> Iterator[str]:
             yield f"{name}: not installed"
     for device in devices:
         yield f"{device}: {_hardware(device)}"
-        for precision in precisions_of(device):
-            yield f"  {precision} runs on: {default_path(device, precision)}"
+        yield f"  precisions: {', '.join(precisions_of(device))}"
+        yield f"  runs on: {_default_path(device)}"
+        if device.type == "cpu":
+            yield f"  compiled kernels: {kernel_status()}"
 
 
-def default_path(device: torch.device, precision: str) -> str:
+def _default_path(device: torch.device) -> str:
     if device.type == "cpu":
         plain = "PyTorch with oneDNN's products" if has_onednn() else "plain PyTorch"
         return "the compiled kernels" if library() else plain
-    dtype = HALVES.get(precision, torch.float32)
-    is_triton = triton_serves("auto", torch.zeros(1, device=device), dtype)
-    graphs = ", with CUDA graphs" if device.type == "cuda" else ""
-    return ("the Triton kernels" if is_triton else "batched PyTorch") + graphs
+    more = ", or with --implementation triton the Triton kernels" if device.type == "cuda" else ""
+    return f"batched PyTorch{more}"
 
 
 def _hardware(device: torch.device) -> str:

@@ -89,6 +89,7 @@ class PretrainingArguments:
     implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
     gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
     torch_compile: bool = flag(HARDWARE, False, "compile the model; needs --batching windows")
+    cuda_graphs: bool = flag(HARDWARE, False, "replay steps as one graph, on one GPU; untried")
     tf32: bool = flag(HARDWARE, True, "round float32 products to TF32 on a GPU, for speed")
 
     output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
@@ -120,8 +121,11 @@ class PretrainingArguments:
             raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
         if self.bf16 and self.fp16:
             raise InputError("--bf16 and --fp16 cannot both hold. Choose one.")
-        if self.torch_compile and self.batching != "windows":
-            raise InputError("--torch_compile needs fixed shapes. Use --batching windows.")
+        for name in ("torch_compile", "cuda_graphs"):
+            if getattr(self, name) and self.batching != "windows":
+                raise InputError(f"--{name} needs fixed shapes. Use --batching windows.")
+        if self.cuda_graphs and self.gradient_checkpointing:
+            raise InputError("--cuda_graphs cannot record --gradient_checkpointing. Choose one.")
         if self.model_name_or_path and (self.preset or self.spelling):
             raise InputError(
                 "--model_name_or_path has its own size and spelling. Leave out --preset and "

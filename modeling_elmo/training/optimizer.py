@@ -96,7 +96,7 @@ class Optimizer:
             owner, _, key = name.partition("/")
             by_owner.setdefault(owner, {})[key] = value.item() if owner == "scaler" else value
         for weight, own in self._state.items():
-            # A release that had skipped every step so far had no state to save.
+            # A checkpoint may have no state for a weight, if every step before it was skipped.
             for key, value in by_owner.get(self._names[weight], {}).items():
                 (self._steps if key == "step" else own[key]).copy_(value)
         if self._adamw:

@@ -100,7 +100,7 @@ class Planner:
 
     def plan(self, window: Window, generator: np.random.Generator) -> Plan:
         """Every process must call this, with generators that are alike."""
-        negatives = self._sampler and self._sampler.draw(generator)
+        negatives = self._sampler.draw(generator) if self._sampler else None
         starts = range(0, window.mask.shape[1], self._batch_rows)
         batches = [self._batch(window.rows(n, n + self._batch_rows), negatives) for n in starts]
         reads = [self._table_reads(batch, negatives) for batch in batches]

@@ -6,13 +6,17 @@ import torch
 from torch import Tensor
 
 from ..core.cuda_graphs import in_turn_on
+from ..core.errors import InputError
 from .plans import Plan
+from .team import Team
 
 
 class ReplayedStep:
     """Calls `step` on plans that have the same shapes, and that are on the GPU."""
 
-    def __init__(self, step: Callable[[Plan], Tensor]) -> None:
+    def __init__(self, step: Callable[[Plan], Tensor], team: Team) -> None:
+        if team.size > 1 or team.device.type == "cpu" or not torch.cuda.is_available():
+            raise InputError("--cuda_graphs is for one process on an NVIDIA GPU. Leave it out.")
         self._step = step
         self._stream = torch.cuda.Stream()
         self._graph = torch.cuda.CUDAGraph()

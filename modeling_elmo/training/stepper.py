@@ -4,7 +4,7 @@ More processes and more accumulation both just add rows. So without dropout, any
 same rows takes the same steps.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -57,9 +57,7 @@ class Stepper:
         self._carried = State(*(torch.zeros(*shape, w, device=team.device) for w in widths))
 
         self._usual_shapes: list[Any] | None = None
-        self._usual_step: Callable[[Plan], Tensor] = self._step
-        if team.size == 1 and team.device.type == "cuda" and not arguments.gradient_checkpointing:
-            self._usual_step = ReplayedStep(self._step)
+        self._usual_step = ReplayedStep(self._step, team) if arguments.cuda_graphs else self._step
         self._own_seed: int | None = None
         self._unread: list[Tensor] = []
         self.bytes_summed = 0  # of gradients, at the latest step
@@ -199,7 +197,7 @@ class Stepper:
     def _using_tf32(self) -> Iterator[None]:
         """Only for steps: validation is exact."""
         products = torch.backends.cuda.matmul
-        if self._team.device.type != "cuda":
+        if self._team.device.type == "cpu":
             yield
             return
         before, products.allow_tf32 = products.allow_tf32, self._arguments.tf32

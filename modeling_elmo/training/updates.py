@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -25,8 +24,8 @@ class Update(NamedTuple):
 def adagrad(
     weights: Sequence[Tensor], grads: Sequence[Tensor], sums: Sequence[Tensor], update: Update
 ) -> None:
-    if _has_fused_adagrad(weights[0].device.type):
-        # One pass over the memory. Older versions of `torch.optim` offer it only on a CPU.
+    if weights[0].is_cpu:
+        # One pass over the memory. PyTorch 2.11 has it for no other device.
         torch._fused_adagrad_(
             *map(list, (weights, grads, sums)),  # type: ignore[call-overload]
             [torch.ones_like(update.rate)] * len(weights),
@@ -48,13 +47,6 @@ def adagrad(
     torch._foreach_mul_(steps, -update.rate)
     # The sums start at 1, beside which the epsilon is lost to rounding.
     torch._foreach_addcdiv_(list(weights), steps, torch._foreach_sqrt(list(sums)))
-
-
-@cache
-def _has_fused_adagrad(device_type: str) -> bool:
-    return device_type in ("cpu", "cuda") and torch._C._dispatch_has_kernel_for_dispatch_key(
-        "aten::_fused_adagrad_.tensor_lr", device_type.upper()
-    )
 
 
 def adam(

@@ -10,7 +10,7 @@ from transformers import TrainingArguments
 
 from modeling_elmo.cli.main import COMMANDS, main
 from modeling_elmo.diagnostics import checks
-from tests.accelerator.simulation import libraries
+from tests.accelerator.simulation import graphs, libraries
 from tests.accelerator.simulation.device import counting
 from tests.support.models import assert_same_vectors
 from tests.support.runs import command, pretrain
@@ -126,6 +126,10 @@ def test_finetune_without_a_launcher_uses_one_of_several_gpus(on_device, untrain
 def test_env(on_device, monkeypatch):
     monkeypatch.setattr(checks, "_SENTENCES", 4)
     monkeypatch.setattr(checks, "_CALLS", 1)
+    monkeypatch.setattr(checks, "_has_cuda_graphs", lambda device: True)
+    graphs.install(monkeypatch)
     output = on_device("env", "--check", "--device=sim", "--preset=tiny")
-    assert "bf16 runs on: batched PyTorch" in output
+    assert "runs on: batched PyTorch" in output
+    assert re.search(r"(?m)^--cuda_graphs.* ok$", output)
+    assert graphs.Graph.replays
     assert len(re.findall(r"(?m)^batched PyTorch .* ok$", output)) == 6

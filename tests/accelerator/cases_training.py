@@ -5,9 +5,11 @@ import json
 import pytest
 import torch
 
+from modeling_elmo.core.token_encoder import TokenEncoder
 from modeling_elmo.training import loop
 from modeling_elmo.training.batch_loss import BatchLoss
 from modeling_elmo.training.stepper import Stepper
+from tests.accelerator.simulation import graphs
 from tests.accelerator.simulation.device import counting
 from tests.support.runs import options, pretrain, stored_weights, weights
 
@@ -71,6 +73,38 @@ def test_padded_steps_end_with_the_weights_of_plain_ones(
     pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
     found = weights(tmp_path / "padded"), weights(tmp_path / "plain")
     torch.testing.assert_close(*found, rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [options(softmax="sampled", num_negatives=5, word_embedding_size=4), "--optim=adagrad"],
+        [options(softmax="sampled", num_negatives=5), "--fp16", "--gradient_accumulation_steps=2"],
+        [options(softmax="adaptive", adaptive_cutoffs=[8, 12]), "--weight_dropout=0.2", "--bf16"],
+    ],
+)
+def test_replayed_steps_are_the_same(elmo, stories, tmp_path, monkeypatch, flags):
+    graphs.install(monkeypatch)
+    flags = [*flags, "--max_steps=8", "--dropout=0.1", "--save_steps=5", "--average_last=0.5"]
+    pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
+    assert graphs.Graph.replays == 0
+    pretrain(elmo, stories / "train.txt", tmp_path / "replayed", *flags, "--cuda_graphs")
+    assert graphs.Graph.replays == 7
+    assert stored_weights(tmp_path / "replayed") == stored_weights(tmp_path / "plain")
+
+
+@pytest.mark.parametrize("flag", ["--tf32", "--no-tf32"])
+def test_only_steps_use_tf32(elmo, stories, tmp_path, monkeypatch, flag):
+    seen, forward = set(), TokenEncoder.forward
+
+    def watched(encoder, *inputs):
+        seen.add((encoder.training, torch.backends.cuda.matmul.allow_tf32))
+        return forward(encoder, *inputs)
+
+    monkeypatch.setattr(TokenEncoder, "forward", watched)
+    flags = flag, "--max_steps=2", f"--validation_file={stories}/valid.txt"
+    pretrain(elmo, stories / "train.txt", tmp_path, *flags)
+    assert seen == {(True, flag == "--tf32"), (False, False)}
 
 
 @pytest.mark.parametrize("optim", ["adamw", "adagrad"])

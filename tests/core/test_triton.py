@@ -59,7 +59,7 @@ class RerunningGraphs(cuda_graphs.Graphs):
 @pytest.fixture
 def graphs(triton_device, monkeypatch):
     fresh = cuda_graphs.Graphs() if triton_device == "cuda" else RerunningGraphs()
-    monkeypatch.setattr(batched_recurrence, "GRAPHS", fresh)
+    monkeypatch.setattr(gpu_recurrence, "GRAPHS", fresh)
     return lambda: sum(recording is not None for recording in fresh._seen.values())
 
 
@@ -74,7 +74,7 @@ def test_outputs_state_and_gradients(layer_of, launches, options, with_gradients
 @pytest.mark.parametrize(("with_gradients", "distinct"), [(False, None), (False, 9), (True, None)])
 def test_both_directions_with_resets(layer_of, monkeypatch, options, with_gradients, distinct):
     monkeypatch.setattr(gpu_recurrence, "_ROWS_TO_FUSE_INPUTS", 2)
-    monkeypatch.setattr(batched_recurrence, "_GRAPH_GATES", 0)
+    monkeypatch.setattr(gpu_recurrence, "_GRAPH_GATES", 0)
     layers = [layer_of(options), layer_of(options)]
     assert_directions_equal_readable(layers, [5, 3, 3, 1], distinct, with_gradients)
 
@@ -100,7 +100,7 @@ def test_pooling(triton_device, dtype, size, length):
 @pytest.mark.parametrize("distinct", [None, 3, 50])
 def test_inference_in_blocks(layer_of, monkeypatch, distinct):
     monkeypatch.setattr(batched_recurrence, "_BLOCK_GATES", 7 * 4 * LAYERS[0]["cell_size"])
-    monkeypatch.setattr(batched_recurrence, "_GRAPH_GATES", 0)
+    monkeypatch.setattr(gpu_recurrence, "_GRAPH_GATES", 0)
     assert_equals_readable(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
 
 
@@ -176,7 +176,7 @@ def test_a_replay_leaves_earlier_results_and_tapes_alone(layer_of, graphs):
 def test_graphs_are_shared_by_threads_and_bounded(triton_device, graphs, monkeypatch):
     def double(size):
         values = torch.randn(size, device=triton_device)
-        (result,) = batched_recurrence.GRAPHS.run("double", lambda x: [2 * x], [values], [])
+        (result,) = gpu_recurrence.GRAPHS.run("double", lambda x: [2 * x], [values], [])
         return torch.equal(result, 2 * values)
 
     monkeypatch.setattr(cuda_graphs, "_MAX_BYTES", 3 * 8 * 110)

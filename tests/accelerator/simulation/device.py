@@ -22,6 +22,7 @@ class Counts:
 
 
 _TOTAL = Counts()
+RECORDERS = []  # each is called with every operator, its arguments and its results
 
 
 @contextlib.contextmanager
@@ -172,6 +173,8 @@ def _dispatch(operator, *arguments, **options):
     written = {id(on_cpu(tensor)): tensor for tensor in given}
     with torch.no_grad():
         results = operator(*on_cpu(arguments), **on_cpu(options))
+    for record in RECORDERS:
+        record(operator, arguments, options, results)
 
     def returned(result):
         if id(result) not in written:
