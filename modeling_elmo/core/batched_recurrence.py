@@ -126,7 +126,7 @@ class BatchedRecurrence(FusedRecurrence):
             from_input = torch.bmm(block.inputs, x.input_weight.mT)
         else:
             from_input = torch.nn.functional.embedding(block.table_rows, block.table)
-        (cell_clip, projection_clip), cells = self.limits(), x.cell.shape[2]
+        (cell_clip, projection_clip), cells = self.clips.limits(), x.cell.shape[2]
         bias, state_weight = x.bias[:, None], x.state_weight.mT
         for rows, words in steps_of(block.sizes):
             hidden, cell = x.hidden[:, :rows], x.cell[:, :rows]
@@ -158,7 +158,7 @@ class BatchedRecurrence(FusedRecurrence):
             torch.empty_like(tape.gates), d_projected, own_copy(d_hidden), own_copy(d_cell)
         )
         # The limit is rounded as the outputs were.
-        limit = torch.inf if projection is None else self.limits()[1]
+        limit = torch.inf if projection is None else self.clips.limits()[1]
         clipped = tape.outputs.abs() >= tape.outputs.new_full((), limit)
         self._steps_back(d, tape, clipped, resets, state_weight, projection)
         return d
@@ -174,7 +174,7 @@ class BatchedRecurrence(FusedRecurrence):
     ) -> None:
         """Fills `d.gates`. The rest of `d` starts as the results' gradients, and is updated."""
         # Every slope that needs no gradient is taken for all words at once.
-        limit, before = self.limits()[0], tape.cells_before
+        limit, before = self.clips.limits()[0], tape.cells_before
         write, forget, candidate, show = tape.gates.float().chunk(4, dim=2)
         cell = (forget * before).addcmul_(write, candidate)
         is_full, squashed = cell.abs() > limit, cell.clamp_(-limit, limit).tanh_()

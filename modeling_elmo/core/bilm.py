@@ -11,7 +11,7 @@ from .configuration import ElmoConfig
 from .errors import InputError
 from .lstm import LstmLayer, read_directions
 from .packing import pack
-from .twins import may_bypass
+from .twins import fast_text, may_bypass
 
 
 class State(NamedTuple):
@@ -116,11 +116,16 @@ class BiLM(nn.Module):
             attention_mask = torch.ones(word_rows.shape, device="cpu")
         mask, start = attention_mask.bool(), self._checked(state, len(word_rows))
         stacks = self.forward_stack, self.backward_stack
-        if may_bypass(stacks, LstmStack) and _settings(stacks[0]) == _settings(stacks[1]):
-            arguments = vectors, word_rows, mask, token_type_ids, start, return_state
-            layers, end = _read_padded(stacks, *arguments)
-            return tuple(layers), end
-        return self._call_each_stack(vectors, word_rows, mask, token_type_ids, start)
+        if not (may_bypass(stacks, LstmStack) and _settings(stacks[0]) == _settings(stacks[1])):
+            return self._call_each_stack(vectors, word_rows, mask, token_type_ids, start)
+        if token_type_ids is None and (
+            fast := fast_text(stacks, LstmLayer, vectors, word_rows, mask, start)
+        ):
+            return tuple(fast[0]), State(*fast[1]) if return_state else None
+        layers, end = _read_padded(
+            stacks, vectors, word_rows, mask, token_type_ids, start, return_state
+        )
+        return tuple(layers), end
 
     def fresh_state(self, batch: int, like: Tensor) -> State:
         """Both stacks' fresh states, in the form that `forward` takes."""

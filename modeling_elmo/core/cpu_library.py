@@ -70,6 +70,25 @@ class LstmInputs(Structure):
     _fields_ = [("weights", Weights), ("bias", c_void_p), *_fields(View, "table others")]
 
 
+class TextLayer(Structure):
+    _fields_ = [
+        *_fields(Weights, "input_gates state_gates projection"),
+        ("bias", c_void_p),
+        *_fields(c_float, "cell_clip projection_clip"),
+    ]
+
+
+class Text(Structure):
+    _fields_ = [
+        ("layers", POINTER(TextLayer)),
+        *_fields(c_long, "depth words has_skips"),
+        ("ones", POINTER(c_long)),
+        *_fields(c_void_p, "vectors hidden cell"),
+        ("results", POINTER(c_void_p)),
+        *_fields(c_void_p, "inputs outputs gates shown room"),
+    ]
+
+
 class Convolution(Structure):
     _fields_ = [*_fields(c_long, "filters width"), *_fields(c_void_p, "weight bias d_weight")]
 
@@ -92,6 +111,7 @@ _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_pool_forward": [POINTER(Pooling)],
     "elmo_pool_backward": [POINTER(Pooling)],
     "elmo_lstm_forward": [POINTER(Lstm), POINTER(LstmInputs)],
+    "elmo_read_text": [POINTER(Text)],
     "elmo_lstm_backward": [POINTER(Lstm)],
 }
 

@@ -154,7 +154,7 @@ class CompiledRecurrence(FusedRecurrence):
         job = Lstm(
             pointer(state_gates.weights),
             None if projection is None else pointer(projection.weights),
-            *self.limits(),
+            *self.clips.limits(),
             len(sizes),
             (c_long * len(sizes))(*sizes),
             (gates.data_ptr(), capacity),

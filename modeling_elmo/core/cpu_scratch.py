@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_LINE = 16  # floats in a cache line
+LINE = 16  # floats in a cache line
 _LEAST_KEPT = 2**16  # floats. The allocator recycles smaller pieces by itself.
 # One layer's packed weights and gates at the largest published size.
 _MOST_KEPT_BYTES = 2**28
@@ -26,8 +26,8 @@ def scratch(*shape: int) -> Tensor:
     count = math.prod(shape)
     if count < _LEAST_KEPT:
         return torch.empty(shape, dtype=torch.float32, device="cpu")
-    memory = _take(_size_class(count) + _LINE)
-    first = -memory.ctypes.data // 4 % _LINE
+    memory = _take(_size_class(count) + LINE)
+    first = -memory.ctypes.data // 4 % LINE
     lent = memory[first : first + count].reshape(shape)
     weakref.finalize(lent, _give_back, memory).atexit = False
     return torch.from_numpy(lent)

@@ -26,17 +26,6 @@ class Operands(NamedTuple):
     state_weight: Tensor  # [4 C, P]
     projection: Tensor | None  # [P, C]
 
-    def fit_together(self) -> bool:
-        """They do unless a layer's parts have been replaced."""
-        size, cells = self.hidden.shape[-1], self.cell.shape[-1]
-        return (
-            self.input_weight.shape == self.state_weight.shape == (4 * cells, size)
-            and getattr(self.bias, "shape", None) == (4 * cells,)
-            and (
-                size == cells if self.projection is None else self.projection.shape == (size, cells)
-            )
-        )
-
 
 class Tape(NamedTuple):
     outputs: Tensor  # [words, P]
@@ -70,14 +59,6 @@ class FusedRecurrence:
         state = x.hidden, x.cell
         outputs, state = recur(input_gates, state, state_gates, project, self.clips, self.resets)
         return outputs, *state
-
-    def limits(self) -> tuple[float, float]:
-        """Of the cell and the projection. The kernels always clip, if only at infinity."""
-        cell, projection = self.clips.cell, self.clips.projection
-        return (
-            torch.inf if cell is None else float(cell),
-            torch.inf if projection is None else float(projection),
-        )
 
     def gradients(
         self,

@@ -34,7 +34,7 @@ class TritonRecurrence(BatchedRecurrence):
         from .gpu_kernels import finish_outputs, update_cells
 
         (directions, texts, cells), (_, words, size) = x.cell.shape, block.outputs.shape
-        cell_clip, projection_clip = self.limits()
+        cell_clip, projection_clip = self.clips.limits()
         job, gates, inputs, before = "update", block.table, (None, None), None
         if tape is not None:
             job, gates, before = "update with tape", tape.gates, tape.cells_before
@@ -87,7 +87,7 @@ class TritonRecurrence(BatchedRecurrence):
             )
             tile = self._tile("cell gradients", rows)
             cell_gradients[_grid(tile, rows, cells, directions)](
-                *(*arrays, span.start, rows, words, texts, self.limits()[0]),
+                *(*arrays, span.start, rows, words, texts, self.clips.limits()[0]),
                 *(size, cells, self._is_rough, *tile[:3]),
                 **_options(tile),
             )

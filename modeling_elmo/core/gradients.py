@@ -35,8 +35,10 @@ def is_ordinary(tensor: Tensor, or_of_type: type = Tensor) -> bool:
 
     Some devices hold all their tensors in a subclass, which `or_of_type` lets through.
     """
+    if type(tensor) is torch.nn.Parameter:  # no transform wraps one, and most calls are for them
+        return tensor.layout == torch.strided
     return (
-        type(tensor) in (Tensor, torch.nn.Parameter, or_of_type)
+        type(tensor) in (Tensor, or_of_type)
         and tensor.layout == torch.strided
         and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         and not torch._C._functorch.is_legacy_batchedtensor(tensor)

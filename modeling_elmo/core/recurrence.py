@@ -18,6 +18,13 @@ class Clips:
     cell: float | None
     projection: float | None
 
+    def limits(self) -> tuple[float, float]:
+        """For the kernels, which always clip, if only at infinity."""
+        return (
+            torch.inf if self.cell is None else float(self.cell),
+            torch.inf if self.projection is None else float(self.projection),
+        )
+
 
 def recur(
     input_gates: Iterable[Tensor],

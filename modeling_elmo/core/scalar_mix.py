@@ -43,9 +43,9 @@ class ScalarMix(nn.Module):
             raise InputError(f"This mix takes {len(self.weights)} layers, but got {len(layers)}.")
         if self.layer_norm:
             layers = [nn.functional.layer_norm(x, x.shape[-1:], eps=1e-12) for x in layers]
-        shares = self.gamma * self.weights.softmax(dim=0)  # [num_layers]
-        mix = shares[0] * layers[0]
-        for share, layer in zip(shares[1:], layers[1:], strict=True):
+        first, *shares = (self.gamma * self.weights.softmax(dim=0)).unbind()
+        mix = first * layers[0]
+        for share, layer in zip(shares, layers[1:], strict=True):
             mix = mix.addcmul(share, layer)
         return self.dropout(mix)
 

@@ -63,7 +63,9 @@ class TokenEncoder(Checkpoints):
             )
         if self.char_cnn is not None:
             features.append(self.call(self.char_cnn, char_ids))
-        return fast_linear(self.projection, torch.cat(features, dim=-1))
+        return fast_linear(
+            self.projection, torch.cat(features, dim=-1) if features[1:] else features[0]
+        )
 
     def encode_distinct(
         self, input_ids: Tensor | None, char_ids: Tensor | None, mask: Tensor
@@ -77,8 +79,10 @@ class TokenEncoder(Checkpoints):
         words = None if self.word_embedding is None or input_ids is None else input_ids.flatten()
         spellings = None if self.char_cnn is None or char_ids is None else char_ids.flatten(0, -2)
         given = [ids for ids in (words, spellings) if ids is not None]
-        arrays = np.flatnonzero(download(mask)), _multipliers(self.max_word_length + 1)
-        places, multipliers = upload(arrays, given[0].device)
+        real, device = np.flatnonzero(download(mask)), given[0].device
+        if len(real) == mask.numel() <= _FEW_WORDS:  # nothing is left out
+            return self(words, spellings), upload([real.reshape(mask.shape)], device)[0]
+        places, multipliers = upload([real, _multipliers(self.max_word_length + 1)], device)
         if len(places) <= _FEW_WORDS:
             examples, rows = places, torch.arange(len(places), device=places.device)
         else:

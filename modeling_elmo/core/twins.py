@@ -5,6 +5,7 @@ difference: a hook, an adapter, a tensor subclass, tracing, or a `torch.func` tr
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from .cpu_library import library
 from .cpu_pooling import CompiledPooling, looks_up_plainly, slides_plainly
 from .cpu_products import KEPT_FP32, CompiledLinear, highway
 from .cpu_recurrence import CompiledRecurrence
-from .fused_recurrence import Operands
+from .cpu_text import MAX_WORDS, read_text
 from .gpu_pooling import MAX_WINDOW, TritonPooling
 from .gpu_recurrence import TritonRecurrence
 from .gradients import is_ordinary, needs_gradient, run_twin
@@ -29,6 +30,8 @@ from .triton_support import capability_of, triton_serves
 SETTING = "elmo_implementation"  # an attribute of each module, once a user has chosen
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_hooks_of = attrgetter(*_HOOKS)
+_global_hooks_of = attrgetter(*(f"_global{name}" for name in _HOOKS))
 _MIN_ONEDNN_WEIGHTS = 2**18  # below this, the plain operator is as fast
 
 
@@ -41,7 +44,7 @@ def fast_recurrence(
     resets: Tensor | None,
 ) -> tuple[Tensor, LayerState] | None:
     """What `LstmLayer` gives for packed words, or None if no twin serves."""
-    if (weights := lstm_weights(layer, *state)) is None:
+    if (weights := lstm_weights(layer, layer.size, layer.cell_size)) is None:
         return None
     if _is_batched(layer, inputs):
         moving = (inputs[None] if rows is None else inputs), state[0][None], state[1][None]
@@ -72,21 +75,60 @@ def fast_directions(
         return None
     weights: list[Tensor | None] = []
     for layer in layers:
-        own = lstm_weights(layer, *state)
+        own = lstm_weights(layer, state[0].shape[-1], state[1].shape[-1])
         if own is None or layer.clips != layers[0].clips or layer.size != inputs.shape[-1]:
             return None
         weights += own
     return _run_batched(layers[0], inputs, *state, weights, batch_sizes, rows, resets)
 
 
-def lstm_weights(layer: Any, hidden: Tensor, cell: Tensor) -> tuple[Tensor | None, ...] | None:
+def fast_text(
+    stacks: Sequence[Any],
+    kind: type[nn.Module],
+    vectors: Tensor,
+    word_rows: Tensor,
+    mask: Tensor,
+    state: Sequence[Tensor] | None,
+) -> tuple[list[Tensor], list[Tensor]] | None:
+    """A biLM's layers and state, if the batch is one short text with no padding. Or else None."""
+    if len(word_rows) != 1 or not 0 < word_rows.shape[1] <= MAX_WORDS:
+        return None
+    first, layers = stacks[0], [layer for stack in stacks for layer in stack.layers]
+    if not (
+        mask.shape == word_rows.shape
+        and all(t.is_cpu and is_ordinary(t) for t in (word_rows, mask))
+        and vectors.shape[1:] == (first.size,)
+        and not first.is_dropping
+        and may_bypass(layers, kind)
+        and all(getattr(layer, SETTING, None) in (None, "auto") for layer in layers)
+    ):
+        return None
+    weights: list[Any] = [lstm_weights(layer, first.size, first.cell_size) for layer in layers]
+    if None in weights or not all(mask.tolist()[0]):
+        return None
+    tensors = [vectors, *(state or ()), *(weight for own in weights for weight in own)]
+    if needs_gradient(*tensors) or not _is_compiled(layers[0], tensors):
+        return None
+    if state is None and any(stack.initial_cell is not None for stack in stacks):
+        starts = zip(*(stack.fresh_state(1, vectors) for stack in stacks), strict=True)
+        state = [torch.stack(parts, dim=1) for parts in starts]
+    settings = [layer.clips for layer in layers], first.skip_connections, wanted_precision()
+    return read_text(vectors.index_select(0, word_rows[0]), state, weights, *settings)
+
+
+def lstm_weights(layer: Any, size: int, cells: int) -> tuple[Tensor | None, ...] | None:
     """In the order of `Operands`, or None if the layer's parts must be called."""
     parts = [layer.input_gates, layer.state_gates, *filter(None, [layer.projection])]
     if not may_bypass(parts, nn.Linear) or any(part.bias is not None for part in parts[1:]):
         return None
     projection = parts[2].weight if len(parts) > 2 else None
     weights = parts[0].weight, parts[0].bias, parts[1].weight, projection
-    return weights if Operands(hidden, hidden, cell, *weights).fit_together() else None
+    fit_together = (  # they do unless the parts have been replaced
+        weights[0].shape == weights[2].shape == (4 * cells, size)
+        and getattr(weights[1], "shape", None) == (4 * cells,)
+        and (size == cells if projection is None else projection.shape == (size, cells))
+    )
+    return weights if fit_together else None
 
 
 def batched_twin(
@@ -234,15 +276,18 @@ def repeated_product(linear: Any, uses: int) -> Product:
 
 
 def may_bypass(modules: Sequence[nn.Module], kind: type[nn.Module]) -> bool:
-    return not (
+    if (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
         or torch.autograd.forward_ad._current_level >= 0
-        or any(getattr(all_modules, f"_global{hooks}") for hooks in _HOOKS)
-        or any(getattr(module, hooks) for module in modules for hooks in _HOOKS)
-        or any(getattr(module.forward, "__func__", None) is not kind.forward for module in modules)
+        or any(_global_hooks_of(all_modules))
+    ):
+        return False
+    return not any(
+        any(_hooks_of(module)) or getattr(module.forward, "__func__", None) is not kind.forward
+        for module in modules
     )
 
 

@@ -11,6 +11,8 @@ from torch import Tensor
 from ..core.base_model import ElmoModel, ElmoOutput
 from ..core.bilm import State
 from ..core.tokenization import ElmoTokenizer
+from ..core.transfers import upload
+from ..core.words import PAD_ID
 from .choice import Choice
 from .hardware import computing_in
 from .options import BATCH_WORDS
@@ -174,15 +176,17 @@ class Batcher:
         return [self.tokenizer.markers[1], *words, self.tokenizer.markers[2]]
 
     def _encode(self, rows: list[list[str]]) -> dict[str, Tensor]:
-        batch = self.tokenizer(
-            rows,
-            is_split_into_words=True,
-            add_special_tokens=False,
-            padding=True,
-            padding_side="right",
-            return_tensors="pt",
-        )
-        return {name: ids.to(self.model.device) for name, ids in batch.items()}
+        """What the tokenizer returns for given words, padded on the right, several times sooner."""
+        numbers: dict[str, int] = {}  # of the distinct words. Padding is 0.
+        places = np.zeros((len(rows), max(map(len, rows))), np.int64)
+        for own, words in zip(places, rows, strict=True):
+            own[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
+        spellings = np.zeros((len(numbers) + 1, self.tokenizer.max_word_length), np.int64)
+        spellings[1:] = self.tokenizer.spell(list(numbers))
+        word_ids = np.array([PAD_ID, *map(self.tokenizer.look_up, numbers)])
+        arrays = word_ids[places], spellings[places], places > 0
+        tensors = upload(arrays, self.model.device)
+        return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
 
     def _run(self, rows: list[list[str]], state: State | None) -> ElmoOutput:
         inputs = self._encode(rows)

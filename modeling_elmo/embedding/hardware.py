@@ -46,13 +46,13 @@ def check_precision(precision: str, device: torch.device) -> None:
 @contextmanager
 def computing_in(precision: str, model: ElmoModel) -> Iterator[None]:
     """For this thread alone, whatever autocast its caller has turned on."""
-    if model.device.type == "cpu":
+    if (kind := model.device.type) == "cpu":
         if precision != "fp32" and model.dtype != torch.float32:
             raise InputError(f"On a CPU, {precision} starts from float32. Call model.float().")
         with torch.autocast("cpu", enabled=False), model._rounding_to(precision):
             yield
     else:
-        with torch.autocast(model.device.type, HALVES.get(precision), precision in HALVES):
+        with torch.autocast(kind, HALVES.get(precision), precision in HALVES):
             yield
 
 

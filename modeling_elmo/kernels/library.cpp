@@ -2,6 +2,7 @@
 #include "linear.h"
 #include "lstm.h"
 #include "pooling.h"
+#include "text.h"
 
 template <class Work>
 static void in_parallel(long threads, Work work) {
@@ -53,6 +54,10 @@ void elmo_pool_backward(long threads, const Pooling* job) {
 
 void elmo_lstm_forward(long threads, const Lstm* job, const LstmInputs* inputs) {
     in_parallel(threads, [&](Member& self) { lstm_forward(self, *job, *inputs); });
+}
+
+void elmo_read_text(long threads, const Text* job) {
+    in_parallel(threads, [&](Member& self) { read_text(self, *job); });
 }
 
 void elmo_lstm_backward(long threads, const Lstm* job) {

@@ -46,26 +46,28 @@ class Race:
         self.arguments, self.folder = arguments, folder
         self.text = read_sentences(arguments.text_file)
 
-    def bulk(self, precision: str) -> list[str]:
+    def bulk(self, precision: str) -> Iterator[list[str]]:
         jobs = [([sentences], _CHECKED_SENTENCES) for sentences in self._bulk_rounds]
         work = "embed", self._checkpoint(self.arguments.preset), precision
         sides = self._take_turns([work, work], ([self.text[-64:]], 0), jobs)
         words = [sum(map(len, sentences)) for sentences in self._bulk_rounds]
         rates = [f"{max(np.divide(words, side.seconds)):,.0f} words/s" for side in sides]
         errors = [_errors(side.first_result, self._exact) for side in sides]
-        return [f"bulk {precision}, {self.arguments.preset}", *rates, *_ratios(sides), *errors]
+        yield [f"bulk {precision}, {self.arguments.preset}", *rates, *_ratios(sides), *errors]
 
-    def sentence(self) -> list[str]:
-        count, preset = self.arguments.single_sentences, self.arguments.sentence_preset
+    def sentence(self) -> Iterator[list[str]]:
+        count = self.arguments.single_sentences
         warm_up, *jobs = (
             ([[words] for words in windows(self.text, count, _SENTENCE_WORDS, number * count)], 0)
             for number in range(1 + self.arguments.rounds)
         )
-        work = "embed", self._checkpoint(preset), "fp32"
-        sides = self._take_turns([work, work], warm_up, jobs)
-        return [f"{_SENTENCE_WORDS} words alone, {preset}", *_times(sides), *_ratios(sides), "", ""]
+        for model in self.arguments.sentence_models:
+            work = "embed", self._checkpoint(model) if model in PRESETS else Path(model), "fp32"
+            sides = self._take_turns([work, work], warm_up, jobs)
+            name = f"{_SENTENCE_WORDS} words alone, {Path(model).name}"
+            yield [name, *_times(sides), *_ratios(sides), "", ""]
 
-    def pretraining(self) -> list[str]:
+    def pretraining(self) -> Iterator[list[str]]:
         if (text := self.arguments.train_file) is None:
             write_zipf_text(text := self.folder / "train.txt", self.arguments.train_words)
         flags = "wikitext2-cpu", f"--train_file={text}"
@@ -75,7 +77,7 @@ class Race:
         ]
         jobs = [self.arguments.steps] * self.arguments.rounds
         sides = self._take_turns(works, _UNTIMED_STEPS, jobs)
-        return ["a step of wikitext2-cpu", *_times(sides), *_ratios(sides), "", ""]
+        yield ["a step of wikitext2-cpu", *_times(sides), *_ratios(sides), "", ""]
 
     @cached_property
     def _bulk_rounds(self) -> list[Sentences]:
@@ -128,7 +130,7 @@ def _ratios(sides: list[Side]) -> tuple[str, str]:
     return f"{np.median(ratios):.2f}", f"{ratios.min():.2f} to {ratios.max():.2f}"
 
 
-_MEASUREMENTS: dict[str, Callable[[Race], list[str]]] = {
+_MEASUREMENTS: dict[str, Callable[[Race], Iterator[list[str]]]] = {
     "fp32": partial(Race.bulk, precision="fp32"),
     "int8": partial(Race.bulk, precision="int8"),
     "sentence": Race.sentence,
@@ -154,7 +156,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--text_file", type=Path, help="a tokenized sentence a line (default: Python's manual)")
     add("--preset", choices=PRESETS, default="original", help="the size of the model in bulk")
     add("--sentences", type=int, default=512, help="in bulk, in each round")
-    add("--sentence_preset", choices=PRESETS, default="small", help="its size for one sentence")
+    add("--sentence_models", nargs="+", default=["tiny", "small"], help="presets or folders")
     add("--single_sentences", type=int, default=100, help="one at a time, in each round")
     add("--train_file", type=Path, help="text to pretrain on (default: words by Zipf's law)")
     add("--train_words", type=int, default=2_000_000, help="how many of those")
@@ -171,7 +173,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         race = Race(arguments, Path(folder))
         for name in arguments.only:
-            print(f"| {' | '.join(_MEASUREMENTS[name](race))} |", flush=True)
+            for row in _MEASUREMENTS[name](race):
+                print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

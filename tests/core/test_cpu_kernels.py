@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 
-from modeling_elmo.core import cpu_library, cpu_recurrence
+from modeling_elmo.core import cpu_library, cpu_recurrence, twins
 from modeling_elmo.core.char_cnn import Highway
 from modeling_elmo.core.cpu_products import Matrix, matmul, sum_rows
 from modeling_elmo.core.gradients import run_twin
@@ -38,7 +38,7 @@ def threads(request, monkeypatch):
     def run(name, work, *arguments):
         return getattr(cpu_library.library(), name)(request.param, *arguments)
 
-    for module in ("cpu_products", "cpu_recurrence", "cpu_pooling"):
+    for module in ("cpu_products", "cpu_recurrence", "cpu_pooling", "cpu_text"):
         monkeypatch.setattr(f"modeling_elmo.core.{module}.run", run)
 
 
@@ -65,6 +65,42 @@ def test_threads_that_take_over_each_others_work_do_it_all(threads):
     matrix, expected = Matrix(weight, "fp32"), x.double() @ weight.double().T
     for _ in range(20):
         assert_close([matrix(x, out=torch.full((400, 1000), torch.nan))], [expected])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *LAYERS,
+        {"num_hidden_layers": 3, "skip_connections": False},
+        {"num_hidden_layers": 3, "warm_start": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("words", [1, 14, 70])
+@torch.no_grad()
+def test_one_short_text_in_one_call(threads, monkeypatch, options, words):
+    bilm = small(**options)[0].bilm
+    for weight in bilm.parameters():
+        weight.mul_(0.5)  # or a long text with no clips would magnify every rounding
+    for start in bilm.buffers():
+        start.normal_()
+    size, calls, read_text = bilm.forward_stack.size, [], twins.read_text
+    monkeypatch.setattr(twins, "read_text", lambda *a: calls.append(1) or read_text(*a))
+    vectors, rows = torch.randn(size, 9).T, torch.randint(9, (1, words))
+
+    def twice(bilm, vectors, **more):
+        _, state = bilm(vectors, word_rows=rows, **more)
+        given = [part.transpose(1, 2).contiguous().transpose(1, 2) for part in state]
+        layers, end = bilm(vectors, state=given, word_rows=rows, **more)
+        assert all(map(torch.equal, given, state))
+        return [*layers, *end]
+
+    assert_close(twice(bilm, vectors), twice(copy.deepcopy(bilm).double(), vectors.double()), 1e-4)
+    assert len(calls) == 2
+    for form in forms():  # token types send the same text through each layer's own call
+        with wanting(form):
+            by_layer = twice(bilm, vectors, token_type_ids=torch.zeros_like(rows))
+            assert_close(twice(bilm, vectors), by_layer, 1e-4)
 
 
 def test_the_sum_of_rows(threads):

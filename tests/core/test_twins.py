@@ -149,9 +149,10 @@ class Adapted(nn.Module):
 
 @pytest.mark.parametrize("implementation", ["auto", "torch"])
 @pytest.mark.parametrize("kind", ["hook", "pre-hook", "adapter", "parametrization"])
+@pytest.mark.parametrize("texts", [1, 4])
 @torch.no_grad()
-def test_a_change_to_any_submodule_counts(pair, implementation, kind):
-    original, batch = pair[0], encode(pair[1], SENTENCES)
+def test_a_change_to_any_submodule_counts(pair, implementation, kind, texts):
+    original, batch = pair[0], encode(pair[1], SENTENCES[:texts])
     original.set_implementation(implementation)
     before = layers_of(original, batch)
     for name, module in original.named_modules():
@@ -172,14 +173,32 @@ def test_a_change_to_any_submodule_counts(pair, implementation, kind):
         assert_close([after], [layers_of(readable(model), batch)], 2e-5)
 
 
-def test_parts_of_another_form_are_left_to_pytorch(pair):
-    model, batch = pair[0], encode(pair[1], SENTENCES)
+@pytest.mark.parametrize("texts", [1, 4])
+def test_parts_of_another_form_are_left_to_pytorch(pair, texts):
+    model, batch = pair[0], encode(pair[1], SENTENCES[:texts])
     model.token_encoder.char_cnn.convolutions[1] = nn.Conv1d(4, 48, 2, dilation=2)
     model.bilm.forward_stack.layers[0].state_gates = nn.Linear(64, 256, bias=True)
+    model.requires_grad_(texts > 1)  # one text has a twin of its own, which gives no gradient
     assert_close([layers_of(model, batch)], [layers_of(readable(model), batch)])
-    model.bilm.forward_stack.layers[1].projection = nn.Linear(63, 64, bias=False)
+    model.bilm.forward_stack.layers[1].projection = nn.Linear(63, 64, bias=False).requires_grad_(
+        False
+    )
     with pytest.raises(RuntimeError, match="shapes"):
         model(**batch)
+
+
+@pytest.mark.parametrize("change", ["padding", "dropout", "a hook on a layer", "a pair"])
+@torch.no_grad()
+def test_one_text_is_read_as_any_other(change):
+    model, tokenizer = small(**SIZES | {"dropout": 0.5})
+    batch = encode(tokenizer, SENTENCES[:1], SENTENCES[1:2] if change == "a pair" else None)
+    batch["attention_mask"][0, 3] = change != "padding"
+    if change == "a hook on a layer":
+        model.bilm.backward_stack.layers[1].register_forward_hook(lambda _, x, y: (-y[0], y[1]))
+    if change == "dropout":
+        assert (layers_of(model.train(), batch)[-1] == 0).float().mean() > 0.4
+    else:
+        assert_close([layers_of(model, batch)], [layers_of(readable(model), batch)], 2e-5)
 
 
 def test_a_backward_hook_is_called(pair):
@@ -238,6 +257,19 @@ def test_changing_weights_before_the_backward_pass_is_an_error(pair):
 def test_torch_compile():
     layer, inputs = lstm_layer(LAYERS[0]), torch.randn(2, 3, 11)
     assert_close([torch.compile(layer, backend="eager")(inputs)[0]], [layer(inputs)[0]])
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_the_whole_model_under_torch_func_and_torch_compile(pair):
+    model, batch = pair[0], dict(encode(pair[1], [["a"], []]))
+
+    def loss(weights):
+        return torch.func.functional_call(model, weights, (), batch)[0].sin().sum()
+
+    found = torch.func.grad(loss)(dict(model.named_parameters()))
+    assert_close(found.values(), gradients(readable(model), batch), 1e-4)
+    with torch.no_grad():
+        assert_close([torch.compile(model, backend="eager")(**batch)[0]], [model(**batch)[0]])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from modeling_elmo import ElmoForLanguageModeling, Embedder
+from modeling_elmo import ElmoForLanguageModeling, ElmoTokenizer, Embedder
 from tests.support.models import SENTENCES, WORDS, assert_same_vectors, encode, layers_alone, small
 from tests.support.processes import ROOT, run_python
 
@@ -142,3 +142,15 @@ def test_many_sentences_share_their_markers_exactly(options):
         results = Embedder((model, tokenizer), batch_words=batch_words).embed(sentences, "all")
         for words, result in zip(sentences, results, strict=True):
             assert_same_vectors(result, layers_alone(model, tokenizer, words))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"do_lower_case": True}, {"cut_before_lookup": True, "characters": "thé"}]
+)
+def test_its_batches_are_the_tokenizers(options):
+    tokenizer = ElmoTokenizer(["the", "bank", "thé", "a b"], max_word_length=6, **options)
+    odd = ["", " ", "The", "banks", "a b", "\ud800", "\0", "<S>", "<UNK>", "<PAD>", "é" * 9]
+    rows = [odd, ["the"], [], ["thé", "bank", "the"]]
+    found = Embedder((small()[0], tokenizer))._batcher._encode(rows)
+    expected = encode(tokenizer, rows, add_special_tokens=False)
+    torch.testing.assert_close(found, dict(expected), rtol=0, atol=0)
