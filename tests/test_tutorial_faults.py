@@ -69,10 +69,9 @@ def held_out_words_are_unknown(folder):
 FAULTS = {
     "a layer reads the other direction": (
         neither_direction_sees_the_word_it_predicts,
-        "core.bilm:BiLM.forward",
-        "layers.append(torch.cat([ahead, behind.flip(1)], dim=2))",
-        "above = self.forward_stack.layers[1](ahead + behind.flip(1))[0]; "
-        "layers.append(torch.cat([above, behind.flip(1)], dim=2))",
+        "core.bilm:read_packed",
+        "inputs, table_rows = outputs, None",
+        "inputs, table_rows = outputs + outputs.flip(0, 1), None",
     ),
     "predicting from the mix": (
         neither_direction_sees_the_word_it_predicts,
@@ -82,15 +81,15 @@ FAULTS = {
     ),
     "a layer's final state starts the next layer": (
         every_layer_starts_from_zero,
-        "core.bilm:LstmStack.forward",
-        "layer, inputs, start,",
-        "layer, inputs, final_states[-1] if depth else start,",
+        "core.bilm:read_packed",
+        "layers, inputs, start,",
+        "layers, inputs, ends[-1] if depth else start,",
     ),
     "flipping padded batches": (
         padding_does_not_reach_the_backward_direction,
-        "core.bilm:BiLM.forward",
-        "mask.flip(1)",
-        "torch.ones_like(mask)",
+        "core.bilm:_read_padded",
+        "pack(mask,",
+        "pack(torch.ones_like(mask),",
     ),
     "padding in the loss": (
         padding_does_not_change_the_loss,

@@ -33,7 +33,7 @@ from ..training.team import Team
 
 Job = Callable[[], Sequence[Tensor]]
 
-HEADER = f"{'path':34}{'error':>9}{'limit':>9}{'ms':>9}{'plain ms':>10}"
+HEADER = f"{'path':36}{'error':>9}{'limit':>9}{'ms':>9}{'plain ms':>10}"
 # Of a result's norm. A gradient may err more, as rounding can change which window is a maximum.
 _LIMITS = {"fp32": 1e-4, "bf16": 3e-2, "fp16": 4e-3, "int8": 6e-2}
 _GRADIENT_LIMITS = {"fp32": 5e-3, "bf16": 0.3, "fp16": 0.1}
@@ -57,18 +57,22 @@ class Result:
     def __str__(self) -> str:
         times = f"{1000 * self.seconds:9.1f}{1000 * self.plain_seconds:10.1f}"
         verdict = "ok" if self.passed else f"FAILED {self.problem}"
-        return f"{self.name:34}{self.error:9.1e}{self.limit:9.0e}{times}  {verdict}"
+        return f"{self.name:36}{self.error:9.1e}{self.limit:9.0e}{times}  {verdict}"
 
 
 def check_device(device: torch.device, preset: str) -> Iterator[Result]:
     sentences = _sentences(_SENTENCES)
-    batch = ElmoTokenizer()(sentences, padding=True, return_tensors="pt").to(device)
+    many, one = (
+        ElmoTokenizer()(some, padding=True, return_tensors="pt").to(device)
+        for some in (sentences, sentences[:1])
+    )
     torch.manual_seed(0)
     model: Any = ElmoModel(ElmoConfig.from_preset(preset)).eval()
     model.to(device)
-    for kind, job, limits in (
-        ("vectors", _vectors, _LIMITS),
-        ("gradients", _gradients, _GRADIENT_LIMITS),
+    for kind, job, batch, limits in (
+        ("vectors", _vectors, many, _LIMITS),
+        ("one sentence", _vectors, one, _LIMITS),
+        ("gradients", _gradients, many, _GRADIENT_LIMITS),
     ):
         # Every fast path steps aside for a hook.
         with register_module_forward_pre_hook(lambda *_: None):

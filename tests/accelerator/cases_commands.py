@@ -132,4 +132,4 @@ def test_env(on_device, monkeypatch):
     assert "runs on: batched PyTorch" in output
     assert re.search(r"(?m)^--cuda_graphs.* ok$", output)
     assert graphs.Graph.replays
-    assert len(re.findall(r"(?m)^batched PyTorch .* ok$", output)) == 6
+    assert len(re.findall(r"(?m)^batched PyTorch .* ok$", output)) == 9

@@ -7,6 +7,7 @@ import torch
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoModel
 from modeling_elmo.core import batched_recurrence, char_cnn
+from tests.accelerator.counts import forward_pass, generated_word
 from tests.accelerator.simulation.device import DEVICE, counting
 from tests.support.layers import LAYERS, assert_close, assert_directions_equal_readable, lstm_layer
 from tests.support.models import SENTENCES, encode, small
@@ -72,28 +73,16 @@ def test_outputs_state_and_gradients(monkeypatch, dtype, change):
     [(ElmoModel, None, 2), (ElmoModel, SENTENCES, 3), (ElmoForLanguageModeling, None, 3)],
 )
 def test_a_forward_pass_seldom_waits(model_class, pairs, waits):
-    model, tokenizer = small(model_class)
-    batch = encode(tokenizer, SENTENCES, pairs).to(DEVICE)
-    model.to(DEVICE)
-    with counting() as counts:
-        model(**batch, labels=batch["input_ids"])
-    assert counts.waits == waits
+    assert forward_pass(model_class, pairs).waits == waits
 
 
 @pytest.mark.parametrize("do_sample", [False, True])
-def test_generation_waits_twice_a_word(do_sample):
-    model, tokenizer = small(ElmoForLanguageModeling)
-
-    def write(words):
+def test_generation_waits_twice_a_word_and_writes_the_same(do_sample):
+    assert generated_word(do_sample=do_sample).waits <= 2
+    (model, tokenizer), written = small(ElmoForLanguageModeling), []
+    for device in ("cpu", DEVICE):
         torch.manual_seed(0)
-        prompts = encode(tokenizer, SENTENCES).to(model.device)
-        lengths = {"max_new_tokens": words, "min_new_tokens": words}
-        with counting() as counts:
-            ids = model.generate(**prompts, **lengths, do_sample=do_sample, tokenizer=tokenizer)
-        return ids.tolist(), counts.waits
-
-    expected, _ = write(14)
-    model.to(DEVICE)
-    (_, fewer), (ids, more) = write(4), write(14)
-    assert ids == expected
-    assert more - fewer <= 2 * 10
+        prompts = encode(tokenizer, SENTENCES).to(device)
+        settings = {"max_new_tokens": 14, "do_sample": do_sample, "tokenizer": tokenizer}
+        written.append(model.to(device).generate(**prompts, **settings).tolist())
+    assert written[0] == written[1]

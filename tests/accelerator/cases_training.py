@@ -6,53 +6,29 @@ import pytest
 import torch
 
 from modeling_elmo.core.token_encoder import TokenEncoder
-from modeling_elmo.training import loop
+from modeling_elmo.training import loop, showing
 from modeling_elmo.training.batch_loss import BatchLoss
 from modeling_elmo.training.stepper import Stepper
+from tests.accelerator import counts
 from tests.accelerator.simulation import graphs
-from tests.accelerator.simulation.device import counting
 from tests.support.runs import options, pretrain, stored_weights, weights
 
-NARROW = options(char_filters=[[width, 4] for width in range(1, 8)], cell_size=8, projection_size=4)
+
+@pytest.fixture(autouse=True)
+def _without_the_closing_sample(monkeypatch):
+    """It would take most of a short run's time. `cases_commands.py` has it."""
+    monkeypatch.setattr(showing, "greedy_sample", lambda *_: "")
 
 
-@pytest.fixture
-def counts_of(elmo, tmp_path):
-    """Of a run of a recipe with narrow layers, on 3,000 distinct words."""
-
-    def write(name, words):
-        numbers = [f"w{int(3000 ** (n * 0.618 % 1))}" for n in range(words)]
-        lines = (" ".join(numbers[first : first + 25]) for first in range(0, words, 25))
-        (tmp_path / name).write_text("\n".join(lines))
-        return tmp_path / name
-
-    def run(*flags, steps=1, held_out=0):
-        files = [
-            f"--train_file={write('train', 60_000)}",
-            f"--output_dir={tmp_path}/{steps}-{held_out}",
-        ]
-        files += [f"--validation_file={write('valid', held_out)}"] if held_out else []
-        with counting() as counts:
-            status, _, error = elmo("pretrain", *flags, *files, NARROW, f"--max_steps={steps}")
-        assert status == 0, error
-        return counts
-
-    return run
+@pytest.mark.parametrize(("recipe", "launches"), [("paper", 2000), ("wikitext2-gpu", 6000)])
+def test_a_training_step_launches_little_and_never_waits(recipe, launches):
+    step = counts.training_step(recipe)
+    assert 100 < step.launches <= launches
+    assert step.waits == 0
 
 
-@pytest.mark.parametrize(
-    ("recipe", "launches"), [(["paper", "--bf16"], 2000), (["wikitext2-gpu", "--bf16"], 6000)]
-)
-def test_a_training_step_launches_little_and_never_waits(counts_of, recipe, launches):
-    # Without the sample that a run ends by writing, whose length depends on the weights.
-    fewer, more = (counts_of(*recipe, "--learning_rate=0", steps=steps) for steps in (1, 3))
-    assert 100 < (more.launches - fewer.launches) / 2 <= launches
-    assert more.waits == fewer.waits
-
-
-def test_validation_launches_little(counts_of):
-    fewer, more = (counts_of(held_out=words) for words in (2000, 6000))
-    assert 0 < (more.launches - fewer.launches) / 4000 <= 5
+def test_validation_launches_little():
+    assert 0 < counts.validated_word().launches <= 5
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,11 @@ def test_streams_read_every_line_once_in_each_direction(text, draw):
     # Backward, a row reads its own stretch from the end.
     directions = [[part[0] for part in joined], [part[1].flip(0) for part in joined]]
     for marked, parts in zip([texts, [t[::-1] for t in texts[::-1]]], directions, strict=True):
-        inputs, char_ids, targets, real, fresh = parts
+        inputs, char_ids, targets, real, fresh, numbers = parts
         read = tokenizer.convert_ids_to_tokens(inputs[real])
         assert read == [word for words in marked for word in words[:-1]]
+        spellings = set(zip(numbers[real].tolist(), read, strict=True))
+        assert len(spellings) == len(dict(spellings))
         predicted = tokenizer.convert_ids_to_tokens(targets[real])
         assert predicted == [word for words in marked for word in words[1:]]
         assert char_ids[real].tolist() == tokenizer.spell(read).tolist()

@@ -8,6 +8,7 @@ import embedding_memory
 import gpu
 import inference
 import machine
+import pretraining
 import pytest
 import start_up
 import tasks
@@ -15,6 +16,7 @@ import training
 import vocabulary_scale
 
 from modeling_elmo.core.options import PRESETS
+from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT
 from tests.support.tasks import records, write_records
 
@@ -45,6 +47,14 @@ def test_against_release(capsys, tmp_path):
     errors = [float(cell.split()[0]) for cell in bulk[5:]]
     assert 0 < errors[0] == errors[1] < 1e-5
     assert step[2].endswith(" ms")
+
+
+def test_pretraining(capsys):
+    pretraining.main(
+        ["paper", "--max_vocab_size=9000", "--rows", "2", "3", "--steps=1", SMALL_FLAGS[0]]
+    )
+    rows = re.findall(r"1 x (\d) rows, 9,004 words: [1-9]", capsys.readouterr().out)
+    assert rows == ["2", "3"]
 
 
 def test_training(capsys):

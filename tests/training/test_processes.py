@@ -47,22 +47,34 @@ def test_two_processes_equal_one_with_the_doubled_batch(elmo, uneven, tmp_path):
     assert found["eval_forward_loss"] == pytest.approx(json.loads(alone)["forward_loss"])
 
 
-def test_two_machines_that_share_no_folder_equal_one_process(elmo, uneven, tmp_path):
-    flags = [*EXACT, SAMPLED, "--optim=adagrad"]
-    quarters = ["--per_device_train_batch_size=2", "--gradient_accumulation_steps=2"]
+def on_two_machines(text, folder, *flags_of_each):
+    """Their exit statuses and outputs."""
     launch = launcher(f"--config_file={CONFIGS}/several-machines.yaml", "--mixed_precision=no")
     machines = [
         start_python(
             *[*launch, f"--machine_rank={rank}", SCRIPT],
-            *command(uneven, tmp_path / f"machine-{rank}", *flags, *quarters)[1:],
-            f"--cache_dir={tmp_path}/cache-{rank}",
+            *command(text, folder / f"machine-{rank}", *flags)[1:],
+            f"--cache_dir={folder}/cache-{rank}",
             OMP_NUM_THREADS=1,
             **loopback(),
         )
-        for rank in range(2)
+        for rank, flags in enumerate(flags_of_each)
     ]
     outputs = [machine.communicate(timeout=300)[0] for machine in machines]
-    assert [machine.returncode for machine in machines] == [0, 0], outputs
+    return [machine.returncode for machine in machines], outputs
+
+
+def test_machines_with_different_models_stop_before_weights_are_shared(uneven, tmp_path):
+    statuses, outputs = on_two_machines(uneven, tmp_path, [], [options(cell_size=7)])
+    assert all(statuses)
+    assert "different text or flags" in outputs[0]
+
+
+def test_two_machines_that_share_no_folder_equal_one_process(elmo, uneven, tmp_path):
+    flags = [*EXACT, SAMPLED, "--optim=adagrad"]
+    quarters = ["--per_device_train_batch_size=2", "--gradient_accumulation_steps=2"]
+    statuses, outputs = on_two_machines(uneven, tmp_path, *[[*flags, *quarters]] * 2)
+    assert statuses == [0, 0], outputs
     assert "processes: 2" in outputs[0]
     assert_same_training(elmo, uneven, tmp_path / "machine-0", *flags)
 
@@ -146,6 +158,20 @@ def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, m
             pretrain(elmo, uneven, tmp_path / "overflowing", *flags, f"--max_steps={steps}")
     assert [scaler.get_scale() for scaler in scalers] == [1024, 256, 128]
     assert_same_training(elmo, uneven, tmp_path / "scaled", *flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--cuda_graphs"], "NVIDIA GPU"),
+        (["--cuda_graphs", "--batching=sentences"], "fixed shapes"),
+        (["--cuda_graphs", "--gradient_checkpointing"], "Choose one"),
+    ],
+)
+def test_cuda_graphs_are_refused_where_they_cannot_work(elmo, uneven, tmp_path, flags, message):
+    status, _, error = elmo(*command(uneven, tmp_path / "out", *flags))
+    assert (status != 0, message in error) == (True, True)
+    assert checkpoints(tmp_path / "out") == []
 
 
 def test_accelerate_reads_the_shipped_configs():

@@ -1,5 +1,7 @@
 """Making accelerate, Trainer and torch.distributed treat the simulated device as a GPU."""
 
+import os
+
 import accelerate
 import torch
 import transformers
@@ -15,6 +17,8 @@ class Accelerator(accelerate.Accelerator):
     def __init__(self, *arguments, mixed_precision=None, **options):
         AcceleratorState._reset_state()  # so that one process can try each precision
         super().__init__(*arguments, mixed_precision="no", **options)
+        # Two processes need it to choose gloo, and autocast would then refuse another device.
+        os.environ.pop("ACCELERATE_USE_CPU", None)
         if (wanted := mixed_precision or PRECISION["launched with"]) != "no":
             self.state._mixed_precision, self.native_amp = wanted, True
             self.scaler = torch.amp.GradScaler(NAME) if wanted == "fp16" else None

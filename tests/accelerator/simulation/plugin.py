@@ -15,7 +15,7 @@ libraries.install()
 
 @pytest.fixture(autouse=True)
 def _own_accelerator(monkeypatch):
-    monkeypatch.delenv("ACCELERATE_USE_CPU")
+    monkeypatch.delenv("ACCELERATE_USE_CPU", raising=False)
     AcceleratorState._reset_state(True)
 
 
