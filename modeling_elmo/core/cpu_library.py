@@ -50,6 +50,13 @@ class Highway(Structure):
     ]
 
 
+class CrossEntropy(Structure):
+    _fields_ = [
+        *_fields(c_long, "rows classes rivals"),
+        *_fields(c_void_p, "targets logits target_gaps rival_gaps totals"),
+    ]
+
+
 class Gates(Structure):
     _fields_ = [("values", c_void_p), ("capacity", c_long)]
 
@@ -105,7 +112,8 @@ class Pooling(Structure):
 _ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
     "elmo_pack": [POINTER(View), POINTER(Weights)],
     "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
-    "elmo_sum_rows": [POINTER(View), c_void_p],
+    "elmo_sum_rows": [POINTER(View), c_void_p, c_void_p],
+    "elmo_cross_entropy": [POINTER(CrossEntropy)],
     "elmo_highway": [POINTER(Highway)],
     "elmo_pooling_room": [POINTER(Pooling)],
     "elmo_pool_forward": [POINTER(Pooling)],

@@ -78,12 +78,12 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     return Matrix.of(right.T, len(left))(left)
 
 
-def sum_rows(matrix: Tensor) -> Tensor:
-    """`matrix.sum(dim=0)` for float32."""
+def sum_rows(matrix: Tensor, factors: Tensor | None = None) -> Tensor:
+    """`(factors * matrix).sum(dim=0)` for float32. The factors are [rows, 1], and contiguous."""
     if matrix.stride(1) != 1:
-        return matrix.sum(dim=0)
+        return (matrix if factors is None else factors * matrix).sum(dim=0)
     out = matrix.new_empty(matrix.shape[1])
-    run("elmo_sum_rows", matrix.numel(), view(matrix), out.data_ptr())
+    run("elmo_sum_rows", matrix.numel(), view(matrix), address(factors), out.data_ptr())
     return out
 
 

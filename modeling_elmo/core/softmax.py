@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from .configuration import ElmoConfig
 from .errors import InputError
 from .resizing import with_rows
-from .twins import fast_linear
+from .twins import fast_cross_entropy, fast_linear, may_bypass
 
 # The most logits made at once: 8 MB, which stays in a processor's cache.
 _BLOCK_LOGITS = 2**21
@@ -41,6 +41,10 @@ class FullSoftmax(nn.Module):
         for some_vectors, some_targets in zip(
             vectors.split(block), targets.split(block), strict=True
         ):
+            if fast := _fast_losses(self, some_vectors, some_targets, self.vocab_size):
+                losses.append(fast[0])
+                hits.append(fast[0] <= fast[1])
+                continue
             logits = self(some_vectors).float()  # [block, vocabulary]
             losses.append(nn.functional.cross_entropy(logits, some_targets, reduction="none"))
             hits.append(_is_top(logits, some_targets))
@@ -96,9 +100,13 @@ class AdaptiveSoftmax(nn.Module):
             clusters = clusters + (targets >= bound)
         if members is None:
             members = [(clusters == n).nonzero()[:, 0] for n in range(1, len(self.bounds))]
-        head = self.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
         choices = torch.where(clusters == 0, targets, frequent + clusters - 1)
-        losses = nn.functional.nll_loss(head, choices, reduction="none")
+        if self.training and (fast := _fast_losses(self.head, vectors, choices, frequent)):
+            losses, least = fast
+        else:
+            head = self.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
+            losses = nn.functional.nll_loss(head, choices, reduction="none")
+            least = -head.detach()[:, :frequent].amax(dim=1)
         tails = zip(self.projections, self.tails, self.bounds, members, strict=False)
         for project, tail, start, padded in tails:
             rows, is_real = padded.clamp(min=0), padded >= 0
@@ -107,7 +115,7 @@ class AdaptiveSoftmax(nn.Module):
 
         with torch.no_grad():
             # No word is likelier than its cluster, so few targets need all the tails to settle it.
-            hits = -losses >= head[:, :frequent].amax(dim=1)
+            hits = losses <= least
             if not self.training:
                 unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
                 for rows in unsettled.split(_block_words(self.bounds[-1], vectors)):
@@ -134,6 +142,14 @@ def new_softmax(config: ElmoConfig) -> FullSoftmax | AdaptiveSoftmax:
     if config.softmax == "adaptive":
         return AdaptiveSoftmax(config.projection_size, config.vocab_size, config.adaptive_cutoffs)
     return FullSoftmax(config.projection_size, config.vocab_size)
+
+
+def _fast_losses(
+    softmax: Any, vectors: Tensor, targets: Tensor, rivals: int
+) -> tuple[Tensor, Tensor] | None:
+    if not may_bypass([softmax], FullSoftmax):
+        return None
+    return fast_cross_entropy(softmax.output, vectors, targets, rivals)
 
 
 def _block_words(vocab_size: int, vectors: Tensor) -> int:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
 
 from .batched_recurrence import BatchedRecurrence
+from .cpu_cross_entropy import CompiledCrossEntropy
 from .cpu_library import library
 from .cpu_pooling import CompiledPooling, looks_up_plainly, slides_plainly
 from .cpu_products import KEPT_FP32, CompiledLinear, highway
@@ -257,6 +258,28 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
     else:
         return linear(rows)
     return product if is_flat else product.reshape(*rows.shape[:-1], len(weight))
+
+
+def fast_cross_entropy(
+    linear: Any, rows: Tensor, targets: Tensor, rivals: int
+) -> tuple[Tensor, Tensor] | None:
+    """In training, each target's loss and the least loss among the first `rivals` classes."""
+    if not rows.is_cpu or not may_bypass([linear], nn.Linear):
+        return None
+    weight, bias = linear.weight, linear.bias
+    if not (
+        needs_gradient(rows, weight, bias)
+        and _is_compiled(linear, [rows, weight, bias])
+        and is_ordinary(targets)
+        and (targets.dtype, targets.is_cpu, targets.dim()) == (torch.int64, True, 1)
+        and rows.shape == (len(targets), weight.shape[1])
+        and rows.numel()
+        and 0 <= int(targets.min()) <= int(targets.max()) < len(weight)
+        and 0 < rivals <= len(weight)
+    ):
+        return None
+    losses, least = run_twin(CompiledCrossEntropy(targets.contiguous(), rivals), rows, weight, bias)
+    return losses, least.detach()
 
 
 def _precision_around_lstms() -> str:

@@ -1,4 +1,5 @@
 // What Python calls. It owns all memory, and `core/cpu_library.py` mirrors the structs.
+#include "cross_entropy.h"
 #include "linear.h"
 #include "lstm.h"
 #include "pooling.h"
@@ -36,8 +37,12 @@ void elmo_product(long threads, const View* rows, const Weights* weights, const 
     in_parallel(threads, [&](Member& self) { multiply(self, *rows, *weights, room, sink); });
 }
 
-void elmo_sum_rows(long threads, const View* rows, float* out) {
-    in_parallel(threads, [&](Member&) { sum_rows(*rows, out); });
+void elmo_sum_rows(long threads, const View* rows, const float* factors, float* out) {
+    in_parallel(threads, [&](Member&) { sum_rows(*rows, factors, out); });
+}
+
+void elmo_cross_entropy(long threads, const CrossEntropy* job) {
+    in_parallel(threads, [&](Member&) { cross_entropy(*job); });
 }
 
 void elmo_highway(long threads, const Highway* job) {

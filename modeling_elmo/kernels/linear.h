@@ -76,7 +76,8 @@ inline void highway(Member& self, const Highway& job) {
 }
 
 // Writes the sum of the rows of `view`, whose columns lie side by side: a bias's gradient.
-inline void sum_rows(const View& view, float* out) {
+// Each row is multiplied by its factor, if there are any.
+inline void sum_rows(const View& view, const float* factors, float* out) {
     constexpr long WIDTH = 8 * LANES, RUN = 32;  // short runs keep the rounding error small
 #pragma omp for schedule(static)
     for (long first = 0; first < view.columns; first += WIDTH) {
@@ -87,7 +88,8 @@ inline void sum_rows(const View& view, float* out) {
             for (long row = start; row < smaller(start + RUN, view.rows); row++) {
                 const float* from = view.data + row * view.row_stride + first;
                 fetch(from + 8 * view.row_stride, WIDTH);
-                EACH_OF(8) sums[i] += load(from + i * LANES, count - i * LANES);
+                const float factor = factors ? factors[row] : 1;
+                EACH_OF(8) sums[i] += factor * load(from + i * LANES, count - i * LANES);
             }
             EACH_OF(8) totals[i] += sums[i];
         }

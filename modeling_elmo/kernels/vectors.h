@@ -82,9 +82,9 @@ INLINE Floats clip(Floats x, float limit) {
 // Adding this leaves the nearest whole number in a float's lowest bits.
 constexpr float ROUNDER = 0x1.8p23f;
 
-// Replaces each x by exp(x) - 1. Several at a time, as each step must wait for the one before it.
+// Replaces each x by exp(x) - offset. Several at a time, as each step must wait for the one before.
 template <int N>
-INLINE void exp_minus_one(Floats (&x)[N]) {
+INLINE void exp_minus(Floats (&x)[N], float offset) {
     Floats shifted[N], series[N];
     EACH_OF(N) x[i] = clip(x[i], 80);
     EACH_OF(N) shifted[i] = x[i] * 1.44269504f + ROUNDER;
@@ -99,21 +99,21 @@ INLINE void exp_minus_one(Floats (&x)[N]) {
     EACH_OF(N) series[i] = series[i] * (x[i] * x[i]) + x[i];
     EACH_OF(N) {
         Floats power = (Floats)(((Bits)shifted[i] + 127) << 23);  // 2 to the n
-        x[i] = power * series[i] + (power - 1);
+        x[i] = power * series[i] + (power - offset);
     }
 }
 
 template <int N>
 INLINE void apply_tanh(Floats (&x)[N]) {
     EACH_OF(N) x[i] *= 2;
-    exp_minus_one(x);
+    exp_minus(x, 1);
     EACH_OF(N) x[i] /= x[i] + 2;
 }
 
 template <int N>
 INLINE void apply_sigmoid(Floats (&x)[N]) {
     EACH_OF(N) x[i] = -x[i];
-    exp_minus_one(x);
+    exp_minus(x, 1);
     EACH_OF(N) x[i] = 1 / (x[i] + 2);
 }
 

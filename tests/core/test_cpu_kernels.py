@@ -12,11 +12,13 @@ from modeling_elmo.core.cpu_products import Matrix, matmul, sum_rows
 from modeling_elmo.core.gradients import run_twin
 from modeling_elmo.core.precision import wanting
 from modeling_elmo.core.processor import x86_features
+from modeling_elmo.core.softmax import AdaptiveSoftmax, FullSoftmax
 from modeling_elmo.core.twins import fast_highway, fast_pooling
 from tests.support.layers import (
     LAYERS,
     assert_close,
     assert_equals_readable,
+    is_from_a_twin,
     lstm_layer,
     random_call,
 )
@@ -38,8 +40,8 @@ def threads(request, monkeypatch):
     def run(name, work, *arguments):
         return getattr(cpu_library.library(), name)(request.param, *arguments)
 
-    for module in ("cpu_products", "cpu_recurrence", "cpu_pooling", "cpu_text"):
-        monkeypatch.setattr(f"modeling_elmo.core.{module}.run", run)
+    for module in ("products", "recurrence", "pooling", "text", "cross_entropy"):
+        monkeypatch.setattr(f"modeling_elmo.core.cpu_{module}.run", run)
 
 
 def test_products_of_any_shape_and_stride(threads):
@@ -101,6 +103,34 @@ def test_one_short_text_in_one_call(threads, monkeypatch, options, words):
         with wanting(form):
             by_layer = twice(bilm, vectors, token_type_ids=torch.zeros_like(rows))
             assert_close(twice(bilm, vectors), by_layer, 1e-4)
+
+
+@pytest.mark.parametrize("classes", [1, 7, 64, 131, 9000])
+@pytest.mark.parametrize("spread", [1, 40])
+def test_a_softmaxs_losses_hits_and_gradients(threads, classes, spread):
+    vectors, pulls = spread * torch.randn(11, 37).T, torch.randn(37)
+    for softmax in (FullSoftmax(11, classes), AdaptiveSoftmax(11, classes, [5, 70])):
+        likeliest = softmax(vectors).argmax(dim=1)
+        targets, found = torch.where(pulls > 0, likeliest, torch.randint(classes, (37,))), []
+        for each, given in (
+            (softmax, vectors),
+            (copy.deepcopy(softmax).double(), vectors.double()),
+        ):
+            losses, hits = each.score(given.requires_grad_(), targets)
+            grads = torch.autograd.grad(losses, [given, *each.parameters()], pulls.to(losses))
+            found.append([losses, hits.double(), torch.cat([grad.flatten() for grad in grads])])
+        assert_close(*found)
+
+
+def test_a_softmax_keeps_a_nan_and_leaves_odd_targets_to_pytorch():
+    softmax, vectors = FullSoftmax(4, 99), torch.randn(2, 4)
+    assert is_from_a_twin(twins.fast_cross_entropy(softmax.output, vectors, torch.arange(2), 99)[0])
+    assert twins.fast_cross_entropy(softmax.output, vectors, torch.tensor([-100, 1]), 99) is None
+    with pytest.raises(IndexError):
+        softmax.score(vectors, torch.tensor([99, 1]))
+    for bad in (torch.nan, torch.inf):
+        softmax.output.bias.data[70] = bad
+        assert softmax.score(vectors, torch.arange(2))[0].isnan().all()
 
 
 def test_the_sum_of_rows(threads):

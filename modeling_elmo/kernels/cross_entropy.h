@@ -1,0 +1,60 @@
+// A softmax's loss, which leaves its gradient in the place of the logits.
+#pragma once
+
+#include "vectors.h"
+
+struct CrossEntropy {
+    long rows, classes;
+    long rivals;          // the first so many classes
+    const long* targets;  // [rows]
+    float* logits;        // [rows, classes], overwritten with the gradient times `totals`
+    // [rows]: how far the target's logit and the best rival's lie below the largest.
+    float *target_gaps, *rival_gaps;
+    float* totals;  // [rows]: of exp(logit - largest)
+};
+
+inline float largest_of(const float* values, long count) {
+    Floats peaks[4];
+    EACH_OF(4) peaks[i] = filled(-__builtin_inff());
+    long k = 0;
+    for (; k + 4 * LANES <= count; k += 4 * LANES)
+        EACH_OF(4) peaks[i] = larger(peaks[i], load(values + k + i * LANES));
+    for (; k < count; k++) peaks[0] = larger(peaks[0], filled(values[k]));
+    const Floats all = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
+    float peak = all[0];
+    EACH_OF(LANES) peak = all[i] > peak || all[i] != all[i] ? all[i] : peak;
+    return peak;
+}
+
+// Replaces each value by exp(value - peak), and returns their sum.
+inline float exponentiate(float* values, long count, float peak) {
+    constexpr long WIDTH = 4 * LANES, RUN = 64 * WIDTH;  // short runs keep the rounding error small
+    double total = 0;
+    for (long start = 0; start < count; start += RUN) {
+        Floats sum = {};
+        for (long k = start; k < smaller(start + RUN, count); k += WIDTH) {
+            Floats x[4];
+            EACH_OF(4) x[i] = load(values + k + i * LANES, count - k - i * LANES) - peak;
+            exp_minus(x, 0);
+            EACH_OF(4) store(values + k + i * LANES, x[i], count - k - i * LANES);
+            if (k + WIDTH > count) EACH_OF(4) x[i] = load(x + i, count - k - i * LANES);
+            sum += (x[0] + x[1]) + (x[2] + x[3]);
+        }
+        EACH_OF(LANES) total += sum[i];
+    }
+    return total;
+}
+
+// The logarithm is left to Python, as the library links only to the C library.
+inline void cross_entropy(const CrossEntropy& job) {
+#pragma omp for schedule(dynamic, 4)
+    for (long row = 0; row < job.rows; row++) {
+        float* logits = job.logits + row * job.classes;
+        const float rival = largest_of(logits, job.rivals);
+        const float other = largest_of(logits + job.rivals, job.classes - job.rivals);
+        const float peak = other > rival ? other : rival;
+        job.target_gaps[row] = peak - logits[job.targets[row]], job.rival_gaps[row] = peak - rival;
+        job.totals[row] = exponentiate(logits, job.classes, peak);
+        logits[job.targets[row]] -= job.totals[row];
+    }
+}
