@@ -82,10 +82,8 @@ class ElmoModel(ElmoPreTrainedModel):
         if kwargs.get("inputs_embeds") is not None:
             raise InputError("ELMo takes no inputs_embeds. Pass token vectors to model.bilm.")
         mask = self.real_positions(input_ids, char_ids, attention_mask)
-        on_host = mask.cpu()  # both parts plan by it, and this way an accelerator waits once
         wants_state = return_state or state is not None
-        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, on_host)
-        layers, end = self.bilm(vectors, on_host, token_type_ids, state, word_rows, wants_state)
+        layers, end = self._layers(input_ids, char_ids, mask, token_type_ids, state, wants_state)
         mix = self.scalar_mix(layers)
 
         is_word = (mask & ~self.is_marker(input_ids, char_ids)).unsqueeze(2)
@@ -99,6 +97,19 @@ class ElmoModel(ElmoPreTrainedModel):
             hidden_states=layers if output_hidden_states else None,
             state=end if wants_state else None,
         )
+
+    def _layers(
+        self,
+        input_ids: Tensor | None,
+        char_ids: Tensor | None,
+        mask: Tensor,
+        token_type_ids: Tensor | None,
+        state: tuple[Tensor, Tensor] | None,
+        wants_state: bool,
+    ) -> tuple[tuple[Tensor, ...], State | None]:
+        on_host = mask.cpu()  # both parts plan by it, and this way an accelerator waits once
+        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, on_host)
+        return self.bilm(vectors, on_host, token_type_ids, state, word_rows, wants_state)
 
     def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
         """Follow the tokenizer after `add_tokens`: pass `len(tokenizer)`."""

@@ -20,6 +20,7 @@ from ..core.configuration import ElmoConfig
 from ..core.cpu_library import library
 from ..core.language_model import ElmoForLanguageModeling
 from ..core.onednn_products import has_onednn
+from ..core.softmax import FullSoftmax
 from ..core.tokenization import ElmoTokenizer
 from ..data.corpus_cache import temporary_corpus
 from ..data.corpus_writer import Cutting
@@ -38,7 +39,7 @@ HEADER = f"{'path':36}{'error':>9}{'limit':>9}{'ms':>9}{'plain ms':>10}"
 _LIMITS = {"fp32": 1e-4, "bf16": 3e-2, "fp16": 4e-3, "int8": 6e-2}
 _GRADIENT_LIMITS = {"fp32": 5e-3, "bf16": 0.3, "fp16": 0.1}
 _CALLS = 4  # the first builds kernels, and the second records CUDA graphs
-_SENTENCES, _STEPS = 64, 8
+_SENTENCES, _STEPS, _CLASSES = 64, 8, 1000
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def check_device(device: torch.device, preset: str) -> Iterator[Result]:
     )
     torch.manual_seed(0)
     model: Any = ElmoModel(ElmoConfig.from_preset(preset)).eval()
+    model.softmax = FullSoftmax(model.config.hidden_size, _CLASSES)
     model.to(device)
     for kind, job, batch, limits in (
         ("vectors", _vectors, many, _LIMITS),
@@ -110,10 +112,12 @@ def _vectors(model: ElmoModel, batch: Any, precision: str) -> list[Tensor]:
     return [*output.hidden_states, *output.state]
 
 
-def _gradients(model: ElmoModel, batch: Any, precision: str) -> Sequence[Tensor]:
+def _gradients(model: Any, batch: Any, precision: str) -> Sequence[Tensor]:
     with computing_in(precision, model):
-        loss = model(**batch).last_hidden_state.float().square().sum()
-    parts = model.token_encoder, model.bilm
+        vectors = model(**batch).last_hidden_state.flatten(0, 1)
+        targets = batch["char_ids"].sum(dim=2).flatten() % _CLASSES
+        loss = vectors.float().square().sum() + model.softmax.score(vectors, targets)[0].sum()
+    parts = model.token_encoder, model.bilm, model.softmax
     return torch.autograd.grad(loss, [weight for part in parts for weight in part.parameters()])
 
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..core.base_model import ElmoModel, ElmoOutput
+from ..core.base_model import ElmoModel
 from ..core.bilm import State
 from ..core.tokenization import ElmoTokenizer
 from ..core.transfers import upload
+from ..core.twins import may_bypass
 from ..core.words import PAD_ID
-from .choice import Choice
+from .choice import Choice, Reading
 from .hardware import computing_in
 from .options import BATCH_WORDS
 
@@ -188,7 +190,17 @@ class Batcher:
         tensors = upload(arrays, self.model.device)
         return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
 
-    def _run(self, rows: list[list[str]], state: State | None) -> ElmoOutput:
-        inputs = self._encode(rows)
+    def _run(self, rows: list[list[str]], state: State | None) -> Reading:
+        model, inputs = self.model, self._encode(rows)
+        with computing_in(self.precision, model):
+            if not may_bypass([model], ElmoModel):
+                output = model(**inputs, state=state, output_hidden_states=True, return_dict=True)
+                return Reading(output.hidden_states, lambda: output.last_hidden_state, output.state)
+            # This spares the pooled vector, and the mix unless it is wanted.
+            ids, mask = (inputs["input_ids"], inputs["char_ids"]), inputs["attention_mask"].bool()
+            layers, end = model._layers(*ids, mask, None, state, state is not None)
+        return Reading(layers, partial(self._mix, layers), end)
+
+    def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         with computing_in(self.precision, self.model):
-            return self.model(**inputs, state=state, output_hidden_states=True, return_dict=True)
+            return self.model.scalar_mix(layers)

@@ -1,15 +1,26 @@
 """Which vectors a user wants: a choice of layers, and perhaps one row a sentence."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
-from ..core.base_model import ElmoOutput
+from ..core.bilm import State
 from ..core.configuration import ElmoConfig
 from ..core.errors import InputError
 from .options import LAYER_NAMES, POOLS
+
+
+class Reading(NamedTuple):
+    """What a model made of a batch. The mix is computed only if it is wanted."""
+
+    layers: Sequence[Tensor]
+    mix: Callable[[], Tensor]
+    state: State | None
 
 
 @dataclass(frozen=True)
@@ -33,13 +44,11 @@ class Choice:
         layers = [config.num_hidden_layers + 1] if self.layers == "all" else []
         return *layers, *([] if self.pool else [words]), config.hidden_size
 
-    def select(self, output: ElmoOutput) -> list[NDArray[np.float32]]:
+    def select(self, output: Reading) -> list[NDArray[np.float32]]:
         """Each [batch, positions, width]. There are several only for all layers."""
-        layers = output.hidden_states
-        assert output.last_hidden_state is not None
-        assert layers is not None
+        layers = output.layers
         if self.layers == "mix":
-            layers = (output.last_hidden_state,)
+            layers = (output.mix(),)
         elif self.layers in ("average", "sum"):
             total = sum((layer.float() for layer in layers[1:]), layers[0].float())
             layers = (total / len(layers) if self.layers == "average" else total,)

@@ -154,3 +154,14 @@ def test_its_batches_are_the_tokenizers(options):
     found = Embedder((small()[0], tokenizer))._batcher._encode(rows)
     expected = encode(tokenizer, rows, add_special_tokens=False)
     torch.testing.assert_close(found, dict(expected), rtol=0, atol=0)
+
+
+def test_a_hook_on_the_model_counts():
+    embedder = Embedder(small())
+    before = embedder.embed(SENTENCES, pool="mean")
+
+    def negate(model, inputs, output):
+        output.last_hidden_state = -output.last_hidden_state
+
+    embedder.model.register_forward_hook(negate)
+    assert_same_vectors(embedder.embed(SENTENCES, pool="mean"), -before)
