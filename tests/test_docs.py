@@ -56,7 +56,7 @@ STAND_INS = {
     r"^cat (\S+) \| (.*) - ": r"\2 \1 ",
     r"--push_to_hub": "",
     r"--(dataset_name|dataset_config_name|validation_split) \S+": "",
-    r"--device cuda --precision bf16|--implementation triton": "",
+    r"--device cuda --precision bf16|--implementation triton|--cuda_graphs": "",
 }
 COMMANDS = []
 for page in PAGES.values():
@@ -94,6 +94,7 @@ def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch
     if command == "pretrain":
         words += ["--max_steps=2", *SMALL_FLAGS["--model_name_or_path" in words :]]
         words += [] if "--train_file" in words else ["--train_file", "train.txt"]
+    words += ["--preset=tiny"] * (command == "env")
     words += ["--num_train_epochs=1"] * (command == "finetune")
     for before, word in itertools.pairwise(words):
         if word in ("original", "seqvec"):  # a folder comes before the catalogue's name
