@@ -52,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0] in COMMANDS:
         words = [_respell(word, subparsers.choices[words[0]]) for word in words]
-    arguments = parser.parse_args(words)
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown:  # argparse would show the list of commands, and not this one's flags
+        subparsers.choices[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}")
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a word that cannot be shown must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")

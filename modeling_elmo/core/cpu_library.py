@@ -172,7 +172,8 @@ def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
             except OSError as error:  # as under a PyTorch without OpenMP
                 lack = f"the wheel's do not load ({error})"
         if not has_compiler():
-            return absent(f"{lack}, and the compiler {compiler()[0]} was not found")
+            cure = "Install it, or a wheel that was built with one"
+            return absent(f"{lack}, and the compiler {compiler()[0]} was not found. {cure}")
         folder = cached_assets_path("modeling_elmo", "kernels", "cpu")
         if not (path := folder / library_name(features, *compiler())).exists():
             build(features, path, is_portable=False)

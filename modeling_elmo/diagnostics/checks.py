@@ -22,6 +22,7 @@ from ..core.language_model import ElmoForLanguageModeling
 from ..core.onednn_products import has_onednn
 from ..core.softmax import FullSoftmax
 from ..core.tokenization import ElmoTokenizer
+from ..core.twins import repeated_product
 from ..data.corpus_cache import temporary_corpus
 from ..data.corpus_writer import Cutting
 from ..data.epochs import Epoch
@@ -81,10 +82,19 @@ def check_device(device: torch.device, preset: str) -> Iterator[Result]:
             plain = _timed(partial(job, model, batch, "fp32"))
         for name, implementation, precision in _paths(device, job is _gradients):
             model.set_implementation(implementation)
+            if name == "oneDNN" and precision == "fp32" and not _is_large_for_onednn(model):
+                continue
             fast = partial(job, model, batch, precision)
             yield _compare(f"{name} {precision}, {kind}", fast, *plain, limits[precision])
     if _has_cuda_graphs(device):
         yield _check_replayed_steps(preset)
+
+
+@torch.no_grad()
+def _is_large_for_onednn(model: Any) -> bool:
+    """Smaller float32 products stay plain, and would be compared with themselves."""
+    linear = model.bilm.forward_stack.layers[0].state_gates
+    return repeated_product(linear, 1) is not linear
 
 
 def _has_cuda_graphs(device: torch.device) -> bool:

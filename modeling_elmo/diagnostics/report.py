@@ -52,7 +52,7 @@ def _hardware(device: torch.device) -> str:
     if device.type == "cpu":
         name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         features = " ".join(x86_features()) or platform.machine()
-        return f"{name} ({features}), {torch.get_num_threads()} threads"
+        return f"{name} ({features}), threads: {torch.get_num_threads()}"
     if device.type != "cuda":
         return "an accelerator that this package has never run on"
     card, count = torch.cuda.get_device_properties(device), torch.cuda.device_count()

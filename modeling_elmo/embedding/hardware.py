@@ -22,7 +22,10 @@ def check_device(device: Device) -> None:
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"There is no device {device!r}. Use the CPU.") from error
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise InputError(
+            f"There is no device {device!r} ({cause}). Use the CPU, or one that `elmo env` lists."
+        ) from error
 
 
 def precisions_of(device: torch.device) -> list[str]:

@@ -90,7 +90,7 @@ class PretrainingArguments:
     gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
     torch_compile: bool = flag(HARDWARE, False, "compile the model; needs --batching windows")
     cuda_graphs: bool = flag(HARDWARE, False, "replay steps as one graph, on one GPU; untried")
-    tf32: bool = flag(HARDWARE, True, "round float32 products to TF32 on a GPU, for speed")
+    tf32: bool = flag(HARDWARE, True, "round float32 products to TF32 on a GPU; on by default")
 
     output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
     save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)

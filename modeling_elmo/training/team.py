@@ -41,7 +41,7 @@ class Team:
         self.rank, self.size = accelerator.process_index, accelerator.num_processes
         self.is_main, self.device = accelerator.is_main_process, accelerator.device
         if accelerator.mixed_precision == "fp16" and self.device.type == "cpu":
-            raise InputError("fp16 needs a GPU. Leave it out, or use bf16.")
+            raise InputError("fp16 needs a GPU. Leave it out.")
         self._hosts = None
         if self.size > 1:
             self._hosts = distributed.new_group(backend="gloo", timeout=_PATIENCE)

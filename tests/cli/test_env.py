@@ -28,6 +28,20 @@ def test_versions_and_paths(elmo, compiler):
         assert re.search(rf"(?m)^.*{path}.* ok$", output)
 
 
+def test_no_path_is_compared_with_itself(elmo):
+    assert "0.0e+00" not in elmo(*CHECK)[1]
+
+
+def test_a_missing_device_is_explained(elmo):
+    assert re.search(r"no device 'cuda' \(.*(CUDA|NVIDIA).*\)", elmo("env", "--device=cuda")[2])
+
+
+def test_a_mistyped_flag_shows_the_commands_own(elmo, capsys):
+    with pytest.raises(SystemExit):
+        elmo("env", "--chek")
+    assert re.search(r"(?s)--check.*unrecognized arguments: --chek", capsys.readouterr().err)
+
+
 def test_it_says_why_there_are_no_kernels(elmo, compiler, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setattr(cpu_library, "_load", cpu_library._load.__wrapped__)
