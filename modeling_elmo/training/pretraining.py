@@ -37,6 +37,7 @@ def pretrain(arguments: PretrainingArguments) -> None:
             module.gradient_checkpointing = arguments.gradient_checkpointing
 
     with ExitStack() as stack:
+        stack.callback(team.close)
         team.on_main(lambda: stack.enter_context(folder.claimed()))
         loop = TrainingLoop(arguments, inputs, folder, team)
         repository = arguments.push_to_hub and team.on_main(
@@ -47,6 +48,7 @@ def pretrain(arguments: PretrainingArguments) -> None:
         is_finished = is_saved and loop.schedule.is_done and not loop.lacks_validation
         if not is_finished:
             loop.run(launcher)
+        team.close()
         team.accelerator.state.destroy_process_group()
         if not team.is_main:
             return

@@ -46,6 +46,15 @@ class Team:
         if self.size > 1:
             self._hosts = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
+    def close(self) -> None:
+        """End the hosts' group, and wait for its threads.
+
+        One that was still freeing the last message when Python exited would abort the process.
+        """
+        hosts, self._hosts = self._hosts, None
+        if hosts is not None:
+            distributed.destroy_process_group(hosts)
+
     def sum(self, values: Tensor) -> Tensor:
         """Of a few numbers on the CPU."""
         return torch.tensor(sum(self.gather(values.numpy())))

@@ -109,6 +109,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 f"{team.size} x {rows} rows, {len(inputs.tokenizer):,} words: {rate:,.0f} words/s",
                 flush=True,
             )
+        team.close()
         team.accelerator.end_training()
 
 

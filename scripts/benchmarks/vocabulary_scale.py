@@ -71,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         ):
             seconds, summed = map(statistics.median, zip(*results, strict=True))
             show(f"{softmax}, {size:,} words: {1000 * seconds:,.0f} ms, {summed / 1e6:.1f} MB")
+    team.close()
     team.accelerator.end_training()
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import pytest
 import torch
@@ -16,6 +17,21 @@ CONFIGS = ROOT / "scripts/launch_configs"
 # Without clipping, a gradient that is scaled wrongly cannot be hidden by it.
 EXACT = ["--max_steps=7", "--dropout=0", "--max_grad_norm=0", "--weight_dropout=0.1"]
 SAMPLED = options(softmax="sampled", num_negatives=5, word_embedding_size=4)
+COUNT_THREADS = """
+import os
+from torch import distributed
+from modeling_elmo.cli.main import main
+
+def new_group(real=distributed.new_group, **options):
+    before = set(os.listdir("/proc/self/task"))
+    group = real(**options)
+    threads.update(set(os.listdir("/proc/self/task")) - before)
+    return group
+
+threads, distributed.new_group = set(), new_group
+assert main() == 0
+assert threads and threads.isdisjoint(os.listdir("/proc/self/task"))
+"""
 
 
 @pytest.fixture
@@ -77,6 +93,12 @@ def test_two_machines_that_share_no_folder_equal_one_process(elmo, uneven, tmp_p
     assert statuses == [0, 0], outputs
     assert "processes: 2" in outputs[0]
     assert_same_training(elmo, uneven, tmp_path / "machine-0", *flags)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_the_hosts_threads_have_ended_before_python_does(uneven, tmp_path):
+    (tmp_path / "count.py").write_text(COUNT_THREADS)
+    launch_two(tmp_path / "count.py", *command(uneven, tmp_path / "out", "--max_steps=1"))
 
 
 def test_two_processes_survive_signals_to_one_of_them(elmo, stories, tmp_path):
