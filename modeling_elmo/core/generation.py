@@ -37,7 +37,6 @@ class Reading:
 
     is_backward: bool
     memory: Memory | None
-    mask: Tensor  # of the new words, on the CPU
 
 
 @dataclass
@@ -145,19 +144,14 @@ class Generates(GenerationMixin):
             char_ids = torch.from_numpy(spelled).to(ids).reshape(*ids.shape, -1)
             if prompt_char_ids is not None:
                 char_ids[:, :in_prompt] = prompt_char_ids[:, done:]
-        reading = Reading(is_backward, memory, mask)
-        return {"input_ids": ids, "char_ids": char_ids, "reading": reading}
+        reading = Reading(is_backward, memory)
+        return {"input_ids": ids, "char_ids": char_ids, "attention_mask": mask, "reading": reading}
 
     def next_word(
-        self, input_ids: Any, char_ids: Tensor | None, reading: Reading
+        self, input_ids: Any, char_ids: Tensor | None, mask: Any, reading: Reading
     ) -> NextWordOutput:
         """Only one direction runs, and only the last position gets logits."""
-        bilm, encoder, memory, mask = (
-            self.elmo.bilm,
-            self.elmo.token_encoder,
-            reading.memory,
-            reading.mask,
-        )
+        bilm, encoder, memory = self.elmo.bilm, self.elmo.token_encoder, reading.memory
         stack = bilm.backward_stack if reading.is_backward else bilm.forward_stack
         if mask.shape[1] == 1:  # looking for repeats would wait for an accelerator
             vectors = encoder(input_ids, char_ids)[:, 0]

@@ -92,7 +92,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
             reading: From `generate`.
         """
         if reading is not None:
-            return self.next_word(input_ids, char_ids, reading)
+            return self.next_word(input_ids, char_ids, attention_mask, reading)
         mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
         encoded = self.elmo(
             input_ids,

@@ -1,0 +1,89 @@
+"""Model folders with their code, and stopped `elmo embed` runs, as release 0.1.0 left them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification, AutoTokenizer
+
+from modeling_elmo import Embedder
+from tests.support.models import assert_same_vectors, layers_of
+from tests.support.processes import ROOT, run_python
+
+CLASSES = {"language-model": AutoModelForCausalLM, "tagger": AutoModelForTokenClassification}
+AS_REMOTE_CODE = """
+import json, torch, transformers as t
+expected = json.load(open("expected.json"))
+classes = {"language-model": t.AutoModelForCausalLM, "tagger": t.AutoModelForTokenClassification}
+pairs = {
+    name: [auto.from_pretrained(name, trust_remote_code=True) for auto in (kind, t.AutoTokenizer)]
+    for name, kind in classes.items()
+}
+from modeling_elmo import Embedder, Predictor
+def check(found, wanted):
+    torch.testing.assert_close(torch.as_tensor(found), torch.tensor(wanted), atol=1e-4, rtol=1e-4)
+sentences = [line.split() for line in open("sentences.txt")]
+for name, (model, tokenizer) in pairs.items():
+    assert type(model).__module__.startswith("transformers_modules")
+    batch = tokenizer(expected["texts"], padding=True, return_tensors="pt")
+    check(model(**batch).logits, expected[name]["logits"])
+    # Many sentences share their markers, and one that is longer than a batch is read in windows.
+    for copies, batch_words in ((1, 4096), (5, 4096), (1, 4)):
+        embedder = Embedder((model, tokenizer), batch_words=batch_words)
+        found = embedder.embed(copies * sentences, "all")
+        for ours, theirs in zip(found, copies * expected[name]["embedded"], strict=True):
+            check(ours, theirs)
+ours, theirs = (Predictor(x) for x in ("language-model", pairs["language-model"]))
+check(ours.score(sentences)[0].forward, theirs.score(sentences)[0].forward)
+assert ours.generate("the cat") == theirs.generate("the cat")
+print("all agree")
+"""
+
+
+@pytest.fixture
+def expected(tmp_path, monkeypatch):
+    """Unpacks the fixture into the working folder, and returns what the release computed."""
+    shutil.unpack_archive(ROOT / "tests/fixtures/release-0.1.0.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_text())
+
+
+def load_and_check(name, expected):
+    model, report = CLASSES[name].from_pretrained(name, output_loading_info=True)
+    assert not any(report.values())
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    batch = tokenizer(expected["texts"], padding=True, return_tensors="pt")
+    assert_same_vectors(layers_of(model.elmo, batch), expected[name]["layers"])
+    logits = torch.tensor(expected[name]["logits"])
+    torch.testing.assert_close(model(**batch).logits, logits, atol=1e-4, rtol=1e-4)
+    return model, tokenizer
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_folder_loads_with_the_package(name, expected):
+    load_and_check(name, expected)
+    sentences = [line.split() for line in Path("sentences.txt").read_text().splitlines()]
+    found = Embedder(name).embed(sentences, "all")
+    for ours, theirs in zip(found, expected[name]["embedded"], strict=True):
+        assert_same_vectors(ours, theirs)
+
+
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_the_folders_run_as_their_own_code_beside_the_package(is_saved_again, expected, tmp_path):
+    for name in CLASSES if is_saved_again else ():
+        for part in load_and_check(name, expected):
+            part.save_pretrained(name)
+        load_and_check(name, expected)
+    assert run_python("-c", AS_REMOTE_CODE, HF_HOME=tmp_path / "home") == "all agree\n"
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_stopped_embed_goes_on(name, expected, elmo):
+    status, _, error = elmo("embed", "sentences.txt", f"{name}.hdf5", "--model", name)
+    assert (status, "Going on after 5 sentences" in error) == (0, True), error
+    with h5py.File(f"{name}.hdf5") as file:
+        for number, vectors in enumerate(expected[name]["embedded"]):
+            assert_same_vectors(file[str(number)][:], vectors)
