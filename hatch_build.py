@@ -30,7 +30,7 @@ class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
         if version == "editable" or setting == "0":  # edited sources are compiled on first use
             return
         # Importing the package would need its dependencies.
-        script = Path(self.root, "modeling_elmo/core/cpu_build.py")
+        script = Path(self.root, "modeling_elmo/ops/cpu/build.py")
         kernels = SimpleNamespace(**runpy.run_path(str(script)))
         self._folder = tempfile.TemporaryDirectory()
         try:

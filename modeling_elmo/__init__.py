@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
-    from .convert.importing import import_checkpoint
-    from .core.base_model import ElmoModel
-    from .core.configuration import ElmoConfig
-    from .core.language_model import ElmoForLanguageModeling
-    from .core.question_answering import ElmoForQuestionAnswering
-    from .core.scalar_mix import ScalarMix
-    from .core.sequence_classification import ElmoForSequenceClassification
-    from .core.token_classification import ElmoForTokenClassification
-    from .core.tokenization import ElmoTokenizer
     from .embedding.embedder import Embedder
+    from .loading import import_checkpoint
+    from .model.base_model import ElmoModel
+    from .model.configuration import ElmoConfig
+    from .model.language_model import ElmoForLanguageModeling
+    from .model.question_answering import ElmoForQuestionAnswering
+    from .model.scalar_mix import ScalarMix
+    from .model.sequence_classification import ElmoForSequenceClassification
+    from .model.token_classification import ElmoForTokenClassification
+    from .model.tokenization import ElmoTokenizer
     from .prediction.predictor import Predictor
 
 __all__ = [
@@ -37,17 +37,17 @@ __all__ = [
     "import_checkpoint",
 ]
 _MODULES = {
-    "ElmoConfig": ".core.configuration",
-    "ElmoForLanguageModeling": ".core.language_model",
-    "ElmoForQuestionAnswering": ".core.question_answering",
-    "ElmoForSequenceClassification": ".core.sequence_classification",
-    "ElmoForTokenClassification": ".core.token_classification",
-    "ElmoModel": ".core.base_model",
-    "ElmoTokenizer": ".core.tokenization",
+    "ElmoConfig": ".model.configuration",
+    "ElmoForLanguageModeling": ".model.language_model",
+    "ElmoForQuestionAnswering": ".model.question_answering",
+    "ElmoForSequenceClassification": ".model.sequence_classification",
+    "ElmoForTokenClassification": ".model.token_classification",
+    "ElmoModel": ".model.base_model",
+    "ElmoTokenizer": ".model.tokenization",
     "Embedder": ".embedding.embedder",
     "Predictor": ".prediction.predictor",
-    "ScalarMix": ".core.scalar_mix",
-    "import_checkpoint": ".convert.importing",
+    "ScalarMix": ".model.scalar_mix",
+    "import_checkpoint": ".loading",
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name

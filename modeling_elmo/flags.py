@@ -6,7 +6,7 @@ import math
 from dataclasses import Field, field, fields
 from typing import Any, get_args, get_origin
 
-from .core.errors import InputError
+from .model.errors import InputError
 
 
 def flag(group: str, default: Any, help: str, **checks: Any) -> Any:

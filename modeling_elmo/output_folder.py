@@ -9,8 +9,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 from transformers import PreTrainedModel
 
-from .core.errors import InputError
-from .core.tokenization import ElmoTokenizer
+from .model.errors import InputError
+from .model.tokenization import ElmoTokenizer
 
 ASIDE = ".saving-"  # starts the name of whatever is not whole
 

@@ -24,7 +24,7 @@ def _register() -> None:
         AutoTokenizer,
     )
 
-    from .core.auto_classes import (
+    from .model.auto_classes import (
         ElmoConfig,
         ElmoForLanguageModeling,
         ElmoForQuestionAnswering,

@@ -11,8 +11,8 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_elmo.cli.main import main as elmo
-from modeling_elmo.core.words import word_splitter
-from modeling_elmo.data.text_files import read_lines
+from modeling_elmo.data.formats.text import read_lines
+from modeling_elmo.model.words import word_splitter
 
 # The limits on words keep the run at about a minute, however large the file is.
 LIMITS = ["--max_train_words", "300000", "--max_vocab_size", "5000", "--min_count", "1"]

@@ -22,7 +22,8 @@ import torch  # noqa: E402
 from random_checkpoint import write_random_checkpoint  # noqa: E402
 
 from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer  # noqa: E402
-from modeling_elmo.core import cpu_library, processor  # noqa: E402
+from modeling_elmo.ops.cpu import features  # noqa: E402
+from modeling_elmo.ops.cpu import library as cpu_library  # noqa: E402
 from tests.support.models import SMALL, SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
 
 REFERENCES = Path(os.environ.get("ELMO_REFERENCES") or Path(__file__).parents[2] / "shared")
@@ -74,7 +75,7 @@ def triton_device():
 
 @pytest.fixture(scope="session")
 def compiler():
-    if sys.platform != "linux" or not processor.x86_features() or not shutil.which("g++"):
+    if sys.platform != "linux" or not features.x86_features() or not shutil.which("g++"):
         _unavailable("the CPU kernels need Linux, AVX2 and g++")
 
 
@@ -88,10 +89,10 @@ def instructions(request, compiler, monkeypatch):
         has.update(avx512_f=False, avx_vnni=has.get("avx_vnni") and request.param == "avx-vnni")
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
-    processor.x86_features.cache_clear()
+    features.x86_features.cache_clear()
     assert cpu_library.library() is not None
     yield
-    processor.x86_features.cache_clear()
+    features.x86_features.cache_clear()
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     text, elmo = tmp_path / "text", site / "bin/elmo"
     text.write_text((stories / "valid.txt").read_text().replace("the", "thé"), "utf-8")
     outside["PYTHONIOENCODING"] = "ascii"
-    assert (site / "modeling_elmo/kernels/library.cpp").is_file()
+    assert (site / "modeling_elmo/ops/cpu/csrc/library.cpp").is_file()
     assert (site / "modeling_elmo/analysis/senses_page.html").is_file()
     flags = [f"--train_file={text}", "--output_dir=m", "--max_steps=4", *SMALL_FLAGS]
     run_python(elmo, "pretrain", "wikitext2-cpu", *flags, **outside)

@@ -21,7 +21,7 @@ ORDERS = [
     "import modeling_elmo; from transformers.models.auto.modeling_auto import AutoModel",
     # In these, transformers is first imported by a file that the registration needs.
     "from modeling_elmo import ElmoModel",
-    "import modeling_elmo.core.configuration",
+    "import modeling_elmo.model.configuration",
     # Here it is first imported by a library that transformers knows of.
     "import modeling_elmo; import peft",
 ]

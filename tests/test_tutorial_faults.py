@@ -69,51 +69,51 @@ def held_out_words_are_unknown(folder):
 FAULTS = {
     "a layer reads the other direction": (
         neither_direction_sees_the_word_it_predicts,
-        "core.bilm:read_packed",
+        "model.bilm:read_packed",
         "inputs, table_rows = outputs, None",
         "inputs, table_rows = outputs + outputs.flip(0, 1), None",
     ),
     "predicting from the mix": (
         neither_direction_sees_the_word_it_predicts,
-        "core.language_model:ElmoForLanguageModeling.forward",
+        "model.language_model:ElmoForLanguageModeling.forward",
         "encoded.hidden_states[-1].chunk(2, dim=2)",
         "[sum(encoded.last_hidden_state.chunk(2, dim=2))] * 2",
     ),
     "a layer's final state starts the next layer": (
         every_layer_starts_from_zero,
-        "core.bilm:read_packed",
+        "model.bilm:read_packed",
         "layers, inputs, start,",
         "layers, inputs, ends[-1] if depth else start,",
     ),
     "flipping padded batches": (
         padding_does_not_reach_the_backward_direction,
-        "core.bilm:_read_padded",
+        "model.bilm:_read_padded",
         "pack(mask,",
         "pack(torch.ones_like(mask),",
     ),
     "padding in the loss": (
         padding_does_not_change_the_loss,
-        "core.language_model:ElmoForLanguageModeling.forward",
+        "model.language_model:ElmoForLanguageModeling.forward",
         "_neighbours(mask,",
         "_neighbours(torch.ones_like(mask),",
     ),
     "highways share weights": (
         each_highway_has_its_own_weights,
-        "core.char_cnn:CharacterCNN.__init__",
+        "model.char_cnn:CharacterCNN.__init__",
         "(Highway(self.output_size) for _ in range(config.num_highways))",
         "[Highway(self.output_size)] * config.num_highways",
     ),
     "a softmax over features in the mix": (
         the_mix_weighs_layers,
-        "core.scalar_mix:ScalarMix.forward",
+        "model.scalar_mix:ScalarMix.forward",
         "self.weights.softmax(dim=0)",
         "self.weights[:, None].expand(-1, layers[0].shape[-1]).softmax(dim=1)",
     ),
     "a vocabulary from held-out text": (
         held_out_words_are_unknown,
         "training.inputs:read_inputs",
-        "training = Lexicon(",
-        "tokenizer.add_tokens(held_out.most_frequent(9, 1, 99)); training = Lexicon(",
+        "training = EncodedCorpus(",
+        "tokenizer.add_tokens(held_out.most_frequent(9, 1, 99)); training = EncodedCorpus(",
     ),
 }
 

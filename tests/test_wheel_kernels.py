@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from modeling_elmo.core.cpu_build import INSTRUCTION_SETS
+from modeling_elmo.ops.cpu.build import INSTRUCTION_SETS
 from tests.support.processes import ROOT, run_python
 
 

@@ -13,11 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 from tqdm import tqdm
 
-from ..core.errors import InputError
-from ..data.examples import Example
-from ..data.word_in_context import FOLDS, SensePair
+from ..data.tasks.examples import Example
+from ..data.tasks.word_in_context import FOLDS, SensePair
 from ..embedding.batches import Vectors
 from ..embedding.embedder import Embedder
+from ..model.errors import InputError
 from .typos import with_typos
 
 TYPO_RATES = (0.0, 0.1, 0.2, 0.4)

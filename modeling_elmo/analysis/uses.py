@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.errors import InputError
-from ..data.sentence_files import SentenceFile
+from ..data.formats.sentence_files import SentenceFile
+from ..model.errors import InputError
 
 _CONTEXT_WORDS = 40  # on each side
 

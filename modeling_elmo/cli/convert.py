@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..convert.catalogue import NAMES
-from ..core.errors import InputError
-from ..core.words import SPLITTING_RULES, split_words
-from ..data.sentence_files import FORMATS, SentenceFile
+from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..embedding.options import WARM_UP_WORDS
+from ..model.errors import InputError
+from ..model.words import SPLITTING_RULES, split_words
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from .. import output_folder
-    from ..convert.importing import import_checkpoint
-    from ..core.card import add_provenance
     from ..embedding.warm_start import first_sentences, warm_up
+    from ..hub.cards import add_provenance
+    from ..loading import import_checkpoint
 
     output_folder.check_unused(arguments.out)
     text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)

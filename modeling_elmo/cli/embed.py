@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
-from ..core.errors import InputError
-from ..core.options import IMPLEMENTATIONS
-from ..core.words import SPLITTING_RULES
-from ..data.sentence_files import FORMATS, TABLES, SentenceFile
+from ..data.formats.sentence_files import FORMATS, TABLES, SentenceFile
 from ..embedding.options import BATCH_WORDS, LAYER_NAMES, OUTPUT_FORMATS, POOLS, PRECISIONS
+from ..model.errors import InputError
+from ..model.options import IMPLEMENTATIONS
+from ..model.words import SPLITTING_RULES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,10 +68,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..embedding.choice import Choice
+    from ..embedding.distributed import Team
     from ..embedding.embedder import Embedder
     from ..embedding.files.job import EmbeddingJob
-    from ..embedding.processes import Team
+    from ..embedding.layer_selection import LayerSelection
 
     if arguments.model and (arguments.options_file or arguments.weight_file):
         raise InputError("--model and --options-file or --weight-file each name a model. Give one.")
@@ -84,7 +84,9 @@ def run(arguments: argparse.Namespace) -> None:
     job = EmbeddingJob(
         SentenceFile(path, arguments.input_format, arguments.column, arguments.id_column),
         arguments.output,
-        Choice(int(layers) if layers.removeprefix("-").isdecimal() else layers, arguments.pool),
+        LayerSelection(
+            int(layers) if layers.removeprefix("-").isdecimal() else layers, arguments.pool
+        ),
         output_format=arguments.output_format,
         forget_sentences=arguments.forget_sentences,
         use_sentence_keys=arguments.use_sentence_keys,
@@ -114,7 +116,7 @@ def run(arguments: argparse.Namespace) -> None:
         return embedder
 
     if team is not None and not team.is_first:
-        team.serve(lambda: load()._batcher, job.choice)
+        team.serve(lambda: load()._batcher, job.selection)
         return
     try:
         count = job.run(load, team)

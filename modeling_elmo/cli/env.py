@@ -2,8 +2,8 @@
 
 import argparse
 
-from ..core.errors import InputError
-from ..core.options import PRESETS
+from ..model.errors import InputError
+from ..model.options import PRESETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from ..core.errors import InputError
-from ..data.sentence_files import FORMATS
+from ..data.formats.sentence_files import FORMATS
+from ..model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,25 +29,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..core.language_model import ElmoForLanguageModeling
-    from ..data.corpus_cache import temporary_corpus
-    from ..data.corpus_writer import Cutting
-    from ..data.sources import Files, find_files
-    from ..data.windows import Lexicon
-    from ..embedding.hardware import check_device
+    from ..data.corpus.cache import temporary_corpus
+    from ..data.corpus.sources import Files, find_files
+    from ..data.corpus.windows import EncodedCorpus
+    from ..data.corpus.writer import Preprocessing
     from ..evaluation.perplexity import evaluate
     from ..evaluation.window_scorer import DIRECTIONS, describe_direction
-    from ..saved_models import load_saved
+    from ..hub.saved_models import load_saved
+    from ..model.language_model import ElmoForLanguageModeling
+    from ..ops.devices import check_device
 
     if arguments.batch_size < 1:
         raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
     check_device(arguments.device)
     files = Files(find_files(arguments.file), arguments.input_format, arguments.column)
     model, tokenizer = load_saved(arguments.model, ElmoForLanguageModeling)
-    corpus = temporary_corpus(files, Cutting(tokenizer.word_splitting))
+    corpus = temporary_corpus(files, Preprocessing(tokenizer.word_splitting))
     model.to(arguments.device)
     figures = evaluate(
-        model, Lexicon(corpus, tokenizer), arguments.reset_state, arguments.batch_size
+        model, EncodedCorpus(corpus, tokenizer), arguments.reset_state, arguments.batch_size
     )
     if arguments.json:
         print(json.dumps(figures))

@@ -4,10 +4,10 @@ import argparse
 import re
 from pathlib import Path
 
-from ..core.errors import InputError, require_extra
-from ..core.words import SPLITTING_RULES
-from ..data.sentence_files import FORMATS, SentenceFile
-from ..data.text_files import check_readable
+from ..data.formats.sentence_files import FORMATS, SentenceFile
+from ..data.formats.text import check_readable
+from ..model.errors import InputError, require_extra
+from ..model.words import SPLITTING_RULES
 from ..terminal import printable
 
 _MOST_USES, _MOST_SENSES = 5000, 10

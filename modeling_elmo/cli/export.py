@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..core.errors import InputError, require_extra
+from ..model.errors import InputError, require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from .. import output_folder
-    from ..convert.bilm_tf_export import export_bilm_tf
-    from ..convert.importing import import_checkpoint
+    from ..convert.bilm_tf.writer import export_bilm_tf
+    from ..loading import import_checkpoint
 
     if arguments.format == "onnx":
         print(f"The graph is {_export_onnx(arguments.model, arguments.out)}")
@@ -31,8 +31,8 @@ def _export_onnx(source: str, out: Path) -> Path:
     """A folder gets the tokenizer too."""
     require_extra("onnx", "onnx", "--format onnx")
     from .. import output_folder
-    from ..convert.importing import import_encoder
-    from ..convert.onnx_export import export_onnx
+    from ..convert.onnx.export import export_onnx
+    from ..loading import import_encoder
 
     is_file = out.suffix.lower() == ".onnx"
     if is_file and out.exists():

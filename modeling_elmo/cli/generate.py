@@ -3,7 +3,7 @@
 import argparse
 import math
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 from ..prediction.options import NEW_WORDS
 from ..terminal import printable
 

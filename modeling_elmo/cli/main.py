@@ -5,7 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 from . import (
     convert,
     embed,

@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from ..core.errors import InputError, require_extra
-from ..data.task_files import read_examples
-from ..data.word_in_context import read_word_in_context
+from ..data.tasks.task_files import read_examples
+from ..data.tasks.word_in_context import read_word_in_context
+from ..model.errors import InputError, require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

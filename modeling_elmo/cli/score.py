@@ -7,8 +7,8 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.sentence_files import FORMATS, SentenceFile
-from ..data.text_files import check_readable
+from ..data.formats.sentence_files import FORMATS, SentenceFile
+from ..data.formats.text import check_readable
 from ..terminal import printable
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 from .limits import MAX_ARCHIVE_MEMBERS, check_unpacked_size
 
 # No checkpoint needs any other kind of file.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..core.base_model import ElmoModel
-from ..core.configuration import ElmoConfig
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.tokenization import ElmoTokenizer
+from ..model.base_model import ElmoModel
+from ..model.configuration import ElmoConfig
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.tokenization import ElmoTokenizer
 
 NamedTensors = Iterator[tuple[str, Tensor]]
 Imported = tuple[ElmoModel | ElmoForLanguageModeling, ElmoTokenizer]

@@ -13,7 +13,7 @@ from filelock import FileLock
 from huggingface_hub import cached_assets_path, constants
 from tqdm.auto import tqdm
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 from .catalogue import MD5
 
 

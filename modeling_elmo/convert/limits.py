@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 
 # The largest published model, `original` with its softmax, is 2 GB.
 MAX_UNPACKED_BYTES = 8 * 2**30

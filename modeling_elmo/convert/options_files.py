@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import h5py
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError
+from ..model.errors import InputError
 from .limits import check_unpacked_size
 
 

@@ -15,23 +15,23 @@ import torch
 from torch import Tensor
 from torch.nn.modules.module import register_module_forward_pre_hook
 
-from ..core.base_model import ElmoModel
-from ..core.configuration import ElmoConfig
-from ..core.cpu_library import library
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.onednn_products import has_onednn
-from ..core.softmax import FullSoftmax
-from ..core.tokenization import ElmoTokenizer
-from ..core.twins import repeated_product
-from ..data.corpus_cache import temporary_corpus
-from ..data.corpus_writer import Cutting
-from ..data.epochs import Epoch
-from ..data.sources import Files
-from ..data.windows import Lexicon, Streams
-from ..embedding.hardware import computing_in, precisions_of
+from ..data.corpus.cache import temporary_corpus
+from ..data.corpus.epochs import Epoch
+from ..data.corpus.sources import Files
+from ..data.corpus.windows import EncodedCorpus, Streams
+from ..data.corpus.writer import Preprocessing
+from ..distributed import Team
+from ..model.base_model import ElmoModel
+from ..model.configuration import ElmoConfig
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.softmax import FullSoftmax
+from ..model.tokenization import ElmoTokenizer
+from ..ops.cpu.library import library
+from ..ops.cpu.onednn import has_onednn
+from ..ops.devices import computing_in, precisions_of
+from ..ops.dispatch import repeated_product
 from ..training.arguments import PretrainingArguments
-from ..training.stepper import Stepper
-from ..training.team import Team
+from ..training.train_step import Stepper
 
 Job = Callable[[], Sequence[Tensor]]
 
@@ -137,13 +137,15 @@ def _check_replayed_steps(preset: str) -> Result:
     tokenizer = ElmoTokenizer(sorted({word for text in sentences for word in text.split()}))
     with tempfile.TemporaryDirectory() as folder:
         (text := Path(folder, "text")).write_text("\n".join(sentences))
-        lexicon = Lexicon(temporary_corpus(Files([text]), Cutting("whitespace")), tokenizer)
+        encoded = EncodedCorpus(
+            temporary_corpus(Files([text]), Preprocessing("whitespace")), tokenizer
+        )
     arguments = PretrainingArguments(
         train_file=(text,), output_dir=text, optim="adagrad", tf32=False
     )
     team = Team(arguments)
-    streams = Streams(lexicon, arguments.per_device_train_batch_size, arguments.window_length)
-    windows = list(islice(streams.windows(Epoch(lexicon.corpus), range(streams.rows)), _STEPS))
+    streams = Streams(encoded, arguments.per_device_train_batch_size, arguments.window_length)
+    windows = list(islice(streams.windows(Epoch(encoded.corpus), range(streams.rows)), _STEPS))
 
     def training(is_replayed: bool) -> Job:
         torch.manual_seed(0)
@@ -152,7 +154,7 @@ def _check_replayed_steps(preset: str) -> Result:
             ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
         )
         own = replace(arguments, cuda_graphs=is_replayed)
-        stepper = Stepper(model.to(team.device), lexicon.target_counts, own, team)
+        stepper = Stepper(model.to(team.device), encoded.target_counts, own, team)
         if is_replayed:
             stepper.rehearse(windows)
 

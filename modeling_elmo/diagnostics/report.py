@@ -6,10 +6,10 @@ from importlib import metadata
 
 import torch
 
-from ..core.cpu_library import kernel_status, library
-from ..core.onednn_products import has_onednn
-from ..core.processor import x86_features
-from ..embedding.hardware import check_device, precisions_of
+from ..ops.cpu.features import x86_features
+from ..ops.cpu.library import kernel_status, library
+from ..ops.cpu.onednn import has_onednn
+from ..ops.devices import check_device, precisions_of
 
 _PACKAGES = (
     *("modeling-elmo", "torch", "transformers", "tokenizers", "accelerate", "datasets"),

@@ -9,14 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..core.base_model import ElmoModel
-from ..core.bilm import State
-from ..core.tokenization import ElmoTokenizer
-from ..core.transfers import upload
-from ..core.twins import may_bypass
-from ..core.words import PAD_ID
-from .choice import Choice, Reading
-from .hardware import computing_in
+from ..model.base_model import ElmoModel
+from ..model.bilm import State
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import PAD_ID
+from ..ops.devices import computing_in
+from ..ops.dispatch import can_bypass
+from ..ops.transfers import upload
+from .layer_selection import LayerSelection, Reading
 from .options import BATCH_WORDS
 
 Words = Sequence[str]
@@ -55,7 +55,7 @@ class Batcher:
 
     @torch.no_grad()
     def embed(
-        self, sentences: Sequence[Words], choice: Choice, state: State | None = None
+        self, sentences: Sequence[Words], selection: LayerSelection, state: State | None = None
     ) -> list[Vectors]:
         """One array a sentence, in the order given.
 
@@ -69,7 +69,7 @@ class Batcher:
             start = None if state is None else State(*(part[rows] for part in state))
             end: State | None
             if len(sentences[rows[0]]) + 2 > self.batch_words:
-                results[rows[0]], end = self._embed_long(sentences[rows[0]], choice, start)
+                results[rows[0]], end = self._embed_long(sentences[rows[0]], selection, start)
             else:
                 if opened is None:
                     first, texts = 1, [self._marked(sentences[row]) for row in rows]
@@ -77,20 +77,22 @@ class Batcher:
                     first, texts = 0, [list(sentences[row]) for row in rows]
                     start = State(*(part.expand(len(rows), -1, -1, -1) for part in opened))
                 output = self._run(texts, start)
-                layers, end = choice.select(output), output.state
+                layers, end = selection.select(output), output.state
                 for index, row in enumerate(rows):
                     length = len(sentences[row])
                     piece = [layer[index, first : first + length] for layer in layers]
-                    results[row] = self._join([piece], length, choice)
+                    results[row] = self._join([piece], length, selection)
                 del output, layers, piece  # or they would live through the next batch
             if state is not None and end is not None:
                 for part, ended in zip(state, end, strict=True):
                     part[rows] = ended.to(part.dtype)
         return [results[row] for row in range(len(sentences))]
 
-    def embed_lazily(self, sentences: Iterable[Words], choice: Choice) -> Iterator[Vectors]:
+    def embed_lazily(
+        self, sentences: Iterable[Words], selection: LayerSelection
+    ) -> Iterator[Vectors]:
         for group in self.groups(sentences):
-            yield from self.embed(group, choice)
+            yield from self.embed(group, selection)
 
     def groups(self, sentences: Iterable[Words]) -> Iterator[list[Words]]:
         """Consecutive sentences, a few batches' worth at a time."""
@@ -116,7 +118,7 @@ class Batcher:
         return State(*(torch.stack([part[0, 0], part[1, 1]])[None] for part in ends))
 
     def _embed_long(
-        self, words: Words, choice: Choice, start: State | None
+        self, words: Words, selection: LayerSelection, start: State | None
     ) -> tuple[Vectors, State]:
         """A sentence longer than a batch, window by window and exact.
 
@@ -148,26 +150,28 @@ class Batcher:
                 assert output.state is not None
                 ends[1:] = [output.state]
                 inner = slice(int(edge == 0), len(words) + 1 - edge)
-                yield [layer[0, inner] for layer in choice.select(output)]
+                yield [layer[0, inner] for layer in selection.select(output)]
                 del output
 
-        result = self._join(pieces(), len(words), choice)
+        result = self._join(pieces(), len(words), selection)
         sides = zip(ends[-1], ends[0], strict=True)
         return result, State(*(torch.stack([a[:, 0], b[:, 1]], dim=1) for a, b in sides))
 
-    def _join(self, pieces: Iterable[list[Vectors]], words: int, choice: Choice) -> Vectors:
+    def _join(
+        self, pieces: Iterable[list[Vectors]], words: int, selection: LayerSelection
+    ) -> Vectors:
         """A sentence's result from its consecutive pieces, each a list of [words, width]."""
-        shape = choice.shape(self.model.config, words)
-        result = np.zeros(shape, np.float64 if choice.pool else np.float32)
+        shape = selection.shape(self.model.config, words)
+        result = np.zeros(shape, np.float64 if selection.pool else np.float32)
         done = 0
         for piece in pieces:
             length = len(piece[0])
             for own, layer in zip(
-                result if choice.layers == "all" else [result], piece, strict=True
+                result if selection.layers == "all" else [result], piece, strict=True
             ):
-                if choice.pool is None:
+                if selection.pool is None:
                     own[done : done + length] = layer
-                elif length and choice.pool == "mean":
+                elif length and selection.pool == "mean":
                     own += layer.sum(axis=0, dtype=np.float64) / words
                 elif length:
                     own[:] = np.maximum(layer.max(axis=0), own if done else -np.inf)
@@ -193,7 +197,7 @@ class Batcher:
     def _run(self, rows: list[list[str]], state: State | None) -> Reading:
         model, inputs = self.model, self._encode(rows)
         with computing_in(self.precision, model):
-            if not may_bypass([model], ElmoModel):
+            if not can_bypass([model], ElmoModel):
                 output = model(**inputs, state=state, output_hidden_states=True, return_dict=True)
                 return Reading(output.hidden_states, lambda: output.last_hidden_state, output.state)
             # This spares the pooled vector, and the mix unless it is wanted.

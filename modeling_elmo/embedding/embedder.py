@@ -6,16 +6,16 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from ..convert.importing import Source, import_encoder
-from ..core.base_model import ElmoModel
-from ..core.errors import InputError
-from ..core.options import check_implementation
-from ..core.tokenization import ElmoTokenizer
-from ..core.words import split_words, word_splitter
-from ..data.sentences import GivenSentence, word_lists
+from ..data.formats.sentences import GivenSentence, word_lists
+from ..loading import Source, import_encoder
+from ..model.base_model import ElmoModel
+from ..model.errors import InputError
+from ..model.options import check_implementation
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import split_words, word_splitter
+from ..ops.devices import HALVES, Device, check_device, check_precision, guard_forks
 from .batches import Batcher, Vectors
-from .choice import Choice
-from .hardware import HALVES, Device, check_device, check_precision, guard_forks
+from .layer_selection import LayerSelection
 from .options import BATCH_WORDS
 
 
@@ -102,22 +102,22 @@ class Embedder:
                 of layers in front.
             pool: "mean" or "max" over the words. The result is then one array, a row a sentence.
         """
-        choice = self._choice(layers, pool)
-        results = self._batcher.embed(list(self._words(sentences)), choice)
+        selection = self._selection(layers, pool)
+        results = self._batcher.embed(list(self._words(sentences)), selection)
         if pool is None:
             return results
-        return np.array(results, np.float32).reshape(-1, *choice.shape(self.model.config, 0))
+        return np.array(results, np.float32).reshape(-1, *selection.shape(self.model.config, 0))
 
     def embed_lazily(
         self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
     ) -> Iterator[Vectors]:
         """Like `embed`, one sentence's array at a time. It reads only a few batches ahead."""
-        return self._batcher.embed_lazily(self._words(sentences), self._choice(layers, pool))
+        return self._batcher.embed_lazily(self._words(sentences), self._selection(layers, pool))
 
-    def _choice(self, layers: str | int, pool: str | None) -> Choice:
-        choice = Choice(layers, pool)
-        choice.check(self.model.config)
-        return choice
+    def _selection(self, layers: str | int, pool: str | None) -> LayerSelection:
+        selection = LayerSelection(layers, pool)
+        selection.check(self.model.config)
+        return selection
 
     def _words(self, sentences: Iterable[GivenSentence]) -> Iterator[list[str]]:
         return word_lists(sentences, self._word_splitting)

@@ -5,11 +5,11 @@ from itertools import cycle, islice
 
 import torch
 
-from ..core.base_model import ElmoModel
-from ..core.bilm import State
-from ..core.tokenization import ElmoTokenizer
+from ..model.base_model import ElmoModel
+from ..model.bilm import State
+from ..model.tokenization import ElmoTokenizer
 from .batches import Batcher, Words
-from .choice import Choice
+from .layer_selection import LayerSelection
 from .options import WARM_UP_WORDS
 
 _ROWS = 32
@@ -39,7 +39,7 @@ def warm_up(model: ElmoModel, tokenizer: ElmoTokenizer, sentences: list[Words]) 
     mean = State(*(torch.zeros_like(part[0]) for part in fresh))  # [2, layers, width]
     batcher, stream = Batcher(model, tokenizer), cycle(sentences)
     for step in range(_SETTLING_STEPS + steps):
-        batcher.embed(list(islice(stream, rows)), Choice("top", "mean"), state)
+        batcher.embed(list(islice(stream, rows)), LayerSelection("top", "mean"), state)
         if step >= _SETTLING_STEPS:
             for total, part in zip(mean, state, strict=True):
                 total += part.mean(dim=0) / steps

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..core.errors import InputError
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.words import UNK_ID
-from ..data.epochs import Epoch
-from ..data.windows import Lexicon, Streams
-from .window_scorer import ZERO_STATES, Tally, score_window
+from ..data.corpus.epochs import Epoch
+from ..data.corpus.windows import EncodedCorpus, Streams
+from ..model.errors import InputError
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.words import UNK_ID
+from .window_scorer import ZERO_STATES, MetricSums, score_window
 
 _WINDOW_WORDS = 2048
 
@@ -23,7 +23,7 @@ _WINDOW_WORDS = 2048
 @torch.no_grad()
 def evaluate(
     model: ElmoForLanguageModeling,
-    lexicon: Lexicon,
+    encoded: EncodedCorpus,
     reset_state: bool = False,
     batch_size: int = 1,
     share: tuple[int, int] = (0, 1),
@@ -39,28 +39,28 @@ def evaluate(
         share: This process's number, and how many there are. Each reads `batch_size` stretches.
         add_shares: Sums a tensor over those processes.
     """
-    corpus, (rank, processes) = lexicon.corpus, share
+    corpus, (rank, processes) = encoded.corpus, share
     # Lines that start afresh already run side by side, and must not be cut.
     rows = 1 if reset_state else min(batch_size, corpus.num_words)
     steps = max(1, _WINDOW_WORDS // rows)
-    streams = Streams(lexicon, rows * processes, steps, fresh_share=float(reset_state))
+    streams = Streams(encoded, rows * processes, steps, fresh_share=float(reset_state))
     windows = streams.windows(Epoch(corpus), range(rank * rows, (rank + 1) * rows))
     model.eval()
-    tally, states = Tally(), ZERO_STATES
+    metrics, states = MetricSums(), ZERO_STATES
     hidden = True if rank else None  # None hides it unless there is a terminal
     for window in tqdm(windows, "Evaluating", len(streams), leave=False, disable=hidden):
         sums, states = score_window(model, window.to(model.device), states)
-        tally.add(sums)
-    tally = Tally(add_shares(tally.sums))
-    if not tally.sums.isfinite().all():
+        metrics.add(sums)
+    metrics = MetricSums(add_shares(metrics.sums))
+    if not metrics.sums.isfinite().all():
         raise InputError(
             "This model's loss is not finite. Train it again with a lower --learning_rate."
         )
     return {
-        **tally.figures(),
+        **metrics.figures(),
         "lines": corpus.num_lines,
-        "targets": tally.num_targets,
-        "unknown_words": int(lexicon.target_counts[0, UNK_ID]),
+        "targets": metrics.num_targets,
+        "unknown_words": int(encoded.target_counts[0, UNK_ID]),
         "state": "reset" if reset_state else "carried",
     }
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..core.bilm import State
-from ..core.language_model import ElmoForLanguageModeling
-from ..data.windows import Window
+from ..data.corpus.windows import Window
+from ..model.bilm import State
+from ..model.language_model import ElmoForLanguageModeling
 
 DIRECTIONS = ("forward", "backward")
 StreamStates = tuple[State | None, ...]
@@ -20,7 +20,7 @@ def score_window(
     window: Window,
     states: StreamStates,
 ) -> tuple[Tensor, StreamStates]:
-    """Run each direction on its own stream. Return what `Tally` adds, and the next states.
+    """Run each direction on its own stream. Return what `MetricSums` adds, and the next states.
 
     The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
     """
@@ -46,7 +46,7 @@ def score_window(
 
 
 @dataclass
-class Tally:
+class MetricSums:
     """Adds up what `score_window` returns."""
 
     sums: Tensor = field(default_factory=lambda: torch.zeros(2, 3, dtype=torch.float64))

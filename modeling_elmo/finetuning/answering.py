@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.question_answering import ElmoForQuestionAnswering, best_span
-from ..core.task_model import ElmoTaskModel
-from ..core.words import word_offsets
-from ..data.examples import Example
+from ..data.tasks.examples import Example
 from ..evaluation.task_metrics import answer_scores
+from ..model.question_answering import ElmoForQuestionAnswering, best_span
+from ..model.task_model import ElmoTaskModel
+from ..model.words import word_offsets
 from .task import Figures, Split, Words
 
 

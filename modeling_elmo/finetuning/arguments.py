@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import InputError
-from ..core.options import HEAD_OPTIONS
-from ..core.words import SPLITTING_RULES
-from ..data.task_files import TASK_FORMATS, TASKS
+from ..data.tasks.task_files import TASK_FORMATS, TASKS
 from ..flags import check_ranges, flag, parse_overrides
+from ..model.errors import InputError
+from ..model.options import HEAD_OPTIONS
+from ..model.words import SPLITTING_RULES
 
 if TYPE_CHECKING:
-    from ..core.configuration import ElmoConfig
+    from ..model.configuration import ElmoConfig
 
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 DATA, MODEL, TRAINING = "data", "model", "training"

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..core.task_model import ElmoTaskModel
-from ..core.tokenization import ElmoTokenizer
 from ..embedding.batches import plan_batches
+from ..model.task_model import ElmoTaskModel
+from ..model.tokenization import ElmoTokenizer
 from .task import Figures, Split, Task
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.sequence_classification import ElmoForSequenceClassification
-from ..core.task_model import ElmoTaskModel
-from ..data.examples import Example, checked_label
-from ..data.sentences import LineError
+from ..data.formats.sentences import LineError
+from ..data.tasks.examples import Example, checked_label
 from ..evaluation.task_metrics import accuracy, class_f1, f1
+from ..model.sequence_classification import ElmoForSequenceClassification
+from ..model.task_model import ElmoTaskModel
 from .arguments import PROBLEM_TYPES
 from .task import Figures, Labels, Split, Task, Words, check_case
 

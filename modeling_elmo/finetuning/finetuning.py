@@ -10,18 +10,18 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..convert.importing import import_encoder
-from ..core.base_model import ElmoModel
-from ..core.card import record_provenance
-from ..core.configuration import ElmoConfig
-from ..core.errors import InputError
-from ..core.options import HEAD_OPTIONS
-from ..core.task_model import ElmoTaskModel
-from ..data.examples import Example
-from ..data.sentences import naming_file
-from ..data.task_files import read_examples
+from ..data.formats.sentences import naming_file
+from ..data.tasks.examples import Example
+from ..data.tasks.task_files import read_examples
+from ..hub.cards import record_provenance
+from ..hub.saved_models import describe_start
+from ..loading import import_encoder
+from ..model.base_model import ElmoModel
+from ..model.configuration import ElmoConfig
+from ..model.errors import InputError
+from ..model.options import HEAD_OPTIONS
+from ..model.task_model import ElmoTaskModel
 from ..output_folder import check_unused, create, staging
-from ..saved_models import describe_start
 from .answering import Answering
 from .arguments import FinetuningArguments
 from .batches import Batches

@@ -10,8 +10,8 @@ from datasets import Dataset
 from tqdm import tqdm
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
-from ..core.errors import InputError
-from ..core.task_model import ElmoTaskModel
+from ..model.errors import InputError
+from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .task import Figures

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core.language_model import IGNORED_LABEL
-from ..core.task_model import ElmoTaskModel
-from ..core.token_classification import ElmoForTokenClassification
-from ..data.examples import Example
-from ..data.sentences import LineError
+from ..data.formats.sentences import LineError
+from ..data.tasks.examples import Example
 from ..evaluation.task_metrics import accuracy, are_entity_tags, class_f1, entities, entity_f1
+from ..model.language_model import IGNORED_LABEL
+from ..model.task_model import ElmoTaskModel
+from ..model.token_classification import ElmoForTokenClassification
 from .task import Figures, Labels, Split, Words, check_case
 
 

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from ..core.task_model import ElmoTaskModel
-from ..core.words import split_words
-from ..data.examples import Example
-from ..data.sentences import LineError, naming_file
+from ..data.formats.sentences import LineError, naming_file
+from ..data.tasks.examples import Example
+from ..model.task_model import ElmoTaskModel
+from ..model.words import split_words
 
 Words = list[list[str]]  # of an example's one or two texts
 Figures = dict[str, float]

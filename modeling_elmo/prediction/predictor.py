@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from ..convert.importing import Source, import_checkpoint
-from ..core.errors import InputError
-from ..core.language_model import NO_SOFTMAX
-from ..core.tokenization import ElmoTokenizer
-from ..core.words import BOS_ID, EOS_ID, PAD_ID
-from ..data.sentences import GivenSentence, word_lists
-from ..embedding.hardware import Device, check_device
+from ..data.formats.sentences import GivenSentence, word_lists
+from ..loading import Source, import_checkpoint
+from ..model.errors import InputError
+from ..model.language_model import NO_SOFTMAX
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import BOS_ID, EOS_ID, PAD_ID
+from ..ops.devices import Device, check_device
 from .options import BLANK, NEW_WORDS
 from .substitution import substitutes
 from .surprisal import Surprisals, surprisals

@@ -4,9 +4,9 @@ import math
 
 import torch
 
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.tokenization import ElmoTokenizer
-from ..core.words import MARKERS
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import MARKERS
 from .surprisal import surprisals
 
 _CANDIDATES = 100

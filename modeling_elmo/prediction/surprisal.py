@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.tokenization import ElmoTokenizer
-from ..core.words import UNK_ID
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import UNK_ID
 
 _BATCH_POSITIONS = 4096
 

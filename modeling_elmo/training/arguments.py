@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
-from ..core.words import SPLITTING_RULES
-from ..data.sentence_files import FORMATS
+from ..data.formats.sentence_files import FORMATS
 from ..flags import check_ranges, flag, parse_overrides
+from ..model.errors import InputError
+from ..model.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
+from ..model.words import SPLITTING_RULES
 
 _SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "warm_start", "provenance"}
 # The options that leave the token encoder's and the biLM's weights fit for use.
@@ -140,7 +140,7 @@ class PretrainingArguments:
         # Help reads this file, and must not wait for transformers.
         from transformers import PreTrainedConfig
 
-        from ..core.configuration import ElmoConfig
+        from ..model.configuration import ElmoConfig
 
         options = parse_overrides(self.config_overrides)
         inherited = {option.name for option in fields(PreTrainedConfig)}

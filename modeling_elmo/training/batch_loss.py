@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core.bilm import State, read_packed
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.lstm import read_directions
-from .plans import Batch
+from ..model.bilm import State, read_packed
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.lstm import read_directions
 from .sampled_softmax import sampled_score
+from .step_plan import Batch
 
 
 class BatchLoss(nn.Module):
@@ -25,7 +25,7 @@ class BatchLoss(nn.Module):
     def forward(
         self, batch: Batch, state: State, table_rows: list[list[Tensor]]
     ) -> tuple[Tensor, State]:
-        """Return the sums that `Tally` adds, and the next state.
+        """Return the sums that `MetricSums` adds, and the next state.
 
         Args:
             state: [2, rows, layers, width].

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ..convert.importing import import_checkpoint
-from ..core.configuration import ElmoConfig
-from ..core.errors import InputError
-from ..core.language_model import ElmoForLanguageModeling
-from ..core.tokenization import ElmoTokenizer
-from ..data.corpus_cache import cached_corpus
-from ..data.corpus_writer import Cutting
-from ..data.sources import Files, NamedDataset, Source, find_files
-from ..data.text_files import check_readable
-from ..data.windows import Lexicon
+from ..data.corpus.cache import cached_corpus
+from ..data.corpus.sources import Files, NamedDataset, Source, find_files
+from ..data.corpus.windows import EncodedCorpus
+from ..data.corpus.writer import Preprocessing
+from ..data.formats.text import check_readable
+from ..loading import import_checkpoint
+from ..model.configuration import ElmoConfig
+from ..model.errors import InputError
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.tokenization import ElmoTokenizer
 from .arguments import PretrainingArguments
-from .starting import keeps_vocabulary, starting_model, starting_tokenizer
+from .initialization import keeps_vocabulary, starting_model, starting_tokenizer
 
 _LONGEST_PADDED_LINE = 5000
 
@@ -23,8 +23,8 @@ _LONGEST_PADDED_LINE = 5000
 class Inputs:
     model: ElmoForLanguageModeling
     tokenizer: ElmoTokenizer
-    training: Lexicon
-    validation: Lexicon | None
+    training: EncodedCorpus
+    validation: EncodedCorpus | None
     keeps_vocabulary: bool
 
 
@@ -50,18 +50,22 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
 
     held_out = None
     if held_out_source is not None:
-        held_out = cached_corpus(held_out_source, Cutting(rule, lower_case), arguments.cache_dir)
-    cutting = Cutting(rule, lower_case, arguments.max_train_words, arguments.max_sentence_length)
-    corpus = cached_corpus(source, cutting, arguments.cache_dir)
+        held_out = cached_corpus(
+            held_out_source, Preprocessing(rule, lower_case), arguments.cache_dir
+        )
+    preprocessing = Preprocessing(
+        rule, lower_case, arguments.max_train_words, arguments.max_sentence_length
+    )
+    corpus = cached_corpus(source, preprocessing, arguments.cache_dir)
     if arguments.batching == "sentences" and corpus.longest_line > _LONGEST_PADDED_LINE:
         raise InputError(
             f"{corpus.name} has a line of {corpus.longest_line:,} words, and padded ones may have "
             f"{_LONGEST_PADDED_LINE:,}. Set --max_sentence_length, or use --batching windows."
         )
-    tokenizer = starting_tokenizer(arguments, corpus, cutting, config, start)
-    training = Lexicon(corpus, tokenizer)
+    tokenizer = starting_tokenizer(arguments, corpus, preprocessing, config, start)
+    training = EncodedCorpus(corpus, tokenizer)
     model = starting_model(arguments, tokenizer, training.target_counts, config, start)
-    validation = Lexicon(held_out, tokenizer) if held_out else None
+    validation = EncodedCorpus(held_out, tokenizer) if held_out else None
     return Inputs(model, tokenizer, training, validation, keeps_vocabulary(arguments, start))
 
 

@@ -9,22 +9,22 @@ from typing import Any
 
 import torch
 
-from ..core.errors import InputError
-from ..data.epochs import Epoch
-from ..data.windows import Batches, Streams, WholeSentences, Window
+from ..data.corpus.epochs import Epoch
+from ..data.corpus.windows import Batches, Streams, WholeSentences, Window
+from ..distributed import Team
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import ZERO_STATES, mean_loss, score_window
-from ..saved_models import describe_start
+from ..hub.saved_models import describe_start
+from ..model.errors import InputError
 from .arguments import PretrainingArguments
+from .checkpoint import RunFolder
 from .inputs import Inputs
+from .metrics import Reporter, say
 from .progress import Progress, Schedule
 from .provenance import record_run
-from .reporter import Reporter, say
 from .resuming import changed_settings, check_same_run, describe_run
-from .run_folder import RunFolder
-from .stepper import Stepper
-from .stopping import StopRequest, stopping_later
-from .team import Team
+from .signals import StopRequest, stopping_later
+from .train_step import Stepper
 
 _MAX_SKIPPED_IN_A_ROW = 20
 _RUINED_LOSS = 50.0  # nats a word. Guessing among a million words costs 14.
@@ -223,8 +223,8 @@ class TrainingLoop:
     @torch.no_grad()
     def _check_not_ruined(self) -> None:
         """Steps can ruin a model without any gradient showing it. It must not replace good ones."""
-        lexicon = self.inputs.training
-        window = next(Streams(lexicon, 1, _PROBE_WORDS).windows(Epoch(lexicon.corpus), range(1)))
+        encoded = self.inputs.training
+        window = next(Streams(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1)))
         sums, _ = score_window(self.inputs.model.eval(), window.to(self.team.device), ZERO_STATES)
         if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
             raise InputError(

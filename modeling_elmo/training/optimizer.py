@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..distributed import Team
 from .arguments import PretrainingArguments
-from .tables import Table, TouchedRows
-from .team import Team
-from .updates import ADAM_EPSILON, Update, adagrad, adam
+from .sparse_tables import Table, TouchedRows
+from .update_rules import ADAM_EPSILON, Update, adagrad, adam
 
 
 class Optimizer:

@@ -5,19 +5,19 @@ from typing import Any
 
 import torch
 
-from ..core.checkpointing import Checkpoints
-from ..core.words import UNK_ID
+from ..distributed import Team
 from ..evaluation.perplexity import unigram_perplexity
 from ..evaluation.window_scorer import DIRECTIONS
-from . import hub, showing
+from ..model.checkpointing import Checkpoints
+from ..model.words import UNK_ID
+from . import previews, upload
 from .arguments import PretrainingArguments
+from .checkpoint import RunFolder
 from .inputs import read_inputs
 from .loop import TrainingLoop
+from .metrics import check_trackers, say
 from .provenance import describe_data
-from .reporter import check_trackers, say
-from .run_folder import RunFolder
-from .stopping import find_launcher
-from .team import Team
+from .signals import find_launcher
 
 _MANY_UNKNOWN = 0.2
 
@@ -41,7 +41,7 @@ def pretrain(arguments: PretrainingArguments) -> None:
         team.on_main(lambda: stack.enter_context(folder.claimed()))
         loop = TrainingLoop(arguments, inputs, folder, team)
         repository = arguments.push_to_hub and team.on_main(
-            lambda: hub.create_repository(arguments)
+            lambda: upload.create_repository(arguments)
         )
         _introduce(loop)
         is_saved = team.on_main(lambda: folder.is_finished_at(loop.progress.step))
@@ -58,7 +58,7 @@ def pretrain(arguments: PretrainingArguments) -> None:
             _finish(loop)
         print(f"The model is in {folder.path}")
         if repository:
-            hub.upload(folder, repository)
+            upload.upload(folder, repository)
             print(f"It is on the Hub as {repository}")
         elif arguments.hub_model_id:
             print("Nothing was uploaded. For that, run the same command with --push_to_hub.")
@@ -107,6 +107,6 @@ def _finish(loop: TrainingLoop) -> None:
         print(f"The weights are those of step {step}, which did best on the held-out text.")
     if progress.skipped_steps:
         print(f"{progress.skipped_steps} steps were skipped, as their gradient was not finite.")
-    words = (inputs.validation or inputs.training).corpus.sample_line(0, showing.SHOWN_WORDS)
-    print(f"Written greedily: {showing.greedy_sample(model, tokenizer, words[:2])}")
-    print(showing.layer_shapes(model, tokenizer, words))
+    words = (inputs.validation or inputs.training).corpus.sample_line(0, previews.SHOWN_WORDS)
+    print(f"Written greedily: {previews.greedy_sample(model, tokenizer, words[:2])}")
+    print(previews.layer_shapes(model, tokenizer, words))

@@ -25,7 +25,7 @@ class Progress:
     seconds: float = 0.0
     skipped_steps: int = 0
     skipped_in_a_row: int = 0
-    # What `Tally` has added up since the last report, and since the epoch began.
+    # What `MetricSums` has added up since the last report, and since the epoch began.
     recent_sums: list[list[float]] = field(default_factory=_no_sums)
     epoch_sums: list[list[float]] = field(default_factory=_no_sums)
     epoch_began: float = 0.0  # in `seconds`

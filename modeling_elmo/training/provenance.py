@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..core.card import record_provenance
-from ..core.words import UNK_ID
+from ..distributed import Team
 from ..evaluation.window_scorer import mean_loss
+from ..hub.cards import record_provenance
+from ..model.words import UNK_ID
 from .arguments import PretrainingArguments
 from .inputs import Inputs
 from .progress import Progress, Schedule
-from .team import Team
 
 _SUMMARY = (
     "{} with `elmo pretrain`, which does not train the layer mix. Perplexity is over words and one "

@@ -8,13 +8,12 @@ from typing import Any
 
 import yaml
 
-from ..core.errors import InputError
-from ..data.text_files import all_lines
+from ..data.formats.text import all_lines
 from ..flags import item_type, parse_overrides, takes_many
+from ..model.errors import InputError
 from .arguments import TUNABLE_OPTIONS, PretrainingArguments
 
-_PACKAGE = Path(__file__).parents[1]
-_FOLDERS = _PACKAGE / "recipes", _PACKAGE.parent / "scripts/recipes"  # in a wheel, in a clone
+_FOLDER = Path(__file__).parents[1] / "recipes"
 _SOURCE = (
     *("train_file", "dataset_name", "dataset_config_name", "dataset_revision", "data_dir"),
     *("streaming", "train_split", "validation_split"),
@@ -33,8 +32,7 @@ _REPLACES = {
 
 
 def shipped_recipes() -> dict[str, Path]:
-    folder = next((folder for folder in _FOLDERS if folder.is_dir()), _FOLDERS[0])
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
 
 
 def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from ..core.lstm import LstmLayer
+from ..model.lstm import LstmLayer
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..core.card import weights_checksum
-from ..core.configuration import ElmoConfig
-from ..core.errors import InputError
-from ..core.tokenization import ElmoTokenizer
+from ..hub.cards import weights_checksum
+from ..model.configuration import ElmoConfig
+from ..model.errors import InputError
+from ..model.tokenization import ElmoTokenizer
 from .arguments import TRAINING, PretrainingArguments
 from .inputs import Inputs
 

@@ -23,8 +23,8 @@ from texts import Sentences, read_sentences, windows, write_zipf_text
 from turns import version_at
 
 from modeling_elmo import Embedder, import_checkpoint
-from modeling_elmo.core.configuration import PRESETS
 from modeling_elmo.embedding.batches import Vectors
+from modeling_elmo.model.options import PRESETS
 
 _CHECKOUT = Path(__file__).parents[2]
 _CHECKED_SENTENCES = 32  # of the first round, as float64 is slow

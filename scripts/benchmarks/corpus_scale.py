@@ -20,18 +20,18 @@ from texts import write_zipf_text
 
 from modeling_elmo import ElmoTokenizer
 from modeling_elmo.cli.main import main as elmo
-from modeling_elmo.data.corpus import Corpus
-from modeling_elmo.data.corpus_cache import cached_corpus
-from modeling_elmo.data.corpus_writer import Cutting
-from modeling_elmo.data.epochs import Epoch
-from modeling_elmo.data.sources import Files
-from modeling_elmo.data.windows import Lexicon, Streams, WholeSentences
+from modeling_elmo.data.corpus.cache import cached_corpus
+from modeling_elmo.data.corpus.epochs import Epoch
+from modeling_elmo.data.corpus.sources import Files
+from modeling_elmo.data.corpus.storage import Corpus
+from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams, WholeSentences
+from modeling_elmo.data.corpus.writer import Preprocessing
 
 _ROWS, _STEPS = 128, 20
 
 
 def prepared(folder: Path) -> Corpus:
-    return cached_corpus(Files([folder / "text"]), Cutting("whitespace"), folder / "cache")
+    return cached_corpus(Files([folder / "text"]), Preprocessing("whitespace"), folder / "cache")
 
 
 def train(folder: Path, steps: int) -> str:
@@ -51,8 +51,8 @@ def train(folder: Path, steps: int) -> str:
 def read(folder: Path) -> str:
     torch.set_num_threads(1)
     corpus = prepared(folder)
-    lexicon, rates = Lexicon(corpus, ElmoTokenizer.from_pretrained(folder / "model")), []
-    for batches in (Streams(lexicon, _ROWS, _STEPS, 0.25), WholeSentences(lexicon, _ROWS)):
+    encoded, rates = EncodedCorpus(corpus, ElmoTokenizer.from_pretrained(folder / "model")), []
+    for batches in (Streams(encoded, _ROWS, _STEPS, 0.25), WholeSentences(encoded, _ROWS)):
         started = time.perf_counter()
         windows = batches.windows(Epoch(corpus, (0, 0)), range(_ROWS))
         words = sum(int(window.mask[0].sum()) for window in windows)

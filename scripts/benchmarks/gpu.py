@@ -28,8 +28,8 @@ from texts import Sentences, read_sentences, windows
 from torch import Tensor
 
 from modeling_elmo import Embedder, import_checkpoint
-from modeling_elmo.core.options import PRESETS
-from modeling_elmo.embedding.hardware import HALVES
+from modeling_elmo.model.options import PRESETS
+from modeling_elmo.ops.devices import HALVES
 
 Run = Callable[[dict[str, Tensor]], Sequence[Tensor]]
 
@@ -133,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     passed = True
     if not arguments.skip_tests:
-        tests = [sys.executable, "-m", "pytest", "tests/core/test_triton.py", "-k", "not compile"]
+        tests = [sys.executable, "-m", "pytest", "tests/ops/test_triton.py", "-k", "not compile"]
         environment = {**os.environ, "ELMO_TEST_GPU": "1" if arguments.device == "cuda" else ""}
         passed = subprocess.call(tests, cwd=Path(__file__).parents[2], env=environment) == 0
     with tempfile.TemporaryDirectory() as name:

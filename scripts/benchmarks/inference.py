@@ -25,10 +25,10 @@ from scores import Score, plot, table
 from texts import Sentences, read_sentences, windows
 
 from modeling_elmo import ElmoModel, import_checkpoint
-from modeling_elmo.core.errors import InputError, require_extra
-from modeling_elmo.core.options import PRESETS
 from modeling_elmo.embedding.batches import Vectors
-from modeling_elmo.embedding.hardware import precisions_of
+from modeling_elmo.model.errors import InputError, require_extra
+from modeling_elmo.model.options import PRESETS
+from modeling_elmo.ops.devices import precisions_of
 
 _contender: Contender  # in its own process
 
@@ -84,7 +84,7 @@ def race(arguments: argparse.Namespace, folder: Path, names: list[str]) -> list[
     model = import_checkpoint(folder)[0]
     assert isinstance(model, ElmoModel)
     if "ONNX Runtime" in names:
-        from modeling_elmo.convert.onnx_export import export_onnx
+        from modeling_elmo.convert.onnx.export import export_onnx
 
         export_onnx(model, folder / "model.onnx")
     model.to("meta")

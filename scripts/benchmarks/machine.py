@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from modeling_elmo.core.cpu_library import library
-from modeling_elmo.core.cpu_products import Matrix
-from modeling_elmo.core.onednn_products import has_onednn, onednn_product
-from modeling_elmo.core.processor import x86_features
+from modeling_elmo.ops.cpu.features import x86_features
+from modeling_elmo.ops.cpu.library import library
+from modeling_elmo.ops.cpu.linear import Matrix
+from modeling_elmo.ops.cpu.onednn import has_onednn, onednn_product
 
 _PRODUCT_TRIES = 20
 

@@ -17,14 +17,14 @@ import machine
 import torch
 from texts import read_sentences
 
-from modeling_elmo.data.epochs import Epoch
-from modeling_elmo.data.windows import Streams, Window
+from modeling_elmo.data.corpus.epochs import Epoch
+from modeling_elmo.data.corpus.windows import Streams, Window
+from modeling_elmo.distributed import Team
 from modeling_elmo.flags import add_flags, given_flags
 from modeling_elmo.training.arguments import PretrainingArguments
 from modeling_elmo.training.inputs import Inputs, read_inputs
 from modeling_elmo.training.recipes import with_recipe
-from modeling_elmo.training.stepper import Stepper
-from modeling_elmo.training.team import Team
+from modeling_elmo.training.train_step import Stepper
 
 _ROUNDS = 5  # and one before them, in which kernels are built and graphs recorded
 

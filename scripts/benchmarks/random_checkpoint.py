@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from modeling_elmo import ElmoConfig
-from modeling_elmo.convert.bilm_tf_options import as_options
+from modeling_elmo.convert.bilm_tf.options import as_options
 
 
 def preset_options(preset: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ import torch
 
 from modeling_elmo import ElmoModel
 from modeling_elmo.cli.main import main as elmo
-from modeling_elmo.convert.importing import import_encoder
+from modeling_elmo.loading import import_encoder
 from modeling_elmo.output_folder import save_model
 
 

@@ -7,9 +7,9 @@ from pydoc_data.topics import topics
 
 import numpy as np
 
-from modeling_elmo.core.errors import InputError
-from modeling_elmo.core.words import split_words
-from modeling_elmo.data.text_files import read_lines
+from modeling_elmo.data.formats.text import read_lines
+from modeling_elmo.model.errors import InputError
+from modeling_elmo.model.words import split_words
 
 Sentences = list[list[str]]
 

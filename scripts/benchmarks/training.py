@@ -22,8 +22,8 @@ from texts import read_sentences, windows
 from torch import Tensor, nn
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoTokenizer, import_checkpoint
-from modeling_elmo.core.options import IMPLEMENTATIONS, PRESETS
-from modeling_elmo.embedding.hardware import HALVES
+from modeling_elmo.model.options import IMPLEMENTATIONS, PRESETS
+from modeling_elmo.ops.devices import HALVES
 
 _VOCABULARY = 8192
 _UNTIMED_STEPS = 3  # in which kernels are built and graphs recorded

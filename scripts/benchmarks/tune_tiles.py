@@ -1,4 +1,4 @@
-"""Time other tiles for each Triton kernel on this GPU, for the table in `core/gpu_tiles.py`.
+"""Time other tiles for each Triton kernel on this GPU, for the table in `ops/triton/tiles.py`.
 
 A tile is timed inside its layer's whole loop at `original` size, replayed as a CUDA graph, so that
 the cache holds what it would in use.
@@ -16,11 +16,11 @@ from unittest import mock
 import machine
 import torch
 
-from modeling_elmo.core import gpu_recurrence
-from modeling_elmo.core.batched_recurrence import Block
-from modeling_elmo.core.fused_recurrence import Operands, StepGradients, Tape
-from modeling_elmo.core.gpu_tiles import Tile, tile_for
-from modeling_elmo.core.recurrence import Clips
+from modeling_elmo.ops.batched_lstm import Block
+from modeling_elmo.ops.fused_lstm import Operands, StepGradients, Tape
+from modeling_elmo.ops.reference_lstm import Clips
+from modeling_elmo.ops.triton import lstm as gpu_recurrence
+from modeling_elmo.ops.triton.tiles import Tile, tile_for
 
 _SIZE, _CELLS, _STEPS = 512, 4096, 8
 _UPDATES = [
@@ -64,7 +64,7 @@ def loop_of(job: str, rows: int) -> Callable[[], None]:
 
     sizes, words, wide = [rows] * _STEPS, rows * _STEPS, partial(drawn, dtype=torch.float32)
     capability = torch.cuda.get_device_capability()[0]
-    twin = gpu_recurrence.TritonRecurrence(sizes, Clips(3, 3), None, torch.bfloat16, capability)
+    kernel = gpu_recurrence.TritonRecurrence(sizes, Clips(3, 3), None, torch.bfloat16, capability)
     weights = (
         drawn(4 * _CELLS, _SIZE),
         wide(4 * _CELLS),
@@ -81,14 +81,14 @@ def loop_of(job: str, rows: int) -> Callable[[], None]:
             tape.gates.clone(), drawn(words, _SIZE), wide(rows, _SIZE), wide(rows, _CELLS)
         )
         clipped = torch.zeros_like(tape.outputs, dtype=torch.bool)
-        return partial(twin._steps_back, d, tape, clipped, resets, x.state_weight, x.projection)
+        return partial(kernel._steps_back, d, tape, clipped, resets, x.state_weight, x.projection)
     block = Block(sizes, x.inputs, None, None, None, tape.outputs)
     if job == "update with tape":
-        return partial(twin._steps, x, block._replace(resets=resets), tape)
+        return partial(kernel._steps, x, block._replace(resets=resets), tape)
     if job != "update from inputs":
         in_order = torch.arange(2 * words, device="cuda").view(2, words)
         block = block._replace(table=tape.gates.flatten(0, 1), table_rows=in_order)
-    return partial(twin._steps, x, block, None)
+    return partial(kernel._steps, x, block, None)
 
 
 def with_tile(job: str, tile: Tile, loop: Callable[[], None]) -> bool:

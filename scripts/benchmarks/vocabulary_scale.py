@@ -15,16 +15,16 @@ import machine
 from texts import write_zipf_text
 
 from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
-from modeling_elmo.core.words import MARKERS
-from modeling_elmo.data.corpus import Corpus
-from modeling_elmo.data.corpus_cache import temporary_corpus
-from modeling_elmo.data.corpus_writer import Cutting
-from modeling_elmo.data.epochs import Epoch
-from modeling_elmo.data.sources import Files
-from modeling_elmo.data.windows import Lexicon, Streams
+from modeling_elmo.data.corpus.cache import temporary_corpus
+from modeling_elmo.data.corpus.epochs import Epoch
+from modeling_elmo.data.corpus.sources import Files
+from modeling_elmo.data.corpus.storage import Corpus
+from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams
+from modeling_elmo.data.corpus.writer import Preprocessing
+from modeling_elmo.distributed import Team
+from modeling_elmo.model.words import MARKERS
 from modeling_elmo.training.arguments import PretrainingArguments
-from modeling_elmo.training.stepper import Stepper
-from modeling_elmo.training.team import Team
+from modeling_elmo.training.train_step import Stepper
 
 _UNTIMED_STEPS = 2
 
@@ -38,9 +38,9 @@ def timed_steps(
         ElmoConfig.from_preset("tiny", vocab_size=size, softmax=softmax)
     )
     model.to(team.device)  # type: ignore[arg-type]
-    lexicon = Lexicon(corpus, tokenizer)
-    stepper = Stepper(model, lexicon.target_counts, arguments, team)
-    streams = Streams(lexicon, stepper.all_rows, arguments.window_length)
+    encoded = EncodedCorpus(corpus, tokenizer)
+    stepper = Stepper(model, encoded.target_counts, arguments, team)
+    streams = Streams(encoded, stepper.all_rows, arguments.window_length)
     for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
         seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), team.device.type)
         yield seconds, stepper.bytes_summed
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         rows, length = arguments.per_device_train_batch_size, arguments.window_length
         most_steps = max(options.steps, options.full_steps) + _UNTIMED_STEPS
         write_zipf_text(text, team.size * rows * length * most_steps)
-        corpus = temporary_corpus(Files([text]), Cutting("whitespace"))
+        corpus = temporary_corpus(Files([text]), Preprocessing("whitespace"))
     show = team.accelerator.print
     show(f"{machine.describe(team.device.type)}; {team.size} x {rows} rows of {length} words")
     for softmax, steps in (("sampled", options.steps), ("full", options.full_steps)):

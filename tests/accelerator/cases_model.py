@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoModel
-from modeling_elmo.core import batched_recurrence, char_cnn
+from modeling_elmo.model import char_cnn
+from modeling_elmo.ops import batched_lstm
 from tests.accelerator.counts import forward_pass, generated_word
 from tests.accelerator.simulation.device import DEVICE, counting
 from tests.support.layers import LAYERS, assert_close, assert_directions_equal_readable, lstm_layer
@@ -43,7 +44,7 @@ def test_the_device_counts_and_casts():
 @pytest.mark.parametrize(("with_gradients", "distinct"), [(False, None), (False, 4), (True, 4)])
 @pytest.mark.parametrize("block_words", [6, 99])
 def test_the_batched_layer(monkeypatch, options, with_gradients, distinct, block_words):
-    monkeypatch.setattr(batched_recurrence, "_BLOCK_GATES", block_words * 8 * options["cell_size"])
+    monkeypatch.setattr(batched_lstm, "_BLOCK_GATES", block_words * 8 * options["cell_size"])
     layers = [lstm_layer(options, DEVICE), lstm_layer(options, DEVICE)]
     assert_directions_equal_readable(layers, [5, 3, 3, 3, 1], distinct, with_gradients)
 

@@ -5,10 +5,10 @@ import json
 import pytest
 import torch
 
-from modeling_elmo.core.token_encoder import TokenEncoder
-from modeling_elmo.training import loop, showing
+from modeling_elmo.model.token_encoder import TokenEncoder
+from modeling_elmo.training import loop, previews
 from modeling_elmo.training.batch_loss import BatchLoss
-from modeling_elmo.training.stepper import Stepper
+from modeling_elmo.training.train_step import Stepper
 from tests.accelerator import counts
 from tests.accelerator.simulation import graphs
 from tests.support.runs import options, pretrain, stored_weights, weights
@@ -17,7 +17,7 @@ from tests.support.runs import options, pretrain, stored_weights, weights
 @pytest.fixture(autouse=True)
 def _without_the_closing_sample(monkeypatch):
     """It would take most of a short run's time. `cases_commands.py` has it."""
-    monkeypatch.setattr(showing, "greedy_sample", lambda *_: "")
+    monkeypatch.setattr(previews, "greedy_sample", lambda *_: "")
 
 
 @pytest.mark.parametrize(("recipe", "launches"), [("paper", 2000), ("wikitext2-gpu", 6000)])

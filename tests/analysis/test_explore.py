@@ -8,7 +8,7 @@ import pytest
 from modeling_elmo import Embedder
 from modeling_elmo.analysis.senses import group
 from modeling_elmo.analysis.uses import find_uses
-from modeling_elmo.data.sentence_files import SentenceFile
+from modeling_elmo.data.formats.sentence_files import SentenceFile
 
 
 @pytest.fixture

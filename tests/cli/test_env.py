@@ -5,9 +5,9 @@ import re
 import pytest
 import torch
 
-from modeling_elmo.core import cpu_library
-from modeling_elmo.core.cpu_recurrence import CompiledRecurrence
 from modeling_elmo.diagnostics import checks
+from modeling_elmo.ops.cpu import library as cpu_library
+from modeling_elmo.ops.cpu.lstm import CompiledRecurrence
 
 CHECK = "env", "--check", "--preset=tiny"
 

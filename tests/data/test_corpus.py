@@ -6,10 +6,10 @@ import sys
 import pytest
 import zstandard
 
-from modeling_elmo.data import corpus_cache, corpus_writer
-from modeling_elmo.data.corpus_writer import Cutting
-from modeling_elmo.data.sources import Files
-from modeling_elmo.data.vocabulary import frequent_characters, frequent_words
+from modeling_elmo.data.corpus import cache, writer
+from modeling_elmo.data.corpus.sources import Files
+from modeling_elmo.data.corpus.vocabulary import frequent_characters, frequent_words
+from modeling_elmo.data.corpus.writer import Preprocessing
 from tests.support.corpora import corpus_of, lines_of
 
 CLEAN = "the café opens\n银行 the\u2028end\n".encode()
@@ -76,7 +76,7 @@ def test_reading_stops_at_the_limit(tmp_path):
 def test_how_much_is_held_at_once_changes_nothing(tmp_path, monkeypatch):
     lines = [" ".join(f"w{n * i % 11}" for i in range(n)) for n in (3, 1, 30_000, 2, 9)]
     whole = read(tmp_path, "a", "\n".join(lines).encode())
-    monkeypatch.setattr(corpus_writer, "_WAITING_WORDS", 7)
+    monkeypatch.setattr(writer, "_WAITING_WORDS", 7)
     in_parts = corpus_of(tmp_path / "a")
     assert lines_of(whole) == lines_of(in_parts) == lines
     assert whole.digest == in_parts.digest != read(tmp_path, "b", " ".join(lines).encode()).digest
@@ -91,12 +91,12 @@ def test_lower_case_spares_the_markers(tmp_path):
 def test_a_text_is_prepared_once_until_it_changes(tmp_path, monkeypatch):
     def prepared():
         files = Files([tmp_path / "a"])
-        return lines_of(corpus_cache.cached_corpus(files, Cutting("whitespace"), tmp_path / "c"))
+        return lines_of(cache.cached_corpus(files, Preprocessing("whitespace"), tmp_path / "c"))
 
     (tmp_path / "a").write_text("one")
     assert prepared() == ["one"]
     with monkeypatch.context() as patch:
-        patch.delattr(corpus_cache, "write_corpus")
+        patch.delattr(cache, "write_corpus")
         assert prepared() == ["one"]
     (tmp_path / "a").write_text("two")
     assert prepared() == ["two"]

@@ -5,7 +5,7 @@ import lzma
 import pytest
 import zstandard
 
-from modeling_elmo.data.sentence_files import SentenceFile
+from modeling_elmo.data.formats.sentence_files import SentenceFile
 
 
 def conllu(*rows):

@@ -6,10 +6,10 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from modeling_elmo.data.corpus_cache import cached_corpus
-from modeling_elmo.data.corpus_writer import Cutting
-from modeling_elmo.data.sentence_files import SentenceFile
-from modeling_elmo.data.sources import NamedDataset, find_files
+from modeling_elmo.data.corpus.cache import cached_corpus
+from modeling_elmo.data.corpus.sources import NamedDataset, find_files
+from modeling_elmo.data.corpus.writer import Preprocessing
+from modeling_elmo.data.formats.sentence_files import SentenceFile
 from tests.support.corpora import corpus_of, lines_of
 
 LINES = ['" no , " she said', "café ; ok"]
@@ -108,7 +108,7 @@ def test_a_dataset_is_read_by_name(tmp_path, streaming):
     for split, lines in (("train", LINES), ("test", ["other"])):
         parquet.write_table(pyarrow.table({"sentence": lines}), tmp_path / f"set/{split}.parquet")
     source = NamedDataset(str(tmp_path / "set"), "train", streaming=streaming)
-    corpus = cached_corpus(source, Cutting("whitespace"), tmp_path / "cache")
+    corpus = cached_corpus(source, Preprocessing("whitespace"), tmp_path / "cache")
     assert (corpus.name, lines_of(corpus)) == ("set (train)", LINES)
 
 

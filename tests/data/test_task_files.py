@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from modeling_elmo.core.errors import InputError
-from modeling_elmo.data.task_files import read_examples
+from modeling_elmo.data.tasks.task_files import read_examples
+from modeling_elmo.model.errors import InputError
 
 CONLLU = "# text = Don't\n" + "".join(
     f"{number}\t{form}\t_\t{tag}\t{fine}\t_\t_\t_\t_\t_\n"

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from modeling_elmo import ElmoTokenizer
-from modeling_elmo.data import corpus_writer, windows
-from modeling_elmo.data.epochs import Epoch
-from modeling_elmo.data.windows import Lexicon, Streams, WholeSentences
+from modeling_elmo.data.corpus import windows, writer
+from modeling_elmo.data.corpus.epochs import Epoch
+from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams, WholeSentences
 from tests.support.corpora import corpus_of, lines_of
 
 
@@ -18,13 +18,13 @@ def draw(request):
 @pytest.fixture
 def text(draw, tmp_path, monkeypatch):
     """Lines of words that all differ, in many blocks, with a tokenizer that knows them."""
-    monkeypatch.setattr(corpus_writer, "BLOCK_WORDS", draw.choice([4, 12]))
+    monkeypatch.setattr(writer, "BLOCK_WORDS", draw.choice([4, 12]))
     monkeypatch.setattr(windows, "_PLACES_AHEAD", draw.choice([1, 9]))
     monkeypatch.setattr(windows, "_LINES_AHEAD", draw.choice([1, 3]))
     lines = [[f"w{i}.{j}" for j in range(draw.choice([1, 2, 3, 20]))] for i in range(30)]
     (tmp_path / "text").write_text("\n".join(map(" ".join, lines)))
     tokenizer = ElmoTokenizer([word for line in lines for word in line])
-    return lines, tokenizer, Lexicon(corpus_of(tmp_path / "text"), tokenizer)
+    return lines, tokenizer, EncodedCorpus(corpus_of(tmp_path / "text"), tokenizer)
 
 
 def order_of(epoch):
@@ -34,18 +34,18 @@ def order_of(epoch):
 
 
 def test_each_epoch_has_every_line_once_in_an_order_of_its_own(text):
-    lines, _, lexicon = text
+    lines, _, encoded = text
     seeds = [None, (0, 0), (0, 1), (1, 0)]
-    orders = [order_of(Epoch(lexicon.corpus, seed)) for seed in seeds]
+    orders = [order_of(Epoch(encoded.corpus, seed)) for seed in seeds]
     assert orders[0] == lines
     assert all(sorted(order) == sorted(lines) for order in orders)
     assert len(set(map(str, orders))) == len(seeds)
 
 
 def test_streams_read_every_line_once_in_each_direction(text, draw):
-    _, tokenizer, lexicon = text
-    streams = Streams(lexicon, draw.choice([1, 3, 400]), draw.randint(1, 7), fresh_share=1)
-    epoch = Epoch(lexicon.corpus, (3, 1), draw.random() < 0.5)
+    _, tokenizer, encoded = text
+    streams = Streams(encoded, draw.choice([1, 3, 400]), draw.randint(1, 7), fresh_share=1)
+    epoch = Epoch(encoded.corpus, (3, 1), draw.random() < 0.5)
     found = list(streams.windows(epoch, range(streams.rows)))
     assert len(found) == len(streams)
     joined = [torch.cat(parts, dim=2) for parts in zip(*found, strict=True)]
@@ -66,9 +66,9 @@ def test_streams_read_every_line_once_in_each_direction(text, draw):
 
 
 def test_whole_sentences_are_each_read_once_from_a_fresh_state(text, draw):
-    lines, tokenizer, lexicon = text
-    batches, found = WholeSentences(lexicon, draw.choice([1, 4, 50])), []
-    for window in batches.windows(Epoch(lexicon.corpus, (3, 1)), range(batches.rows)):
+    lines, tokenizer, encoded = text
+    batches, found = WholeSentences(encoded, draw.choice([1, 4, 50])), []
+    for window in batches.windows(Epoch(encoded.corpus, (3, 1)), range(batches.rows)):
         assert window.fresh[..., 0].equal(window.mask[..., 0])
         assert not window.fresh[..., 1:].any()
         for row in window.mask[0, :, 0].nonzero()[:, 0]:
@@ -85,9 +85,9 @@ def test_whole_sentences_are_each_read_once_from_a_fresh_state(text, draw):
 
 @pytest.mark.parametrize("is_packed", [True, False])
 def test_any_rows_from_any_window_on_are_the_same_when_read_alone(text, draw, is_packed):
-    lexicon = text[2]
-    batches = Streams(lexicon, 4, 3, fresh_share=0.5) if is_packed else WholeSentences(lexicon, 4)
-    epoch, first = Epoch(lexicon.corpus, (0, 0)), draw.randrange(len(batches))
+    encoded = text[2]
+    batches = Streams(encoded, 4, 3, fresh_share=0.5) if is_packed else WholeSentences(encoded, 4)
+    epoch, first = Epoch(encoded.corpus, (0, 0)), draw.randrange(len(batches))
     together = list(batches.windows(epoch, range(4)))[first:]
     for whole, alone in zip(together, batches.windows(epoch, range(2, 4), first), strict=True):
         share = whole.rows(2, 4)
@@ -100,7 +100,7 @@ def test_a_process_reads_only_its_share_and_a_share_of_lines_is_fresh(tmp_path, 
     corpus, places = corpus_of(tmp_path / "text"), set()
     read = corpus.read
     monkeypatch.setattr(corpus, "read", lambda a, b: places.update(range(a, b)) or read(a, b))
-    streams = Streams(Lexicon(corpus, ElmoTokenizer()), 4, 100, fresh_share=0.25)
+    streams = Streams(EncodedCorpus(corpus, ElmoTokenizer()), 4, 100, fresh_share=0.25)
     fresh = sum(w.fresh[0].sum() for w in streams.windows(Epoch(corpus, (0, 0)), range(1, 2)))
     assert 0.25 <= len(places) / corpus.num_targets < 0.4
     assert 200 < fresh < 300

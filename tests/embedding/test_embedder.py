@@ -93,8 +93,8 @@ def test_every_kind_of_source(published, trained):
     assert_all_same(Embedder(published).embed(SENTENCES), Embedder(pair).embed(SENTENCES))
     embedder = Embedder(trained)
     loaded = ElmoForLanguageModeling.from_pretrained(trained).train(), embedder.tokenizer
-    for twin in (Embedder(loaded), pickle.loads(pickle.dumps(embedder))):
-        assert_all_same(twin.embed(SENTENCES), embedder.embed(SENTENCES))
+    for kernel in (Embedder(loaded), pickle.loads(pickle.dumps(embedder))):
+        assert_all_same(kernel.embed(SENTENCES), embedder.embed(SENTENCES))
 
 
 def test_inside_datasets_map_with_two_processes():

@@ -3,15 +3,15 @@ import pytest
 import torch
 
 from modeling_elmo import Embedder, import_checkpoint
-from modeling_elmo.core.errors import InputError
-from modeling_elmo.embedding import hardware
+from modeling_elmo.model.errors import InputError
+from modeling_elmo.ops import devices
 from tests.support.models import SENTENCES, assert_same_vectors, small
 
 LIMITS = {"fp32": 1e-5, "bf16": 1e-2, "int8": 4e-2}
 
 
 def lower_precisions():
-    return hardware.precisions_of(torch.device("cpu"))[1:]
+    return devices.precisions_of(torch.device("cpu"))[1:]
 
 
 @pytest.mark.parametrize("implementation", ["auto", "torch"])
@@ -43,11 +43,11 @@ def test_rounded_vectors_do_not_depend_on_their_batch(instructions):
 
 
 def test_a_precision_that_the_processor_lacks_is_refused_before_loading(monkeypatch):
-    monkeypatch.setattr(hardware, "x86_features", lambda: ("avx2", "fma"))
+    monkeypatch.setattr(devices, "x86_features", lambda: ("avx2", "fma"))
     for precision in ("bf16", "fp16"):
         with pytest.raises(InputError, match=f"no fast {precision} on this processor. Use fp32"):
             Embedder("original", precision=precision)
-    monkeypatch.setattr(hardware, "has_onednn", lambda: False)
+    monkeypatch.setattr(devices, "has_onednn", lambda: False)
     with pytest.raises(InputError, match=r"no fast int8 on this processor\. Use fp32\.$"):
         Embedder("original", precision="int8")
 

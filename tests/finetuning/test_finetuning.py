@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
 
-from modeling_elmo.data.sentences import LineError
-from modeling_elmo.data.task_files import read_examples
+from modeling_elmo.data.formats.sentences import LineError
+from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
 from modeling_elmo.finetuning.classification import text_task
 from modeling_elmo.finetuning.finetuning import hold_out

@@ -15,7 +15,7 @@ import tasks
 import training
 import vocabulary_scale
 
-from modeling_elmo.core.options import PRESETS
+from modeling_elmo.model.options import PRESETS
 from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT
 from tests.support.tasks import records, write_records

@@ -5,9 +5,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from modeling_elmo.core import gpu_kernels, gpu_pooling_kernels
-from modeling_elmo.core.gpu_pooling import TritonPooling
-from modeling_elmo.core.gpu_tiles import tile_for
+from modeling_elmo.ops.triton import lstm_kernels as gpu_kernels
+from modeling_elmo.ops.triton import pooling_kernels as gpu_pooling_kernels
+from modeling_elmo.ops.triton.pooling import TritonPooling
+from modeling_elmo.ops.triton.tiles import tile_for
 
 # Compute capability, kilobytes of shared memory a block, the operands' type, and rows a step.
 CARDS = [(90, 227, "bf16", 128), (86, 99, "bf16", 4096), (75, 64, "fp16", 1)]

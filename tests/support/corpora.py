@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from modeling_elmo.data.corpus_cache import temporary_corpus
-from modeling_elmo.data.corpus_writer import Cutting
-from modeling_elmo.data.sources import Files, find_files
+from modeling_elmo.data.corpus.cache import temporary_corpus
+from modeling_elmo.data.corpus.sources import Files, find_files
+from modeling_elmo.data.corpus.writer import Preprocessing
 
 
-def corpus_of(*patterns, columns=(), **cutting):
+def corpus_of(*patterns, columns=(), **preprocessing):
     files = Files(find_files(patterns), columns=columns)
-    return temporary_corpus(files, Cutting("whitespace", **cutting))
+    return temporary_corpus(files, Preprocessing("whitespace", **preprocessing))
 
 
 def lines_of(corpus, text=None):

@@ -1,11 +1,11 @@
-"""Holding a twin of the LSTM layer against the readable one in float64."""
+"""Holding a kernel of the LSTM layer against the readable one in float64."""
 
 import copy
 
 import torch
 
 from modeling_elmo import ElmoConfig
-from modeling_elmo.core.lstm import LstmLayer, read_directions
+from modeling_elmo.model.lstm import LstmLayer, read_directions
 
 # Sizes that fill no tile, clips that bite, and every part left out in turn.
 LAYERS = [
@@ -61,10 +61,10 @@ def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=Tru
     assert_close(actual, expected, tolerance)
     assert all(map(torch.equal, tensors, before))
     if with_gradients:
-        assert (is_from_a_twin(actual[0]), is_from_a_twin(expected[0])) == (True, False)
+        assert (is_from_a_kernel(actual[0]), is_from_a_kernel(expected[0])) == (True, False)
 
 
-def is_from_a_twin(outputs):
+def is_from_a_kernel(outputs):
     return "Taped" in (outputs if outputs._base is None else outputs._base).grad_fn.name()
 
 
@@ -88,7 +88,7 @@ def assert_directions_equal_readable(layers, batch_sizes, distinct, with_gradien
             outputs, state = read_directions(each, inputs, state, batch_sizes, *indices)
         own = [outputs, *state]
         if with_gradients:
-            assert is_from_a_twin(outputs) == (each is layers)
+            assert is_from_a_kernel(outputs) == (each is layers)
             weights = [weight for layer in each for weight in layer.parameters()]
             own += torch.autograd.grad(sum(t.sin().sum() for t in own), [*given, *weights])
         found.append([t.cpu() for t in own])

@@ -6,8 +6,10 @@ from pathlib import Path
 import torch
 
 from modeling_elmo import ElmoConfig, ElmoModel
-from modeling_elmo.core import cpu_build, cpu_library, twins
-from modeling_elmo.core.precision import wanting
+from modeling_elmo.ops import dispatch
+from modeling_elmo.ops.cpu import build as cpu_build
+from modeling_elmo.ops.cpu import library as cpu_library
+from modeling_elmo.ops.precision import use_precision
 
 torch.manual_seed(0)
 torch.set_num_threads(2)
@@ -18,7 +20,7 @@ def results():
     """The vectors, a gradient, and the vectors in int8."""
     vectors = model(char_ids=char_ids).last_hidden_state
     (gradient,) = torch.autograd.grad(vectors.sum(), model.token_encoder.char_cnn.embedding.weight)
-    with torch.no_grad(), wanting("int8"):
+    with torch.no_grad(), use_precision("int8"):
         return vectors.detach(), gradient, model(char_ids=char_ids).last_hidden_state
 
 
@@ -34,12 +36,12 @@ for features in cpu_build.INSTRUCTION_SETS:
         can_run = set(features) <= set(cpu_library.x86_features())
     if can_run:
         own = cpu_library.x86_features
-        cpu_library.x86_features = twins.x86_features = lambda features=features: features
+        cpu_library.x86_features = dispatch.x86_features = lambda features=features: features
         errors = [
             float((a - b).norm() / b.norm()) for a, b in zip(results(), expected, strict=True)
         ]
         report["sets"].append([cpu_library.kernel_status().origin, *errors])
-        cpu_library.x86_features = twins.x86_features = own
+        cpu_library.x86_features = dispatch.x86_features = own
 
 mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
 report["openmp"] = [path for path in mapped if Path(path).name.startswith("libgomp")]

@@ -3,7 +3,7 @@ import json
 import pytest
 import torch
 
-from modeling_elmo.training import plans
+from modeling_elmo.training import step_plan
 from tests.support.runs import command, options, pretrain, weights
 
 # Two epochs, whose last windows are short.
@@ -71,14 +71,14 @@ def test_a_step_that_outgrows_its_padding_is_not_compiled(elmo, tmp_path, graphs
     lines = [f"w{n % 2} w{n % 3}" for n in range(40)] + [f"a{n} b{n}" for n in range(40)]
     (tmp_path / "text").write_text("\n".join(lines + lines[:40]))
     monkeypatch.setattr("modeling_elmo.training.loop._REHEARSED_WINDOWS", 1)
-    sizes, plan = set(), plans.Planner.plan
+    sizes, plan = set(), step_plan.Planner.plan
 
     def noted(*arguments):
         made = plan(*arguments)
         sizes.add(len(made.batches[0].input_ids))
         return made
 
-    monkeypatch.setattr(plans.Planner, "plan", noted)
+    monkeypatch.setattr(step_plan.Planner, "plan", noted)
     flags = ["--per_device_train_batch_size=1", "--window_length=40", "--keep_line_order"]
     regularised = [options(variational_dropout=True), "--word_dropout=0.1"]
     pretrain(elmo, tmp_path / "text", tmp_path / "m", *flags, *regularised, "--torch_compile")

@@ -7,7 +7,7 @@ import torch
 from accelerate.commands.config.config_args import load_config_from_file
 from accelerate.state import AcceleratorState
 
-from modeling_elmo.training import team
+from modeling_elmo import distributed
 from modeling_elmo.training.batch_loss import BatchLoss
 from tests.support.processes import ROOT, launch_two, launcher, loopback, start_python
 from tests.support.runs import checkpoints, command, options, pretrain, stored_weights, weights
@@ -108,8 +108,8 @@ def test_two_processes_survive_signals_to_one_of_them(elmo, stories, tmp_path):
     lengths = ["--max_steps=12", "--save_steps=4", "--max_train_words=660"]
     launch_two(SCRIPT, *run("whole")[1:])
     for strike, left in [
-        (["SIGKILL", 0, "modeling_elmo.training.run_folder:save_file", 2], [4]),
-        (["SIGTERM", 1, "modeling_elmo.training.stepper:Stepper.take", 3], [4, 7]),
+        (["SIGKILL", 0, "modeling_elmo.training.checkpoint:save_file", 2], [4]),
+        (["SIGTERM", 1, "modeling_elmo.training.train_step:Stepper.take", 3], [4, 7]),
     ]:
         script = ROOT / "tests/support/struck_down.py"
         process = start_python(*launcher(), script, *strike, *run("cut"), **loopback())
@@ -165,7 +165,7 @@ def test_bf16_is_near_fp32(elmo, uneven, tmp_path, model):
 
 def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, monkeypatch):
     flags = [*EXACT, SAMPLED, "--optim=adagrad"]
-    start, forward, scalers = team.Team.__init__, BatchLoss.forward, []
+    start, forward, scalers = distributed.Team.__init__, BatchLoss.forward, []
 
     def with_scaler(self, arguments):
         start(self, arguments)
@@ -173,7 +173,7 @@ def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, m
         scalers.append(self.accelerator.scaler)
 
     with monkeypatch.context() as patch:
-        patch.setattr(team.Team, "__init__", with_scaler)
+        patch.setattr(distributed.Team, "__init__", with_scaler)
         pretrain(elmo, uneven, tmp_path / "scaled", *flags)
         patch.setattr(BatchLoss, "forward", lambda *a: (forward(*a)[0] * 1e38, a[2]))
         for steps in (2, 3):

@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock
 from transformers import AutoModel
 
-from modeling_elmo.training import loop, run_folder, stepper
+from modeling_elmo.training import checkpoint, loop, train_step
 from tests.support.processes import ROOT, start_python
 from tests.support.runs import checkpoints, command, options, pretrain, stored_weights
 
@@ -54,7 +54,7 @@ def test_ctrl_c_saves_and_the_same_command_ends_as_if_never_stopped(
 ):
     flags = [*EVERYTHING, *flags, "--validation_file", stories / "valid.txt"]
     pretrain(elmo, stories / "train.txt", tmp_path / "whole", *flags)
-    at_call(monkeypatch, stepper.Stepper, "take", step, ctrl_c)
+    at_call(monkeypatch, train_step.Stepper, "take", step, ctrl_c)
     status, output, _ = elmo(*command(stories / "train.txt", tmp_path / "cut", *flags))
     assert (status, checkpoints(tmp_path / "cut")[-1]) == (130, step)
     assert "Run the same command to go on" in output
@@ -69,9 +69,9 @@ def test_after_kill_9_at_the_worst_moments_the_weights_are_the_same(elmo, storie
     pretrain(elmo, stories / "train.txt", tmp_path / "whole", *flags)
     again = command(stories / "train.txt", tmp_path / "cut", *flags)
     for name, function, call, left in [
-        ("SIGKILL", "modeling_elmo.training.run_folder:save_file", 2, [4]),  # a save half done
-        ("SIGKILL", "modeling_elmo.training.run_folder:RunFolder.prune", 2, [4, 8]),
-        ("SIGTERM", "modeling_elmo.training.stepper:Stepper.take", 2, [10]),
+        ("SIGKILL", "modeling_elmo.training.checkpoint:save_file", 2, [4]),  # a save half done
+        ("SIGKILL", "modeling_elmo.training.checkpoint:RunFolder.prune", 2, [4, 8]),
+        ("SIGTERM", "modeling_elmo.training.train_step:Stepper.take", 2, [10]),
         ("SIGKILL", "modeling_elmo.output_folder:rename_durably", 9, [12]),  # the model half moved
     ]:
         process = start_python(STRUCK_DOWN, name, 0, function, call, *again)
@@ -90,7 +90,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(elmo, stories, tmp_path, mo
     def full_disk():
         raise OSError(28, "No space left on device")
 
-    at_call(monkeypatch, run_folder, "save_file", 2, full_disk)
+    at_call(monkeypatch, checkpoint, "save_file", 2, full_disk)
     again = command(stories / "train.txt", tmp_path, *EVERYTHING, "--save_total_limit=1")
     status, _, error = elmo(*again)
     assert (status, error.count("\n"), "No space left" in error) == (1, 1, True)
@@ -155,7 +155,7 @@ def test_a_finished_run_can_be_made_longer_and_keeps_an_edited_card(elmo, finish
 
 
 def test_another_batch_size_still_ends_after_the_same_epochs(elmo, stories, tmp_path, monkeypatch):
-    at_call(monkeypatch, stepper.Stepper, "take", 5, ctrl_c)
+    at_call(monkeypatch, train_step.Stepper, "take", 5, ctrl_c)
     again = command(
         stories / "train.txt", tmp_path, "--num_train_epochs=2", "--max_train_words=660"
     )
@@ -164,7 +164,7 @@ def test_another_batch_size_still_ends_after_the_same_epochs(elmo, stories, tmp_
     assert checkpoints(tmp_path) == [5, 5 + 1 + 2]
 
 
-@pytest.mark.parametrize("name", [run_folder.RECORD, run_folder.TENSORS, "model.safetensors"])
+@pytest.mark.parametrize("name", [checkpoint.RECORD, checkpoint.TENSORS, "model.safetensors"])
 def test_a_damaged_checkpoint_is_named(elmo, finished, tmp_path, name):
     (tmp_path / "out/checkpoint-2" / name).write_text("{")
     assert "checkpoint-2 is damaged" in elmo(*finished)[2]
@@ -179,7 +179,7 @@ def test_a_finished_run_is_validated_later_and_known_without_checkpoints(elmo, f
 
 def test_a_hang_up_saves_first(elmo, stories, tmp_path, monkeypatch):
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    at_call(monkeypatch, stepper.Stepper, "take", 2, lambda: signal.raise_signal(signal.SIGHUP))
+    at_call(monkeypatch, train_step.Stepper, "take", 2, lambda: signal.raise_signal(signal.SIGHUP))
     with pytest.raises(SystemExit, match="129"):
         elmo(*command(stories / "train.txt", tmp_path))
     signal.signal(signal.SIGHUP, before)
@@ -198,6 +198,6 @@ def test_a_run_saves_and_stops_when_its_launcher_is_killed(stories, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(elmo, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_LOCK_SECONDS", 0)
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run is writing" in elmo(*finished)[2]

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModel
 
 from modeling_elmo import import_checkpoint
-from modeling_elmo.training import showing
+from modeling_elmo.training import previews
 from tests.support.hub import local_hub
 from tests.support.processes import run_python
 from tests.support.runs import command, pretrain, stored_weights
@@ -26,12 +26,12 @@ def test_a_run_shows_epochs_predictions_a_sample_and_the_layers(elmo, stories, t
 
 def test_guesses_stand_under_the_word_that_they_are_for(trained):
     model, tokenizer = import_checkpoint(trained)
-    shown = showing.predictions(model, tokenizer, "the cat wants a mouse .".split())
+    shown = previews.predictions(model, tokenizer, "the cat wants a mouse .".split())
     text, forward, backward = (line.split() for line in shown.splitlines())
     assert (forward[1], forward[4], forward[6], backward[1]) == ("the", "a", ".", "the")
     assert text[1:] == "the cat wants a mouse .".split()
-    assert "\x1b" not in showing.predictions(model, tokenizer, ["\x1b[2J"])
-    sample = showing.greedy_sample(model, tokenizer, ["the", "cat"])
+    assert "\x1b" not in previews.predictions(model, tokenizer, ["\x1b[2J"])
+    sample = previews.greedy_sample(model, tokenizer, ["the", "cat"])
     assert re.fullmatch(r"the cat (wants|has found) a \w+ \.", sample)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...convert.importing import Location, import_encoder
-from ...core.base_model import ElmoModel
-from ...core.errors import InputError
-from ...core.words import BOS, EOS
+from ...loading import Location, import_encoder
+from ...model.base_model import ElmoModel
+from ...model.errors import InputError
+from ...model.words import BOS, EOS
 from .carried_state import CarriedState
 from .character_ids import MAX_WORD_LENGTH, add_markers, batch_to_ids
 from .weights import model_on, move_weights

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ...core.bilm import State
-from ...core.errors import InputError
+from ...model.bilm import State
+from ...model.errors import InputError
 
 
 class CarriedState(nn.Module):

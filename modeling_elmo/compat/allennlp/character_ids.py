@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ...core.errors import InputError
-from ...core.spelling import Speller
+from ...model.errors import InputError
+from ...model.spelling import Speller
 
 MAX_WORD_LENGTH = 50
 

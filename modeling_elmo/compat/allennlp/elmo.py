@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ...convert.importing import Location
-from ...core.errors import InputError
+from ...loading import Location
+from ...model.errors import InputError
 from .bilm import ElmoBiLm
 from .character_ids import remove_markers
 from .scalar_mix import ScalarMix

@@ -12,13 +12,13 @@ from tqdm.auto import tqdm
 
 from ... import output_folder
 from ...convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
-from ...convert.importing import Location
-from ...core.errors import InputError
 from ...embedding.batches import Batcher, Vectors
-from ...embedding.choice import Choice
 from ...embedding.files.hdf5 import write_hdf5
 from ...embedding.files.records import Entry
-from ...embedding.hardware import check_device, guard_forks
+from ...embedding.layer_selection import LayerSelection
+from ...loading import Location
+from ...model.errors import InputError
+from ...ops.devices import check_device, guard_forks
 from .bilm import ElmoBiLm
 from .character_ids import as_word_lists, batch_to_ids, remove_markers
 
@@ -67,12 +67,12 @@ class ElmoEmbedder:
         return self.embed_batch([sentence])[0]
 
     def embed_batch(self, batch: Iterable[Sequence[str]]) -> list[Vectors]:
-        return self._embed(as_word_lists(batch), Choice("all"))
+        return self._embed(as_word_lists(batch), LayerSelection("all"))
 
     def embed_sentences(
         self, sentences: Iterable[Sequence[str]], batch_size: int = DEFAULT_BATCH_SIZE
     ) -> Iterator[Vectors]:
-        return self._stream(iter(sentences), batch_size, Choice("all"))
+        return self._stream(iter(sentences), batch_size, LayerSelection("all"))
 
     def embed_file(
         self,
@@ -100,7 +100,9 @@ class ElmoEmbedder:
             Entry(text if use_sentence_keys else str(index), text, text.split())
             for index, text in enumerate(texts)
         )
-        results = self._stream((entry.words for entry in ahead), batch_size, Choice(output_format))
+        results = self._stream(
+            (entry.words for entry in ahead), batch_size, LayerSelection(output_format)
+        )
         path = Path(output_file_path)
         with output_folder.staging(path.parent, last=path.name) as aside:
             records = tqdm(zip(entries, results, strict=True), unit=" sentences")
@@ -108,19 +110,19 @@ class ElmoEmbedder:
         input_file.close()
 
     def _stream(
-        self, sentences: Iterator[Sequence[str]], batch_size: int, choice: Choice
+        self, sentences: Iterator[Sequence[str]], batch_size: int, selection: LayerSelection
     ) -> Iterator[Vectors]:
         if batch_size < 1:
             raise InputError(f"batch_size is {batch_size}, but must be 1 or more.")
         while batch := as_word_lists(islice(sentences, batch_size)):
-            yield from self._embed(batch, choice)
+            yield from self._embed(batch, selection)
 
     @torch.no_grad()
-    def _embed(self, batch: list[list[str]], choice: Choice) -> list[Vectors]:
+    def _embed(self, batch: list[list[str]], selection: LayerSelection) -> list[Vectors]:
         # Rows never meet, so the batch can be run in bounded parts, each row with its own state.
         model, memory = self.elmo_bilm.as_model(), self.elmo_bilm._elmo_lstm
         state = memory.recall(model.bilm.fresh_state(len(batch), next(model.parameters())))
-        results = Batcher(model, self.elmo_bilm.tokenizer).embed(batch, choice, state)
+        results = Batcher(model, self.elmo_bilm.tokenizer).embed(batch, selection, state)
         if batch != [[]]:  # AllenNLP answers this one without running the model
             memory.remember(state)
         return results

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...core.errors import InputError
+from ...model.errors import InputError
 
 
 class ScalarMix(nn.Module):

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
-from ...convert.allennlp_layout import highway_names, join_highway, lstm_names, split_highway
-from ...core.base_model import ElmoModel
-from ...core.configuration import ElmoConfig
+from ...convert.allennlp.layout import highway_names, join_highway, lstm_names, split_highway
+from ...model.base_model import ElmoModel
+from ...model.configuration import ElmoConfig
 
 Module = TypeVar("Module", bound=nn.Module)
 Names = Iterator[tuple[str, tuple[str, ...]]]  # theirs, and the one or two of ours that it holds

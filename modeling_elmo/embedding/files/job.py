@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ...core.errors import InputError
-from ...data.sentence_files import SentenceFile
-from ...data.sentences import Sentence
-from ..choice import Choice
+from ...data.formats.sentence_files import SentenceFile
+from ...data.formats.sentences import Sentence
+from ...model.errors import InputError
+from ..distributed import Team
 from ..embedder import Embedder
-from ..processes import Team
+from ..layer_selection import LayerSelection
 from . import safetensors
 from .hdf5 import write_hdf5
 from .journal import Journal, open_journal
@@ -40,7 +40,7 @@ _OPTIONS_WITHOUT_WEIGHTS = (
 class EmbeddingJob:
     sentences: SentenceFile
     output: Path
-    choice: Choice
+    selection: LayerSelection
     output_format: str | None = None  # by default, what the ending says, or else HDF5
     forget_sentences: bool = False
     use_sentence_keys: bool = False
@@ -64,21 +64,21 @@ class EmbeddingJob:
         with open_journal(self.output) as journal:
             embedder = load()
             config = embedder.model.config
-            self.choice.check(config)
+            self.selection.check(config)
             batcher = embedder._batcher
-            settings = {"model": _fingerprint(embedder), **vars(self.choice)}
+            settings = {"model": _fingerprint(embedder), **vars(self.selection)}
             settings["precision"] = batcher.precision
             done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
             if done:
                 print(f"Going on after {done:,} sentences that are done.", file=sys.stderr)
             entries, ahead = tee(entries)
             embed = batcher.embed_lazily if team is None else partial(team.embed_lazily, batcher)
-            results = embed((entry.words for entry in ahead), self.choice)
+            results = embed((entry.words for entry in ahead), self.selection)
             try:
                 records = zip(entries, results, strict=True)
                 journal.extend(self._progress(records, "Embedding", total, done))
                 count = sum(1 for _ in journal.entries())
-                self._write(journal, count, len(self.choice.shape(config, 0)))
+                self._write(journal, count, len(self.selection.shape(config, 0)))
                 journal.finish(self.output)
             except OSError as error:
                 raise InputError(

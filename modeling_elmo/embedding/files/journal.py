@@ -19,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ...core.errors import InputError
+from ...model.errors import InputError
 from ..batches import Vectors
 from .records import Entry, Record
 

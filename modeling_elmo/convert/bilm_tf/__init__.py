@@ -1,0 +1,1 @@
+"""bilm-tf's checkpoints, which AllenNLP, NLPL and SeqVec also publish."""

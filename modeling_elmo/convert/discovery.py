@@ -1,0 +1,104 @@
+"""Which of a folder's files make up a checkpoint."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..model.errors import InputError
+from .bilm_tf.reader import BilmTfFiles
+
+Listing = Mapping[str, Path]  # a folder's files by lower-case name
+
+_MAX_DEPTH = 3
+_OPTIONS = ["*options.json", "*options*.json"]
+_WEIGHTS = ["*weights*.hdf5", "*.hdf5", "*.h5"]
+_MANYLANGS = {"encoder.pkl", "token_embedder.pkl"}
+
+
+def list_files(folder: Path) -> Listing:
+    return {path.name.lower(): path for path in _visible(folder) if path.is_file()}
+
+
+def is_model_folder(files: Listing) -> bool:
+    return "config.json" in files and any(name.endswith(".safetensors") for name in files)
+
+
+def is_manylangs(files: Listing) -> bool:
+    return bool(_MANYLANGS & files.keys())
+
+
+def checkpoint_folder(root: Path) -> Path:
+    """`root` itself, or the one folder nearest below it that holds a checkpoint."""
+    level = [root]
+    for _ in range(_MAX_DEPTH + 1):
+        found = [folder for folder in level if _holds_checkpoint(list_files(folder))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                f"{root} holds several models, such as {found[0].relative_to(root)} and "
+                f"{found[1].relative_to(root)}. Give one of these folders, unpacked."
+            )
+        level = [path for folder in level for path in _visible(folder) if path.is_dir()]
+    raise InputError(
+        f"{root} has no options.json (bilm-tf) and no encoder.pkl (ELMoForManyLangs). Put all of "
+        "the checkpoint's files in one folder."
+    )
+
+
+def bilm_tf_files(folder: Path, given: Mapping[str, Path]) -> BilmTfFiles:
+    """The `given` files by their role in `BilmTfFiles`, and the rest from the folder."""
+    files = list_files(folder)
+    model = {name: path for name, path in files.items() if "softmax" not in name}
+    options, weights = given.get("options"), given.get("weights")
+    # Several models often share a folder, each with a prefix of its own.
+    options = options or _twin(weights, "weights.hdf5", "options.json") or _one(model, _OPTIONS)
+    weights = weights or _twin(given.get("options"), "options.json", "weights.hdf5")
+    weights = weights or _one(model, _WEIGHTS)
+    if options is None or weights is None:
+        raise InputError(
+            f"{folder} has no {'HDF5 weights' if options else 'options.json'}. Put all of the "
+            "checkpoint's files in this folder, or name both files."
+        )
+
+    # Few models need a vocabulary, so several are not yet an error: none is chosen.
+    vocabularies = [path for name, path in files.items() if fnmatchcase(name, "*vocab*.txt*")]
+    vocabulary = given.get("vocabulary") or (vocabularies[0] if len(vocabularies) == 1 else None)
+    softmax = given.get("softmax")
+    if softmax is None and vocabulary is not None:
+        if given.keys() & {"options", "weights"}:  # any other softmax here may be another model's
+            softmax = _twin(weights, "weights.hdf5", "softmax_weights.hdf5")
+        else:
+            softmax = _one(files, ["*softmax*.hdf5", "*softmax*.h5"])
+    return BilmTfFiles(options, weights, vocabulary, softmax)
+
+
+def _twin(path: Path | None, ending: str, other_ending: str) -> Path | None:
+    if path is None or not path.name.endswith(ending):
+        return None
+    twin = path.with_name(path.name.removesuffix(ending) + other_ending)
+    return twin if twin.is_file() else None
+
+
+def _holds_checkpoint(files: Listing) -> bool:
+    has_options = any(fnmatchcase(name, _OPTIONS[-1]) for name in files)
+    return has_options or is_manylangs(files) or is_model_folder(files)
+
+
+def _visible(folder: Path) -> list[Path]:
+    # macOS leaves a "._" twin of every file, loose or under __MACOSX.
+    return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+
+
+def _one(files: Listing, patterns: list[str]) -> Path | None:
+    """The file that fits the first pattern that any file fits."""
+    for pattern in patterns:
+        found = [path for name, path in files.items() if fnmatchcase(name, pattern)]
+        if len(found) > 1:
+            raise InputError(
+                f"{found[0].parent} holds both {found[0].name} and {found[1].name}. Name the files "
+                "to use, or put each model's in a folder of their own."
+            )
+        if found:
+            return found[0]
+    return None

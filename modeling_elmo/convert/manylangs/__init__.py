@@ -1,0 +1,1 @@
+"""ELMoForManyLangs' checkpoints."""

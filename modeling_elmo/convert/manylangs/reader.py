@@ -1,0 +1,162 @@
+"""Reading ELMoForManyLangs checkpoints."""
+
+from collections.abc import Mapping
+from itertools import count, takewhile
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import torch
+
+from ...hub.cards import record_provenance
+from ...model.configuration import ElmoConfig
+from ...model.errors import InputError
+from ...model.tokenization import ElmoTokenizer
+from ..allennlp.layout import highway_names, lstm_names, split_highway
+from ..assembly import NO_RECORD, Imported, NamedTensors, assemble
+from ..options_files import reading_options
+from ..weight_files import Weights, read_pickle
+from .dictionaries import read_lexicon
+
+_MARKERS = ("<pad>", "<bos>", "<eos>", "<oov>")
+# In the order in which our ids follow the characters. The package opens a word with <eow> and
+# closes it with <bow>, and its models were trained so.
+_SPECIAL_CHARACTERS = ("<oov>", "<bos>", "<eos>", "<eow>", "<bow>", "<pad>")
+_CHARACTERS, _WORDS = "char_emb_layer.embedding.weight", "word_emb_layer.embedding.weight"
+
+
+def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
+    """`files` are a folder's, by lower-case name. `source` names it in the model's card."""
+
+    def need(name: str) -> Path:
+        if name not in files:
+            folder = next(iter(files.values())).parent
+            raise InputError(f"{folder} has no {name}. Put all of the checkpoint's files there.")
+        return files[name]
+
+    options = _find_options(files)
+    described_by = options.name if options else "the layout of ELMoForManyLangs"
+    encoder = read_pickle(need("encoder.pkl"), described_by)
+    embedder = read_pickle(need("token_embedder.pkl"), described_by)
+    if "encoder.weight_ih_l0" in encoder or "char_lstm.weight_ih_l0" in embedder:
+        raise InputError(
+            f"{encoder.path.parent} was trained with the package's 'lstm' option, which is another "
+            "architecture. Only a 'cnn' token embedder under an 'elmo' encoder is an ELMo."
+        )
+    config = _read_config(options) if options else _config_from_shapes(encoder, embedder)
+
+    tensors = {ours: encoder.take(theirs, *shape) for theirs, ours, shape in lstm_names(config)}
+    characters, words = None, []
+    if size := config.char_embedding_size:
+        rows = embedder.shape(_CHARACTERS, 2)[0]
+        lexicon = read_lexicon(need("char.dic"), rows, _SPECIAL_CHARACTERS)
+        characters = [symbol for symbol in lexicon if len(symbol) == 1]
+        order = [lexicon[symbol] for symbol in (*characters, *_SPECIAL_CHARACTERS)]
+        table = embedder.take(_CHARACTERS, rows, size)[order]
+        # Our id 0 is a padding position's.
+        tensors["token_encoder.char_cnn.embedding.weight"] = torch.cat([0 * table[:1], table])
+    if size := config.word_embedding_size:
+        rows = embedder.shape(_WORDS, 2)[0]
+        lexicon = read_lexicon(need("word.dic"), rows, ("<pad>", "<oov>"))
+        words = [word for word in dict.fromkeys([*_MARKERS, *lexicon]) if word]
+        order = [lexicon.get(word, lexicon["<oov>"]) for word in words]
+        tensors["token_encoder.word_embedding.weight"] = embedder.take(_WORDS, rows, size)[order]
+    tensors.update(_token_encoder(embedder, config))
+    encoder.check_all_taken()
+    embedder.check_all_taken()
+
+    tokenizer = ElmoTokenizer(
+        words,
+        max_word_length=config.max_word_length,
+        characters=characters,
+        markers=_MARKERS,
+        cut_before_lookup=True,
+    )
+    config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
+    model = assemble(config, tensors)
+    assumed = "not found: relu, clips of 3 and words of 50 characters are assumed"
+    record_provenance(
+        model,
+        f"Converted from an ELMoForManyLangs checkpoint, which has no softmax. {NO_RECORD}",
+        source={"from": source, "options": options.name if options else assumed},
+    )
+    return model, tokenizer
+
+
+def _find_options(files: Mapping[str, Path]) -> Path | None:
+    """config.json names them by their path on the trainer's machine. Only its last part is used."""
+    if "config.json" not in files:
+        return None
+    with reading_options(files["config.json"], "ELMoForManyLangs") as arguments:
+        if "encoder" in arguments:  # some users have put the options themselves there
+            return files["config.json"]
+        name = PureWindowsPath(arguments["config_path"]).name  # this splits at both slashes
+    beside = files["config.json"].parent.glob("*/*")  # such as configs/NAME
+    below = (path for path in sorted(beside) if path.name == name)
+    return files.get(name.lower()) or next(below, None)
+
+
+def _read_config(path: Path) -> ElmoConfig:
+    with reading_options(path, "ELMoForManyLangs") as options:
+        encoder, embedder = options["encoder"], options["token_embedder"]
+        characters = {}
+        if embedder["char_dim"]:
+            characters = {
+                "char_filters": embedder["filters"],
+                "char_activation": embedder["activation"],
+                "num_highways": embedder["n_highway"],
+            }
+        return ElmoConfig(
+            **characters,
+            char_embedding_size=embedder["char_dim"] or None,
+            word_embedding_size=embedder["word_dim"] or None,
+            max_word_length=embedder["max_characters_per_token"],
+            num_hidden_layers=encoder["n_layers"],
+            cell_size=encoder["dim"],
+            projection_size=encoder["projection_dim"],
+            cell_clip=encoder["cell_clip"] or None,
+            projection_clip=encoder["proj_clip"] or None,
+            dropout=options.get("dropout", 0.1),
+        )
+
+
+def _config_from_shapes(encoder: Weights, embedder: Weights) -> ElmoConfig:
+    """What the shapes cannot tell is left as in the package's own options, and our defaults."""
+
+    def numbered(weights: Weights, pattern: str) -> list[str]:
+        return list(takewhile(weights.__contains__, map(pattern.format, count())))
+
+    size, cells = encoder.shape("forward_layer_0.state_projection.weight", 2)
+    kernels = [embedder.shape(name, 3) for name in numbered(embedder, "convolutions.{}.weight")]
+    sizes: dict[str, Any] = {
+        option: embedder.shape(name, 2)[1] if name in embedder else None
+        for option, name in (("char_embedding_size", _CHARACTERS), ("word_embedding_size", _WORDS))
+    }
+    try:
+        return ElmoConfig(
+            **sizes,
+            char_filters=[[width, filters] for filters, _, width in kernels],
+            num_highways=len(numbered(embedder, "highways._layers.{}.weight")),
+            num_hidden_layers=len(numbered(encoder, "forward_layer_{}.state_projection.weight")),
+            cell_size=cells,
+            projection_size=size,
+        )
+    except InputError as error:
+        raise InputError(f"{embedder.path}: {error}") from error
+
+
+def _token_encoder(weights: Weights, config: ElmoConfig) -> NamedTensors:
+    """All of it but the two embeddings."""
+    outputs, inputs = config.projection_size, config.token_feature_size
+    yield "token_encoder.projection.weight", weights.take("projection.weight", outputs, inputs)
+    yield "token_encoder.projection.bias", weights.take("projection.bias", outputs)
+    if (size := config.char_embedding_size) is None:
+        return
+    for i, (width, filters) in enumerate(config.char_filters):
+        for kind, shape in (("weight", [filters, size, width]), ("bias", [filters])):
+            name = f"convolutions.{i}.{kind}"
+            yield f"token_encoder.char_cnn.{name}", weights.take(name, *shape)
+    features = inputs - (config.word_embedding_size or 0)
+    for i in range(config.num_highways):
+        for kind, shape in (("weight", [2 * features, features]), ("bias", [2 * features])):
+            joined = weights.take(f"highways._layers.{i}.{kind}", *shape)
+            yield from zip(highway_names(i, kind), split_highway(joined), strict=True)

@@ -1,0 +1,1 @@
+"""A pretraining corpus: its sources, its cache on disk, its vocabulary and its batches."""

@@ -1,0 +1,140 @@
+"""Cutting an epoch into what the two directions read at each step.
+
+For each line, a direction reads its opening marker and the words, and predicts the words and its
+closing marker. Each row of the global batch has its own stretch of the epoch, which is cut the same
+whichever process reads it.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ...model.tokenization import ElmoTokenizer
+from ...model.words import BOS_ID, EOS_ID
+from .epochs import Epoch
+from .storage import GAP, Corpus
+
+_PLACES_AHEAD = 4096  # read at once for each row
+_LINES_AHEAD = 128
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1)
+
+
+class Window(NamedTuple):
+    """Each tensor starts with [2, rows, steps]: forward, then backward, both in reading order."""
+
+    input_ids: Tensor
+    char_ids: Tensor
+    targets: Tensor
+    mask: Tensor  # False past the end of a row
+    fresh: Tensor  # True where a line starts from a zero state
+    word_numbers: Tensor  # in the corpus: inputs with the same number are the same word
+
+    def rows(self, start: int, stop: int) -> "Window":
+        return Window(*(part[:, start:stop] for part in self))
+
+    def to(self, device: torch.device) -> "Window":
+        return Window(*(part.to(device) for part in self))
+
+
+class EncodedCorpus:
+    """Each word of a corpus as a tokenizer gives it: its id and its spelling."""
+
+    def __init__(self, corpus: Corpus, tokenizer: ElmoTokenizer) -> None:
+        self.corpus = corpus
+        # How often each direction has to predict each word of the vocabulary.
+        self.target_counts = np.zeros((2, len(tokenizer)), dtype=np.int64)
+        self.target_counts[[0, 1], [EOS_ID, BOS_ID]] = corpus.num_lines
+        characters = np.min_scalar_type(tokenizer.char_vocab_size), tokenizer.max_word_length
+        row = np.dtype([("id", np.int32), ("spelling", *characters)])
+        # Row GAP is the opening marker and row -1 the closing one. The table is in a file, as a
+        # large corpus has millions of words that are seldom needed.
+        opening, closing = (([tokenizer.markers[n]], np.zeros(1, int)) for n in (BOS_ID, EOS_ID))
+        with tempfile.TemporaryFile(dir=corpus.folder) as file:
+            for words, counts in chain([opening], corpus.distinct(), [closing]):
+                rows = np.empty(len(words), row)
+                rows["id"] = list(map(tokenizer.look_up, words))
+                rows["spelling"] = tokenizer.spell(words)
+                file.write(rows.tobytes())
+                for direction in self.target_counts:
+                    np.add.at(direction, rows["id"], counts)
+            file.flush()
+            self._table = np.asarray(np.memmap(file, row, "r"))
+
+    def window(
+        self, text: NDArray[np.int32], lengths: NDArray[np.int64], fresh: NDArray[np.bool_]
+    ) -> Window:
+        """`text` is [2, rows, steps + 1], in reading order. `lengths` is each row's targets."""
+        markers = np.array([GAP, -1])[:, None, None]  # what each direction opens with
+        numbers = np.where(text[..., :-1] == GAP, markers, text[..., :-1])
+        inputs = self._table[numbers]
+        targets = self._table["id"][np.where(text[..., 1:] == GAP, markers[::-1], text[..., 1:])]
+        mask = np.stack([np.arange(inputs.shape[2]) < lengths[:, None]] * 2)
+        ids = inputs["id"].astype(np.int64), inputs["spelling"].astype(np.int32)
+        parts = *ids, targets.astype(np.int64), mask, fresh & mask, numbers
+        return Window(*map(torch.from_numpy, parts))
+
+
+class Streams:
+    """Lines end to end, in windows of `steps` words. A row goes on where it stopped before."""
+
+    def __init__(
+        self, encoded: EncodedCorpus, rows: int, steps: int, fresh_share: float = 0
+    ) -> None:
+        self.encoded, self.rows, self.steps, self.fresh_share = encoded, rows, steps, fresh_share
+        self._bounds = np.arange(rows + 1) * encoded.corpus.num_targets // rows
+        self._longest = int(np.diff(self._bounds).max())
+
+    def __len__(self) -> int:
+        return -(-self._longest // self.steps)
+
+    def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
+        """The rows `own` of each window, from number `first` on."""
+        starts, stops = self._bounds[own.start : own.stop], self._bounds[1:][own.start : own.stop]
+        ahead = max(1, _PLACES_AHEAD // self.steps) * self.steps
+        for done in range(first * self.steps, self._longest, ahead):
+            width = min(ahead, self._longest - done)
+            lengths = np.clip(stops - starts - done, 0, width)
+            text = np.full((2, len(own), width + 1), GAP, np.int32)
+            for row in np.flatnonzero(lengths):
+                size, start, stop = lengths[row] + 1, starts[row] + done, stops[row] - done + 1
+                text[0, row, :size] = epoch.text(start, start + size)
+                text[1, row, :size] = epoch.text(stop - size, stop)[::-1]
+            for step in range(0, width, self.steps):
+                part = text[..., step : step + self.steps + 1]
+                offsets = done + step + np.arange(part.shape[2] - 1)
+                places = np.stack([starts[:, None] + offsets, stops[:, None] - offsets])
+                fresh = (part[..., :-1] == GAP) & (places * _GOLDEN % 1 < self.fresh_share)
+                yield self.encoded.window(part, lengths - step, fresh)
+
+
+class WholeSentences:
+    """One line in each row, padded, and read from a zero state."""
+
+    def __init__(self, encoded: EncodedCorpus, rows: int) -> None:
+        self.encoded, self.rows = encoded, rows
+        self._bounds = np.arange(rows + 1) * encoded.corpus.num_lines // rows
+
+    def __len__(self) -> int:
+        return int(np.diff(self._bounds).max())
+
+    def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
+        """As `Streams.windows`."""
+        for done in range(first, len(self), _LINES_AHEAD):
+            starts, stops = self._bounds + done, self._bounds[1:]
+            ahead = [epoch.lines(starts[r], min(starts[r] + _LINES_AHEAD, stops[r])) for r in own]
+            for step in range(min(_LINES_AHEAD, len(self) - done)):
+                lengths = np.array([len(row[step]) if step < len(row) else 0 for row in ahead])
+                text = np.full((2, len(own), max(lengths.max(), 1) + 1), GAP, np.int32)
+                for row in np.flatnonzero(lengths):
+                    words = ahead[row][step][1:]
+                    text[:, row, 1 : lengths[row]] = words, words[::-1]
+                yield self.encoded.window(text, lengths, text[..., :-1] == GAP)
+
+
+Batches = Streams | WholeSentences

@@ -1,0 +1,139 @@
+"""Cutting a source into words and writing them as a `Corpus`, in one pass and fixed memory."""
+
+import hashlib
+import json
+import re
+import sqlite3
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ...model.errors import InputError
+from ...model.samples import without_surrogates
+from ...model.words import MARKERS, split_words
+from ..formats.tables import Text
+from .sources import Source
+from .storage import BLOCKS, FACTS, GAP, TEXT, WORDS
+
+BLOCK_WORDS = 4096
+_WAITING_WORDS = 250_000
+_LINE_START = "\n"
+_PIECE = re.compile(r"\S.{0,65536}\S*", re.DOTALL)  # some corpora are all one line
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How text becomes lines of words. Words that a file has already cut are left so."""
+
+    word_splitting: str
+    lower_case: bool = False
+    max_words: int | None = None  # reading stops here
+    max_line_words: int | None = None  # longer lines are left out
+
+
+def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> None:
+    with (folder / TEXT).open("wb") as file, closing(sqlite3.connect(folder / WORDS)) as table:
+        writer, skipped = _Writer(file, table, preprocessing.lower_case), 0
+        texts = tqdm(source.texts(), f"Reading {source.name}", unit=" lines", disable=None)
+        for text in texts:
+            words = _words(text, preprocessing.word_splitting)
+            if preprocessing.max_line_words is not None:
+                words = list(islice(words, preprocessing.max_line_words + 1))
+                if len(words) > preprocessing.max_line_words:
+                    skipped += 1
+                    continue
+            room = (
+                None
+                if preprocessing.max_words is None
+                else preprocessing.max_words - writer.num_words
+            )
+            writer.add_line(islice(words, room))
+            if writer.num_words == preprocessing.max_words:
+                break
+        texts.close()
+        writer.flush()
+        table.commit()
+    if skipped and not writer.num_words:
+        raise InputError(f"Every line of {source.name} is too long. Raise --max_sentence_length.")
+    if not writer.num_words:
+        raise InputError(f"{source.name} has no words. Give text with a sentence on each line.")
+    np.save(folder / BLOCKS, np.reshape([*writer.blocks, *writer.end()], (-1, 2)))
+    facts = {
+        "name": source.name,
+        "digest": writer.digest.hexdigest(),
+        "longest_line": writer.longest_line,
+        "skipped_lines": skipped,
+    }
+    (folder / FACTS).write_text(json.dumps(facts))
+
+
+def _words(text: Text, rule: str) -> Iterable[str]:
+    if not isinstance(text, str):
+        return [word for word in text if word not in ("", _LINE_START)]
+    return chain.from_iterable(split_words(piece[0], rule) for piece in _PIECE.finditer(text))
+
+
+class _Writer:
+    def __init__(self, file: BinaryIO, table: sqlite3.Connection, lower_case: bool) -> None:
+        self._file, self._table, self._lower_case = file, table, lower_case
+        # The folder is thrown away unless it is finished, so the table needs no journal.
+        table.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
+            "CREATE TABLE words (word TEXT UNIQUE, count INTEGER)"
+        )
+        self._waiting: list[str] = []
+        self.blocks = array("q", [0, 0])
+        self.digest = hashlib.sha256()
+        self.num_words = self.num_lines = self.longest_line = 0
+
+    def end(self) -> tuple[int, int]:
+        """The place and the number of the next line."""
+        return self.num_words + self.num_lines, self.num_lines
+
+    def add_line(self, words: Iterator[str]) -> None:
+        length = 0
+        while some := list(islice(words, _WAITING_WORDS)):
+            self._waiting += some if length else [_LINE_START, *some]
+            length += len(some)
+            if len(self._waiting) >= _WAITING_WORDS:
+                self.flush()
+        if length:
+            # A long line gets a block to itself, which is then read in parts.
+            filled = self.end()[0] - self.blocks[-2]
+            if filled >= BLOCK_WORDS or (filled and length > BLOCK_WORDS):
+                self.blocks.extend(self.end())
+            self.num_words += length
+            self.num_lines += 1
+            self.longest_line = max(self.longest_line, length)
+
+    def flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        self.digest.update("\0".join([*waiting, ""]).encode("utf-8", "replace"))
+        counts = Counter(waiting)
+        counts.pop(_LINE_START, None)
+        forms = list(map(self._stored_form, counts))
+        self._table.executemany(
+            "INSERT INTO words VALUES (?, ?) "
+            "ON CONFLICT (word) DO UPDATE SET count = count + excluded.count",
+            zip(forms, counts.values(), strict=True),
+        )
+        find = self._table.cursor().execute
+        rows = {
+            word: find("SELECT rowid FROM words WHERE word = ?", (form,)).fetchone()[0]
+            for word, form in zip(counts, forms, strict=True)
+        }
+        rows[_LINE_START] = GAP
+        self._file.write(np.fromiter(map(rows.__getitem__, waiting), "<i4", len(waiting)).data)
+
+    def _stored_form(self, word: str) -> str:
+        return without_surrogates(
+            word.lower() if self._lower_case and word not in MARKERS else word
+        )

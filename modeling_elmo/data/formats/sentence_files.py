@@ -1,0 +1,138 @@
+"""Sentences from a file in any format that is read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from ...model.errors import InputError
+from .conll import read_columns, read_conllu
+from .fasta import read_fasta
+from .json_lines import read_json_lines
+from .sentences import LineError, Sentence, naming_file
+from .tables import Row, read_parquet, read_table
+from .text import STANDARD_INPUT, NumberedLines, all_lines, check_readable
+
+_ENDINGS = {
+    "text": (),
+    "conllu": (".conllu",),
+    "conll": (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "fasta": (".fasta", ".fa", ".faa", ".fas", ".fsa", ".pep"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "parquet": (".parquet",),
+}
+TABLES = ("csv", "tsv", "parquet")
+FORMATS = tuple(_ENDINGS)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+def _ending_of(path: Path) -> str:
+    """The one that names the format, in lower case: ".csv" for "A.CSV.gz"."""
+    endings = [ending.lower() for ending in reversed(path.suffixes)]
+    return next((ending for ending in endings if ending not in _COMPRESSED), "")
+
+
+@dataclass
+class SentenceFile:
+    """Each pass over it reads the file again."""
+
+    path: Path | None  # None is standard input
+    format: str | None = None  # by default, what the file's ending says, or else text
+    column: str | None = None  # a number for CoNLL columns, or else a name
+    id_column: str | None = None
+
+    def __post_init__(self) -> None:
+        self._is_guess = self.format is None
+        if self.format is None:
+            ending = _ending_of(self.path) if self.path else ""
+            self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
+        cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
+        if self.id_column is not None and self.format != "jsonl":
+            raise InputError(f"--id-column is for JSON lines, {cure}")
+        if self.column is not None and self.format not in ("conll", "jsonl", *TABLES):
+            raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {cure}")
+        if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
+            raise InputError(f"--column is {self.column!r}, but must be a number from 1.")
+
+    @property
+    def name(self) -> str:
+        return str(self.path or STANDARD_INPUT)
+
+    @property
+    def has_ids(self) -> bool:
+        return self.format == "fasta" or self.id_column is not None
+
+    @property
+    def can_reread(self) -> bool:
+        return self.path is not None and not (self.path.is_fifo() or self.path.is_char_device())
+
+    def __iter__(self) -> Iterator[Sentence]:
+        id_lines: dict[str, int] = {}
+        for sentence in self.without_checking_ids():
+            if sentence.id is not None:
+                if sentence.id in id_lines:
+                    raise InputError(
+                        f"{self.name}, line {sentence.line}: the id {sentence.id!r} is on line "
+                        f"{id_lines[sentence.id]} too. Rename or remove one."
+                    )
+                id_lines[sentence.id] = sentence.line
+            yield sentence
+
+    def without_checking_ids(self) -> Iterator[Sentence]:
+        """In fixed memory."""
+        with naming_file(self.name):
+            yield from self._parse(all_lines(self.path))
+
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
+        """Of a table."""
+        if self.format != "parquet":
+            return read_table(all_lines(self.path), columns, "," if self.format == "csv" else "\t")
+        if self.path is None:
+            raise InputError("Parquet cannot be read from standard input. Give its file.")
+        check_readable(self.path)
+        return read_parquet(self.path, columns)
+
+    def _parse(self, lines: NumberedLines) -> Iterator[Sentence]:
+        if self.format in TABLES:
+            return map(_one_sentence, self.rows([self.column] if self.column else []))
+        match self.format:
+            case "conllu":
+                return read_conllu(lines)
+            case "conll":
+                return read_columns(lines, None if self.column is None else int(self.column))
+            case "jsonl":
+                return read_json_lines(lines, self.column, self.id_column)
+            case "fasta":
+                return read_fasta(lines)
+        if self._is_guess:
+            opening = list(islice(lines, 20))
+            if other := _looks_like([line for _, line in opening if line.strip()]):
+                problem = f"this looks like {other}, not a sentence a line."
+                raise LineError(1, f"{problem} Pass --input-format {other}, or else text.")
+            lines = chain(opening, lines)
+        # Blank lines stay, so that a sentence's number is its line's.
+        return (Sentence(number, line.strip()) for number, line in lines)
+
+
+def _one_sentence(row: Row) -> Sentence:
+    line, texts = row
+    if len(texts) > 1:
+        raise LineError(line, "each row has a pair of texts. Choose one with --column.")
+    return Sentence(line, texts[0])
+
+
+def _looks_like(lines: list[str]) -> str | None:
+    """Any file reads as text without an error, so one that is plainly something else is caught."""
+    text = "\n".join(line.strip() for line in lines)
+    if re.match(r">\S.*\n[A-Za-z*-]{10,}(\n|$)", text):
+        return "fasta"
+    if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE):
+        return "conllu"
+    if re.match(r'\{\s*".*\}(\n|$)', text):
+        return "jsonl"
+    rows = text.split("\n")
+    is_table = len(rows) > 4 and " " not in text and len({row.count("\t") for row in rows}) == 1
+    return "conll" if text.startswith("-DOCSTART-") or (is_table and "\t" in text) else None

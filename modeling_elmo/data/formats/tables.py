@@ -1,0 +1,176 @@
+"""Text in named columns: CSV, TSV, Parquet, JSON objects and the rows of a dataset."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, dropwhile, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...model.errors import InputError
+from .sentences import LineError
+from .text import NumberedLines
+
+Text = str | list[str]  # raw text, or given words
+Row = tuple[int, list[Text]]  # its line, or in Parquet its number from 1, and its texts
+Wanted = Sequence[str] | Callable[[list[str]], list[str]]  # columns, or a way to choose them
+
+_USUAL_COLUMNS = (
+    ("text",),
+    ("sentence",),
+    ("tokens",),
+    ("words",),
+    ("sequence",),
+    ("sentence1", "sentence2"),
+    ("#1 string", "#2 string"),
+)
+_HEADER_LINES = 20  # a title may stand above the header
+_SEPARATORS = "\t,;|"
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_MAX_CELL_CHARACTERS = 2**26
+
+
+class ColumnError(Exception):
+    """A complaint about the columns, with its cure. The caller says where they are."""
+
+
+def choose_columns(names: Iterable[str], wanted: Wanted) -> list[str]:
+    """The wanted columns as this table spells them, or else its one usual set of text columns."""
+    names = list(names)
+    if callable(wanted):
+        return wanted(names)
+    spellings = {**{name.strip().lower(): name for name in names}, **{name: name for name in names}}
+    found = [
+        [spellings.get(name) or spellings[name.lower()] for name in columns]
+        for columns in ([wanted] if wanted else _USUAL_COLUMNS)
+        if all(name in spellings or name.lower() in spellings for name in columns)
+    ]
+    if len(found) > 1:
+        raise ColumnError(f"it has both {found[0][0]} and {found[1][0]}. Choose with --column.")
+    if not found:
+        what = f"the column {' and '.join(map(repr, wanted))}" if wanted else "the text's column"
+        there = ", ".join(repr(name[:30]) for name in names[:12])
+        raise ColumnError(f"{what} is not among {there}. Name it with --column, or add a header.")
+    if twice := [name for name in found[0] if names.count(name) > 1]:
+        raise ColumnError(f"two columns are called {twice[0]!r}. Rename one.")
+    return found[0]
+
+
+def texts_of(record: Mapping[str, Any], wanted: Sequence[str]) -> list[Text]:
+    """A record's texts. A field of a field is named with a point, as in `translation.en`."""
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{name}.{inner}": part for inner, part in value.items()})
+        else:
+            flat[name] = value
+    columns = wanted if wanted and flat.keys() >= set(wanted) else choose_columns(flat, wanted)
+    return ["" if flat[name] is None else as_text(flat[name], name) for name in columns]
+
+
+def as_text(value: object, what: str) -> Text:
+    if isinstance(value, str) or (
+        isinstance(value, list) and all(isinstance(word, str) for word in value)
+    ):
+        return value
+    if isinstance(value, list) and any(isinstance(part, Mapping) for part in value):
+        raise ColumnError(f"{what} is a list of records. Save the file with one on each line.")
+    raise ColumnError(f"{what} is not a string or a list of strings. Mend it, or set --column.")
+
+
+def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            names = file.schema_arrow.empty_table().flatten().column_names
+            columns = choose_columns(names, wanted)
+            batches = file.iter_batches(1024, columns=columns)
+            records = chain.from_iterable(batch.to_pylist() for batch in batches)
+            yield from enumerate((texts_of(record, columns) for record in records), start=1)
+    except ColumnError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} cannot be read ({cause}). Give a whole Parquet file.") from error
+
+
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+    columns: list[str]  # the chosen ones
+    is_quoted: bool
+
+
+def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
+    """Whether a file whose name does not say so is a table. MRPC's is called .txt."""
+    opening = list(islice(lines, _HEADER_LINES))
+    try:
+        header = _find_header(opening, wanted, "\t")
+        if wanted or header.separator == "\t":
+            return bool(wanted) or len(header.names) > 1
+        # Prose has commas too, but not as many in every line.
+        return len(list(read_table(iter(opening), wanted, "\t"))) > 2
+    except LineError:
+        return False
+
+
+def read_table(lines: NumberedLines, wanted: Wanted, usual_separator: str) -> Iterator[Row]:
+    """CSV or TSV. The header is the first line that has the columns, with any separator."""
+    lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
+    if not (opening := list(islice(lines, _HEADER_LINES))):
+        return
+    header = _find_header(opening, wanted, usual_separator)
+    places, width = [header.names.index(column) for column in header.columns], len(header.names)
+    below = chain((numbered for numbered in opening if numbered[0] > header.line), lines)
+    for number, line in below:
+        cells = _cells(number, line, below, header)
+        if cells == header.names or not any(map(str.strip, cells)):  # joined files repeat it
+            continue
+        if len(cells) < width or any(cells[width:]):
+            raise LineError(
+                number,
+                f"this row has {len(cells)} columns, but the header has {width}. Mend it, or put "
+                "its text in quotes.",
+            )
+        yield number, [cells[place] for place in places]
+
+
+def _find_header(opening: list[tuple[int, str]], wanted: Wanted, usual_separator: str) -> _Header:
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    complaint, most = LineError(1, "there is no header. Add one."), 0
+    for number, line in opening:
+        if not line.strip():
+            continue
+        line = line[:100_000]
+        separator = max(usual_separator, *_SEPARATORS, key=line.count)
+        names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        try:
+            return _Header(number, separator, names, choose_columns(names, wanted), '"' in line)
+        except ColumnError as error:
+            if most < 2 and len(names) > most:  # the first line that could be a header
+                complaint, most = LineError(number, str(error)), len(names)
+    raise complaint
+
+
+def _cells(number: int, line: str, rest: NumberedLines, header: _Header) -> list[str]:
+    """The row that starts with this line. A quoted cell may take more lines from `rest`."""
+    if header.separator == "\t" and not header.is_quoted:
+        cells = line.split("\t")
+        if len(cells) == len(header.names):
+            return list(map(_unquoted, cells))
+    lines = (f"{text}\n" for _, text in chain([(number, line)], rest))
+    try:
+        return next(
+            csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+        )
+    except csv.Error as error:
+        problem = f"this row is not CSV ({error}). Close its quotes, and double those inside."
+        raise LineError(number, problem) from error
+
+
+def _unquoted(cell: str) -> str:
+    """Between tabs quotes are text, unless a spreadsheet has plainly doubled them."""
+    match = _QUOTED.fullmatch(cell) if '""' in cell else None
+    return match[1].replace('""', '"') if match else cell

@@ -1,0 +1,1 @@
+"""Readers of labelled examples. `task_files.py` chooses among them."""

@@ -1,0 +1,39 @@
+"""A labelled example, as the reader of every task file gives it."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..formats.sentences import LineError
+from ..formats.tables import Text
+
+
+class Answer(NamedTuple):
+    text: str
+    start: int  # in the context's characters
+
+
+class Example(NamedTuple):
+    line: int
+    texts: Sequence[Text]  # one, a pair, or a question and its context
+    label: Any  # a string, a list of them, or a list of answers
+    word_lines: Sequence[int] = ()  # in a file with a word on each line
+
+
+def checked_text(value: object, what: str, line: int) -> Text:
+    """Raw text or given words, with at least one word."""
+    parts = [value] if isinstance(value, str) else [] if value is None else value
+    if not (isinstance(parts, list) and all(isinstance(part, str) for part in parts)):
+        raise LineError(line, f"{what} is not a string or a list of strings. Mend it.")
+    if not "".join(parts).strip():
+        raise LineError(line, f"{what} is empty. Fill it in, or remove the example.")
+    return value if isinstance(value, str) else parts
+
+
+def checked_label(value: object, line: int) -> str:
+    label = str(value).strip() if isinstance(value, str | int | float) else ""
+    if not label or (isinstance(value, float) and not math.isfinite(value)):
+        raise LineError(line, "the label is missing. Fill it in, or remove the example.")
+    # A table that has been through pandas or a spreadsheet may write the class 1 as 1.0.
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", label)

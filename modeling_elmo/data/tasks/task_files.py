@@ -1,0 +1,122 @@
+"""Labelled examples from CoNLL-U, CoNLL columns, CSV, TSV, JSON lines and SQuAD files."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ...model.errors import InputError
+from ..formats.json_lines import json_values
+from ..formats.sentences import LineError, naming_file
+from ..formats.tables import ColumnError, read_table
+from ..formats.text import NumberedLines, all_lines
+from .columns import TaskColumns
+from .examples import Example, checked_label, checked_text
+from .squad import question_example, read_squad
+from .tagged_words import join_words, read_tagged_columns, read_tagged_conllu
+
+TASKS = ("token", "text", "pair", "qa")
+TASK_FORMATS = ("conllu", "conll", "csv", "tsv", "jsonl", "squad")
+
+
+def read_examples(
+    path: Path,
+    task: str,
+    input_format: str | None = None,
+    columns: Sequence[str] = (),
+    label_column: str | None = None,
+) -> list[Example]:
+    """Task files have all sorts of endings, so by default the first lines tell the format."""
+    if columns and len(columns) != (wanted := 2 if task in ("pair", "qa") else 1):
+        raise InputError(f"--task {task} takes {wanted} after --column, not {len(columns)}.")
+    lines = all_lines(path)
+    opening = list(islice(lines, 200))
+    chosen = TaskColumns(task, columns, label_column)
+    with naming_file(path):
+        kind = input_format or _format_of([line for _, line in opening if line.strip()], chosen)
+        examples = list(_read(chain(opening, lines), kind, chosen))
+    if not examples:
+        raise InputError(f"{path} holds no examples. Give a file with labelled text.")
+    return examples
+
+
+def _format_of(opening: list[str], columns: TaskColumns) -> str:
+    text, task = "\n".join(line.strip() for line in opening), columns.task
+    if re.match(r"\[\s*\{", text):
+        raise LineError(1, "this is one JSON array. Put each example on a line of its own.")
+    if re.match(r'(.*\n)?\{\s*"[^"]*"\s*:', text):
+        return "squad" if task == "qa" and re.search(r'"data"\s*:\s*\[\s*\{', text) else "jsonl"
+    if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE) and (task == "token" or text[0] == "#"):
+        return "conllu"
+    is_table = task != "token" or any(map(columns.is_header, opening[:5]))
+    return "tsv" if is_table else "conll"  # a table's header tells its separator
+
+
+def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Example]:
+    task = columns.task
+    if (only := {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)) != task:
+        raise LineError(1, f"this is read as {kind}, which is for --task {only}.")
+    match kind:
+        case "squad":
+            return read_squad(lines)
+        case "conllu":
+            return read_tagged_conllu(lines, columns)
+        case "conll":
+            return read_tagged_columns(lines, columns)
+        case "jsonl":
+            return (_example(line, values, task) for line, values in _json_rows(lines, columns))
+    rows = list(read_table(lines, columns, "," if kind == "csv" else "\t"))
+    examples = [_example(line, _with_lists(line, cells, task), task) for line, cells in rows]
+    if task == "token" and all(len(example.label) == 1 for example in examples):
+        sentence_ids = (str(cells[2]).strip() if cells[2:] else None for _, cells in rows)
+        return join_words(zip(examples, sentence_ids, strict=True))
+    return examples
+
+
+def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int, list[Any]]]:
+    for line, record in json_values(lines):
+        if not isinstance(record, dict):
+            raise LineError(line, "this is not a JSON object. Put one example on each line.")
+        try:
+            yield line, [record[name] for name in columns(list(record))]
+        except ColumnError as error:
+            raise LineError(line, str(error)) from error
+
+
+def _with_lists(line: int, cells: Sequence[Any], task: str) -> list[Any]:
+    """pandas writes a list or a dict into a cell as Python would print it."""
+    values, place = list(cells), 2 if task in ("pair", "qa") else 1
+    if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[place], re.DOTALL):
+        for listed in (0, place) if task == "token" else (place,):
+            values[listed] = _literal(line, cells[listed])
+    return values
+
+
+def _literal(line: int, cell: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        if repr(value := ast.literal_eval(cell)) == cell:  # NumPy's ['a' 'b'] would be ['ab']
+            return value
+    raise LineError(line, f"{cell[:40]!r} is not a list with commas. Save the file as JSON lines.")
+
+
+def _example(line: int, values: Sequence[Any], task: str) -> Example:
+    if task == "qa":
+        return question_example(line, *values)
+    names = ["the first text", "the second text"] if task == "pair" else ["the text"]
+    texts = [checked_text(text, name, line) for text, name in zip(values, names, strict=False)]
+    label = values[len(texts)]
+    if task != "token":
+        if isinstance(label, list):
+            return Example(line, texts, [checked_label(each, line) for each in label])
+        # An empty cell is no label at all, which only the task can judge.
+        return Example(line, texts, "" if label == "" else checked_label(label, line))
+    words, tags = (x.split() if isinstance(x, str) else x for x in (texts[0], label))
+    if not isinstance(tags, list) or len(tags) != len(words):
+        raise LineError(line, f"there are {len(words)} words, but not as many tags. Give each one.")
+    return Example(line, [words], [checked_label(tag, line) for tag in tags])

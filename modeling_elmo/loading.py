@@ -1,0 +1,154 @@
+"""`import_checkpoint`: from whatever names a checkpoint to a model and its tokenizer."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import h5py
+
+from .convert import discovery
+from .convert.archives import unpacked
+from .convert.assembly import Imported
+from .convert.bilm_tf.reader import read_bilm_tf
+from .convert.catalogue import CATALOGUE, NAMES
+from .convert.downloads import fetched, is_url, public_url
+from .convert.manylangs.reader import read_manylangs
+from .hub.saved_models import load_saved, saved_classes
+from .model.base_model import ElmoModel
+from .model.errors import InputError
+from .model.language_model import ElmoForLanguageModeling
+from .model.tokenization import ElmoTokenizer
+
+Location = str | os.PathLike[str]  # a path or a URL
+Source = Location | Sequence[Location]
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_ENDING = re.compile(r"\.(json|hdf5|h5|zip|tar|tgz|gz|bz2|xz)$", re.IGNORECASE)
+
+
+def import_checkpoint(
+    source: Source,
+    weight_file: Location | None = None,
+    *,
+    softmax_file: Location | None = None,
+    vocab_file: Location | None = None,
+) -> Imported:
+    """Read a checkpoint of bilm-tf (AllenNLP, NLPL, SeqVec) or ELMoForManyLangs.
+
+    Args:
+        source: A folder, a zip or tar archive, its URL, a catalogue name such as "original", or an
+            options file and a weights file as a pair. A model folder or a Hub id is just loaded.
+        weight_file: Makes `source` the options file of a pair.
+        softmax_file: A bilm-tf softmax, if it does not lie beside the weights.
+        vocab_file: The words of that softmax or of a word-level model, likewise.
+
+    Returns:
+        An `ElmoModel`, or with a softmax an `ElmoForLanguageModeling`, in evaluation mode, and its
+        tokenizer. Call `save_pretrained` on both to make a model folder.
+    """
+    locations = [*_as_locations(source), *([] if weight_file is None else [weight_file])]
+    return _import(locations, {"vocabulary": vocab_file, "softmax": softmax_file}, True)
+
+
+def import_encoder(source: Source) -> tuple[ElmoModel, ElmoTokenizer]:
+    """For those who only want vectors: a softmax is neither fetched nor read."""
+    model, tokenizer = _import(_as_locations(source), {}, with_softmax=False)
+    assert isinstance(model, ElmoModel)
+    return model, tokenizer
+
+
+def _as_locations(source: Source) -> list[Location]:
+    return list(source) if isinstance(source, list | tuple) else [source]  # type: ignore[list-item]
+
+
+def _import(
+    locations: list[Location], extras: dict[str, Location | None], with_softmax: bool
+) -> Imported:
+    if len(locations) not in (1, 2) or not all(isinstance(x, str | os.PathLike) for x in locations):
+        raise InputError("A source is one path, URL or name, or an options and a weights file.")
+    name = os.fspath(locations[0])
+    label = public_url(name) if is_url(name) else os.path.basename(os.path.abspath(name))
+    if len(locations) == 1 and not is_url(name) and not _exists(name):
+        if entry := CATALOGUE.get(name.lower()):
+            locations = list(entry.files)
+            if with_softmax:
+                listed = {"vocabulary": entry.vocabulary, "softmax": entry.softmax}
+                extras = {role: extras[role] or url for role, url in listed.items()}
+        elif _HUB_ID.fullmatch(name) and not (_FILE_ENDING.search(name) or os.path.exists(name)):
+            _refuse(extras, name)
+            return _read_saved(name, with_softmax)
+        elif not os.path.exists(name):
+            raise InputError(
+                f"{name} does not exist, and is not a catalogue name ({NAMES}). Check the path."
+            )
+
+    with ExitStack() as stack:
+        paths = {
+            location: _local(location, stack)
+            for location in dict.fromkeys([*locations, *filter(None, extras.values())])
+        }
+        given = {role: paths[location] for role, location in extras.items() if location}
+        path = paths[locations[-1]]
+        if len(locations) == 2:
+            pair = sorted((paths[location] for location in locations), key=_is_weights)
+            if folders := [path for path in pair if path.is_dir()]:
+                raise InputError(f"{folders[0]} is a folder. Give it alone, or give two files.")
+            given["options"], given["weights"] = pair
+            folder = given["weights"].parent
+        elif path.is_dir():
+            folder = discovery.checkpoint_folder(path)
+        elif _is_weights(path) or path.suffix.lower() in (".json", ".pkl"):
+            if is_url(locations[0]):
+                raise InputError(f"{path} is part of a checkpoint. Give the options and weights.")
+            given["weights" if _is_weights(path) else "options"], folder = path, path.parent
+        elif path.suffix == ".safetensors":
+            raise InputError(f"{path} is part of a model. Give its folder.")
+        else:
+            folder = discovery.checkpoint_folder(stack.enter_context(unpacked(path)))
+        return _read_folder(folder, given, with_softmax, label)
+
+
+def _read_folder(folder: Path, given: dict[str, Path], with_softmax: bool, label: str) -> Imported:
+    files = discovery.list_files(folder)
+    names_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
+    if not names_bilm_tf and discovery.is_model_folder(files):
+        _refuse(given, label)
+        return _read_saved(str(folder), with_softmax)
+    if not names_bilm_tf and discovery.is_manylangs(files):
+        _refuse(given, label)
+        return read_manylangs(files, label)
+    is_seqvec = folder.name == "uniref50_v2"
+    rule = "character" if is_seqvec else "punctuation"
+    return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
+
+
+def _read_saved(name: str, with_softmax: bool) -> Imported:
+    if with_softmax and ElmoForLanguageModeling.__name__ in saved_classes(name):
+        return load_saved(name, ElmoForLanguageModeling)
+    return load_saved(name, ElmoModel)
+
+
+def _refuse(extras: Mapping[str, Location | None], name: str) -> None:
+    if extras.get("softmax") or extras.get("vocabulary"):
+        raise InputError(
+            f"{name} is not a bilm-tf checkpoint. Leave out the softmax and vocabulary."
+        )
+
+
+def _exists(name: str) -> bool:
+    """An empty folder does not hide a catalogue name: it may be meant for the output."""
+    return os.path.exists(name) and not (os.path.isdir(name) and not os.listdir(name))
+
+
+def _local(location: Location, stack: ExitStack) -> Path:
+    if is_url(location):
+        return stack.enter_context(fetched(os.fspath(location)))
+    if not os.path.exists(location):
+        raise InputError(f"{os.fspath(location)} does not exist. Check the path.")
+    return Path(location)
+
+
+def _is_weights(path: Path) -> bool:
+    return path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path)

@@ -1,0 +1,1 @@
+"""Everything that exists for speed. The model gives the same results without this folder."""

@@ -1,0 +1,1 @@
+"""The CPU kernels: the C++ in `csrc/`, and the Python that builds and calls it."""

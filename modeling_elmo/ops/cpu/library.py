@@ -1,0 +1,191 @@
+"""The C++ kernels of `csrc/`: the wheel's, or else compiled on first use and then cached."""
+
+import ctypes
+import logging
+import sys
+from ctypes import POINTER, Structure, c_float, c_long, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from huggingface_hub import cached_assets_path
+
+from .build import (
+    INSTRUCTION_SETS,
+    PREBUILT,
+    BuildError,
+    Features,
+    build,
+    compiler,
+    has_compiler,
+    library_name,
+)
+from .features import x86_features
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class View(Structure):
+    _fields_ = [("data", c_void_p), *_fields(c_long, "rows columns row_stride column_stride")]
+
+
+class Weights(Structure):
+    _fields_ = [
+        *_fields(c_long, "format groups outputs inputs"),
+        *_fields(c_void_p, "lanes scales"),
+    ]
+
+
+class Highway(Structure):
+    _fields_ = [
+        *_fields(Weights, "gate transform"),
+        *_fields(c_void_p, "gate_bias transform_bias"),
+        ("rows", c_long),
+        *_fields(c_void_p, "features out room"),
+    ]
+
+
+class CrossEntropy(Structure):
+    _fields_ = [
+        *_fields(c_long, "rows classes rivals"),
+        *_fields(c_void_p, "targets logits target_gaps rival_gaps totals"),
+    ]
+
+
+class Gates(Structure):
+    _fields_ = [("values", c_void_p), ("capacity", c_long)]
+
+
+class Lstm(Structure):
+    _fields_ = [
+        *_fields(POINTER(Weights), "state_gates projection"),
+        *_fields(c_float, "cell_clip projection_clip"),
+        ("steps", c_long),
+        ("batch_sizes", POINTER(c_long)),
+        ("gates", Gates),
+        *_fields(c_void_p, "gate_rows resets hidden cell outputs shown room"),
+        *_fields(c_void_p, "cells_before hiddens_before d_outputs d_gates"),
+    ]
+
+
+class LstmInputs(Structure):
+    _fields_ = [("weights", Weights), ("bias", c_void_p), *_fields(View, "table others")]
+
+
+class TextLayer(Structure):
+    _fields_ = [
+        *_fields(Weights, "input_gates state_gates projection"),
+        ("bias", c_void_p),
+        *_fields(c_float, "cell_clip projection_clip"),
+    ]
+
+
+class Text(Structure):
+    _fields_ = [
+        ("layers", POINTER(TextLayer)),
+        *_fields(c_long, "depth words has_skips"),
+        ("ones", POINTER(c_long)),
+        *_fields(c_void_p, "vectors hidden cell"),
+        ("results", POINTER(c_void_p)),
+        *_fields(c_void_p, "inputs outputs gates shown room"),
+    ]
+
+
+class Convolution(Structure):
+    _fields_ = [*_fields(c_long, "filters width"), *_fields(c_void_p, "weight bias d_weight")]
+
+
+class Pooling(Structure):
+    _fields_ = [
+        ("convolutions", POINTER(Convolution)),
+        *_fields(c_long, "count filters characters size widest words length"),
+        *_fields(c_void_p, "ids spelled table maxima places room d_table"),
+        ("room_floats", c_long),
+    ]
+
+
+_ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
+    "elmo_pack": [POINTER(View), POINTER(Weights)],
+    "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
+    "elmo_sum_rows": [POINTER(View), c_void_p, c_void_p],
+    "elmo_cross_entropy": [POINTER(CrossEntropy)],
+    "elmo_highway": [POINTER(Highway)],
+    "elmo_pooling_room": [POINTER(Pooling)],
+    "elmo_pool_forward": [POINTER(Pooling)],
+    "elmo_pool_backward": [POINTER(Pooling)],
+    "elmo_lstm_forward": [POINTER(Lstm), POINTER(LstmInputs)],
+    "elmo_read_text": [POINTER(Text)],
+    "elmo_lstm_backward": [POINTER(Lstm)],
+}
+
+
+@dataclass(frozen=True)
+class KernelStatus:
+    instruction_set: str | None  # such as "AVX-512 with VNNI", or None below AVX2
+    origin: Literal["wheel", "compiled here", "absent"]
+    detail: str  # the library's path, or why it is absent
+
+    def __str__(self) -> str:
+        if self.origin == "absent":
+            return f"absent: {self.detail}"
+        origin = "from the wheel" if self.origin == "wheel" else self.origin
+        return f"{self.instruction_set}, {origin} ({self.detail})"
+
+
+def library() -> ctypes.CDLL | None:
+    """None if the kernels are absent. PyTorch's own operators serve then."""
+    return _load(x86_features())[0]
+
+
+def kernel_status() -> KernelStatus:
+    """Which kernels run here and where they come from. Like any first use, it may compile them."""
+    return _load(x86_features())[1]
+
+
+def run(name: str, work: int, *arguments: object) -> Any:
+    """Call a kernel that takes about `work` multiplications between its threads' meetings."""
+    # All threads or one: OpenMP ends the threads that a smaller team leaves out.
+    return getattr(library(), name)(torch.get_num_threads() if work >= 2**17 else 1, *arguments)
+
+
+@cache
+def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
+    name = INSTRUCTION_SETS.get(features, " ".join(features) or None)
+
+    def absent(why: str) -> tuple[None, KernelStatus]:
+        return None, KernelStatus(name, "absent", why)
+
+    if sys.platform != "linux" or not features:
+        return absent("they need Linux and AVX2")
+    lack = "the wheel's are for other sources" if PREBUILT.is_dir() else "none are prebuilt"
+    try:
+        if (path := PREBUILT / library_name(features)).is_file():
+            try:
+                return _open(path), KernelStatus(name, "wheel", str(path))
+            except OSError as error:  # as under a PyTorch without OpenMP
+                lack = f"the wheel's do not load ({error})"
+        if not has_compiler():
+            cure = "Install it, or a wheel that was built with one"
+            return absent(f"{lack}, and the compiler {compiler()[0]} was not found. {cure}")
+        folder = cached_assets_path("modeling_elmo", "kernels", "cpu")
+        if not (path := folder / library_name(features, *compiler())).exists():
+            build(features, path, is_portable=False)
+        return _open(path), KernelStatus(name, "compiled here", str(path))
+    except (OSError, BuildError) as error:
+        logging.getLogger(__name__).warning(
+            f"ELMo's CPU kernels could not be built, so it runs more slowly without them: {error}"
+        )
+        return absent(f"they could not be built: {error}")
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(path))
+    for name, arguments in _ARGUMENTS.items():
+        getattr(loaded, name).argtypes = [c_long, *arguments]
+    loaded.elmo_row_room.argtypes = [POINTER(Weights)]
+    loaded.elmo_row_room.restype = loaded.elmo_pooling_room.restype = c_long
+    return loaded

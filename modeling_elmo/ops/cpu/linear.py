@@ -1,0 +1,142 @@
+"""Matrix products in the compiled kernels."""
+
+import torch
+from torch import Tensor
+
+from ..precision import rounded
+from .library import Highway, View, Weights, library, run
+from .scratch import scratch
+
+# Float32 among rounded products. Its packed copy is kept like theirs, so that a row's result does
+# not depend on the size of its batch. The next rounding would magnify the difference.
+KEPT_FP32 = "kept fp32"
+
+_FORMATS = {"in place": 0, "fp32": 1, "bf16": 2, "int8": 3}
+_PER_LANE = {"fp32": 1, "bf16": 2, "int8": 4}
+PANEL, _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 256, 512  # as in operands.h
+
+# Weights read in place cost a little more for each row, so from about here packing pays.
+_ROWS_WORTH_PACKING = 256
+
+
+class Matrix:
+    """A float32 `weight` [groups * outputs, inputs], in a form that the kernels read."""
+
+    def __init__(self, weight: Tensor, form: str, groups: int = 1) -> None:
+        self.width, inputs = weight.shape
+        self.size, self.form, outputs = self.width * inputs, form, self.width // groups
+        self.panels = -(-outputs * groups // PANEL)
+        if form == "in place":
+            self.lanes = weight
+            self.weights = Weights(0, groups, outputs, inputs, weight.data_ptr())
+            return
+        self.lanes = scratch(self.panels * PANEL, -(-inputs // _PER_LANE[form]))
+        self.weights = Weights(_FORMATS[form], groups, outputs, inputs, self.lanes.data_ptr())
+        if form == "int8":
+            self.scales = scratch(2 * self.panels * PANEL, -(-inputs // _SHORTEST_CHUNK))
+            self.weights.scales = self.scales.data_ptr()
+        run("elmo_pack", 16 * self.size, view(weight), self.weights)
+
+    @classmethod
+    def of(cls, weight: Tensor, rows: int, precision: str = "fp32", groups: int = 1) -> "Matrix":
+        """The best form for `rows` rows in all. In fp32 none is kept, so none can go stale."""
+        if precision != "fp32":
+            form = "fp32" if precision == KEPT_FP32 else precision
+            return rounded(weight, (library(), form, groups), lambda: cls(weight, form, groups))
+        width, inputs = weight.shape
+        fits = weight.is_contiguous() and width % PANEL == 0 and inputs % 16 == 0
+        worth_packing = _ROWS_WORTH_PACKING * min(inputs, _LONGEST_CHUNK) // _LONGEST_CHUNK
+        return cls(weight, "in place" if fits and rows < worth_packing else "fp32", groups)
+
+    def row_room(self, column_stride: int = 1) -> int:
+        """The floats that the kernels need for each row, to round it or to lay it out."""
+        if column_stride == 1 and self.form in ("in place", "fp32"):
+            return 0
+        return library().elmo_row_room(self.weights)  # type: ignore[union-attr]
+
+    def __call__(
+        self, rows: Tensor, bias: Tensor | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        """`rows @ weight.T + bias`. `out` must be contiguous."""
+        given = view(rows)
+        if out is None:
+            out = rows.new_empty(given.rows, self.width)
+        if given.rows:
+            bias = None if bias is None else bias.contiguous()
+            room = room_for(given.rows, self.row_room(given.column_stride))
+            pointers = address(bias), address(room), out.data_ptr()
+            run("elmo_product", given.rows * self.size, given, self.weights, *pointers)
+        return out
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for float32 matrices with any strides."""
+    if left.numel() == 0 or right.numel() == 0:
+        return left @ right
+    if left.stride(1) != 1 and right.shape[1] < PANEL <= len(left):
+        return matmul(right.T, left.T).T  # so few outputs would leave most of a panel unused
+    return Matrix.of(right.T, len(left))(left)
+
+
+def sum_rows(matrix: Tensor, factors: Tensor | None = None) -> Tensor:
+    """`(factors * matrix).sum(dim=0)` for float32. The factors are [rows, 1], and contiguous."""
+    if matrix.stride(1) != 1:
+        return (matrix if factors is None else factors * matrix).sum(dim=0)
+    out = matrix.new_empty(matrix.shape[1])
+    run("elmo_sum_rows", matrix.numel(), view(matrix), address(factors), out.data_ptr())
+    return out
+
+
+def highway(features: Tensor, precision: str, *weights: Tensor) -> Tensor:
+    """What `Highway` gives for `features` [rows, size], without a gradient.
+
+    It takes the gate's weight and the transform's, and then their biases.
+    """
+    features, rows = features.contiguous(), len(features)
+    gate, transform = (Matrix.of(weight, rows, precision) for weight in weights[:2])
+    out, room = torch.empty_like(features), room_for(rows, gate.row_room())
+    biases = [bias.contiguous() for bias in weights[2:]]
+    arrays = map(address, (features, out, room))
+    job = Highway(gate.weights, transform.weights, *map(address, biases), rows, *arrays)
+    run("elmo_highway", rows * gate.size, job)
+    return out
+
+
+class CompiledLinear:
+    """`nn.Linear`, as a kernel."""
+
+    def __init__(self, precision: str) -> None:
+        self.precision = precision
+
+    def infer(self, rows: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor]:
+        return (Matrix.of(weight, rows.shape[0], self.precision)(rows, bias),)
+
+    def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[()]]:
+        return self.infer(*inputs), ()
+
+    def backward(
+        self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]
+    ) -> tuple[Tensor | None, ...]:
+        (rows, weight, _), (grad,) = inputs, grads
+        return (
+            matmul(grad, weight) if needed[0] else None,
+            matmul(grad.T, rows) if needed[1] else None,
+            sum_rows(grad) if needed[2] else None,
+        )
+
+    def readable(self, rows: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor]:
+        return (torch.nn.functional.linear(rows, weight, bias),)
+
+
+def room_for(rows: int, row_room: int) -> Tensor | None:
+    return scratch(rows, row_room) if row_room else None
+
+
+def address(tensor: Tensor | None) -> int | None:
+    return None if tensor is None else tensor.data_ptr()
+
+
+def view(matrix: Tensor) -> View:
+    (rows, columns), (row_stride, column_stride) = matrix.shape, matrix.stride()
+    # PyTorch calls a single column contiguous, whatever its stride.
+    return View(matrix.data_ptr(), rows, columns, row_stride, column_stride if columns > 1 else 1)

@@ -1,0 +1,81 @@
+"""Matrix products in PyTorch's oneDNN, for x86 machines without the compiled kernels."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..precision import rounded
+from ..reference_lstm import Product
+from .features import x86_features
+
+_USES_WORTH_PACKING = 6
+
+
+def has_onednn() -> bool:
+    # The operators are private, and other processors' builds lack them or differ.
+    return (
+        bool(x86_features() and torch.backends.mkldnn.enabled)
+        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and hasattr(torch.ops.onednn, "qlinear_prepack")
+    )
+
+
+def onednn_product(weight: Tensor, bias: Tensor | None, precision: str, uses: int) -> Product:
+    """A plain product rearranges its weights on every use, which at an LSTM step's few rows takes
+    as long as the arithmetic. This does so once, if the `uses` repay it. It has no gradient.
+    """
+    if precision == "int8":
+        return partial(_in_int8, *rounded(weight, "oneDNN int8", lambda: _to_int8(weight)), bias)
+    if precision == "bf16":
+        packed = rounded(weight, "oneDNN bf16", lambda: _pack(weight.bfloat16()))
+        return partial(_in_bf16, packed, bias)
+    # This one does not outlive the caller, so it cannot go stale.
+    packed = _pack(weight) if uses >= _USES_WORTH_PACKING else weight.detach()
+    return lambda rows: _apply(packed, bias, rows)
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
+
+
+def _apply(packed: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+
+
+def _in_bf16(packed: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+    product = _apply(packed, None, rows.bfloat16()).float()
+    return product if bias is None else product.add_(bias)
+
+
+def _whole_rows(matrix: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Whole numbers up to `limit`, and each row's scale [rows, 1]."""
+    scales = matrix.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / limit
+    return (matrix / scales).round_(), scales
+
+
+def _to_int8(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    whole, scales = _whole_rows(weight, 127)
+    packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
+    return packed, scales[:, 0], torch.zeros(len(weight), dtype=torch.long, device="cpu")
+
+
+def _in_int8(
+    packed: Tensor, scales: Tensor, zeros: Tensor, bias: Tensor | None, rows: Tensor
+) -> Tensor:
+    # Without VNNI, pairs of products are added in 16 bits, which only 7-bit rows cannot overflow.
+    zero = 128 if "avx512vnni" in x86_features() else 64
+
+    def multiply(whole: Tensor, row_scales: Tensor) -> Tensor:
+        unsigned = (whole + zero).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, zero, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(row_scales)
+
+    whole, row_scales = _whole_rows(rows, zero - 1)
+    product = multiply(whole, row_scales)
+    # That is too few for the projection, whose terms largely cancel, so it gets the remainder too.
+    if zero == 64 and rows.shape[1] >= len(scales):
+        product += multiply(*_whole_rows(rows - whole * row_scales, zero - 1))
+    return product if bias is None else product.add_(bias)

@@ -1,0 +1,121 @@
+"""The character CNN's convolutions and their maxima, in the compiled kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .library import Convolution, Pooling, run
+from .linear import address, sum_rows
+from .scratch import scratch
+
+
+@dataclass(frozen=True)
+class CompiledPooling:
+    """Gives each filter's maximum [words, all filters].
+
+    It takes the characters' embeddings [characters, size], each convolution's weight
+    [filters, size, width], and then each one's bias.
+    """
+
+    ids: Tensor  # [words, length], int64
+    spelled: Tensor  # [words], int64: from here on, each is filler
+
+    def reads_within(self, table: Tensor, weights: list[Tensor], biases: list[Tensor]) -> bool:
+        """The kernels trust the ids and the shapes, and would reach outside a tensor."""
+        (words, length), (characters, size) = self.ids.shape, table.shape
+        shapes = [(*w.shape, *b.shape) for w, b in zip(weights, biases, strict=True)]
+        return (
+            words > 0
+            and self.spelled.shape == (words,)
+            and all(s == (s[0], size, s[2], s[0]) and s[2] <= length for s in shapes)
+            # Without their signs, negative numbers are the largest.
+            and self.ids.numpy().view(np.uint64).max() < characters
+            and self.spelled.numpy().view(np.uint64).max() <= length
+        )
+
+    def infer(self, *inputs: Tensor) -> tuple[Tensor]:
+        maxima = self._new_maxima(inputs)
+        self._run("forward", inputs, maxima)
+        return (maxima,)
+
+    def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[Tensor]]:
+        maxima = self._new_maxima(inputs)
+        places = torch.empty_like(maxima, dtype=torch.int32)
+        self._run("forward", inputs, maxima, places)
+        return (maxima,), (places,)
+
+    def backward(
+        self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]
+    ) -> tuple[Tensor, ...]:
+        (table, weights, biases), grad = _parts(inputs), grads[0].contiguous()
+        d_table, d_weights = table.new_zeros(table.shape), [w.new_empty(w.shape) for w in weights]
+        self._run("backward", inputs, grad, tape[0].contiguous(), d_table, d_weights)
+        return d_table, *d_weights, *sum_rows(grad).split([len(bias) for bias in biases])
+
+    def readable(self, *inputs: Tensor) -> tuple[Tensor]:
+        table, weights, biases = _parts(inputs)
+        characters = nn.functional.embedding(self.ids, table).mT  # [words, size, length]
+        pairs = zip(weights, biases, strict=True)
+        return (torch.cat([torch.conv1d(characters, *pair).amax(dim=2) for pair in pairs], dim=1),)
+
+    def _new_maxima(self, inputs: Sequence[Tensor]) -> Tensor:
+        table, weights, _ = _parts(inputs)
+        return table.new_empty(self.ids.shape[0], sum(weight.shape[0] for weight in weights))
+
+    def _run(
+        self,
+        direction: str,
+        inputs: Sequence[Tensor],
+        maxima: Tensor,
+        places: Tensor | None = None,
+        d_table: Tensor | None = None,
+        d_weights: Sequence[Tensor] = (),
+    ) -> None:
+        table, weights, biases = _parts([tensor.contiguous() for tensor in inputs])
+        ids, spelled = self.ids.contiguous(), self.spelled.contiguous()
+        convolutions = [
+            Convolution(len(weight), weight.shape[2], *map(address, (weight, bias, d_weight)))
+            for weight, bias, d_weight in zip_longest(weights, biases, d_weights)
+        ]
+        widest = max(convolution.width for convolution in convolutions)
+        job = Pooling(
+            (Convolution * len(weights))(*convolutions),
+            *(len(weights), maxima.shape[1], *table.shape, widest, *ids.shape),
+            *map(address, (ids, spelled, table, maxima, places, None, d_table)),
+        )
+        work = maxima.numel() * widest * widest
+        room = scratch(run("elmo_pooling_room", work, job))
+        job.room, job.room_floats = room.data_ptr(), len(room)
+        run(f"elmo_pool_{direction}", work, job)
+
+
+def slides_plainly(cnn: Any) -> bool:
+    """It does unless its convolutions have been replaced."""
+    size = cnn.embedding.weight.shape[1]
+    return all(
+        (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
+        and conv.bias is not None
+        and (shape := conv.weight.shape)[1] == size
+        and shape[2] <= cnn.widest_filter
+        for conv in cnn.convolutions
+    )
+
+
+def looks_up_plainly(embedding: nn.Embedding) -> bool:
+    """It does unless it has been given options."""
+    return (
+        embedding.padding_idx is None
+        and embedding.max_norm is None
+        and not (embedding.sparse or embedding.scale_grad_by_freq)
+    )
+
+
+def _parts(inputs: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
+    """The embeddings, the weights and the biases."""
+    middle = 1 + len(inputs) // 2
+    return inputs[0], inputs[1:middle], inputs[middle:]

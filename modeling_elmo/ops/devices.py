@@ -1,0 +1,66 @@
+"""Whether this machine has a device, and computes in a precision on it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+
+import torch
+
+from ..embedding.options import PRECISIONS
+from ..model.base_model import ElmoModel
+from ..model.errors import InputError
+from .cpu.features import x86_features
+from .cpu.onednn import has_onednn
+
+Device = str | int | torch.device
+
+HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def check_device(device: Device) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise InputError(
+            f"There is no device {device!r} ({cause}). Use the CPU, or one that `elmo env` lists."
+        ) from error
+
+
+def precisions_of(device: torch.device) -> list[str]:
+    """Those that it has hardware for. Any other would be slower than fp32."""
+    if device.type == "cpu":
+        has = {"bf16": "avx512bf16" in x86_features(), "int8": True} if has_onednn() else {}
+    else:
+        has_bf16 = device.type != "cuda" or torch.cuda.get_device_capability(device)[0] >= 8
+        has = {"bf16": has_bf16, "fp16": True}
+    return [name for name in PRECISIONS if name == "fp32" or has.get(name)]
+
+
+def check_precision(precision: str, device: torch.device) -> None:
+    if precision not in PRECISIONS:
+        raise InputError(f"precision is {precision!r}, but must be one of {', '.join(PRECISIONS)}.")
+    if precision not in (usable := precisions_of(device)):
+        where = "this processor" if device.type == "cpu" else str(device)
+        raise InputError(f"There is no fast {precision} on {where}. Use {' or '.join(usable)}.")
+
+
+@contextmanager
+def computing_in(precision: str, model: ElmoModel) -> Iterator[None]:
+    """For this thread alone, whatever autocast its caller has turned on."""
+    if (kind := model.device.type) == "cpu":
+        if precision != "fp32" and model.dtype != torch.float32:
+            raise InputError(f"On a CPU, {precision} starts from float32. Call model.float().")
+        with torch.autocast("cpu", enabled=False), model._rounding_to(precision):
+            yield
+    else:
+        with torch.autocast(kind, HALVES.get(precision), precision in HALVES):
+            yield
+
+
+@cache
+def guard_forks() -> None:
+    """A forked child, as of `datasets.map`, hangs on OpenMP threads that only its parent has."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

@@ -1,0 +1,92 @@
+"""What the CPU's and the accelerators' kernels of an LSTM layer share.
+
+On an accelerator, every array here has one more axis in front, for the directions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from .reference_lstm import Clips, recur
+
+
+class Operands(NamedTuple):
+    """A kernel's inputs. It gives the outputs [words, P], and the final hidden and cell."""
+
+    inputs: Tensor  # [words, P], packed, or a table for `rows`
+    hidden: Tensor  # [texts, P]
+    cell: Tensor  # [texts, C]
+    input_weight: Tensor  # [4 C, P]
+    bias: Tensor  # [4 C]
+    state_weight: Tensor  # [4 C, P]
+    projection: Tensor | None  # [P, C]
+
+
+class Tape(NamedTuple):
+    outputs: Tensor  # [words, P]
+    gates: Tensor  # [words, 4 C], after their sigmoid or tanh
+    cells_before: Tensor  # [words, C]
+    shown: Tensor | None  # [words, C]: what is projected
+
+
+class StepGradients(NamedTuple):
+    """What the loop back over the steps leaves."""
+
+    gates: Tensor  # [words, 4 C], before their sigmoid or tanh
+    projected: Tensor  # [words, P], before the clip
+    hidden: Tensor  # [texts, P]: of the starting state
+    cell: Tensor  # [texts, C]
+
+
+@dataclass(frozen=True)
+class FusedRecurrence:
+    batch_sizes: list[int]
+    clips: Clips
+    rows: Tensor | None  # each packed word's row in the inputs. Only `infer` takes a table.
+    # [words], boolean: where true, that text's state is zero just before that packed word.
+    resets: Tensor | None = field(default=None, kw_only=True)
+
+    def readable(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+        x = Operands(*inputs)
+        input_gates = linear(x.inputs, x.input_weight, x.bias).split(self.batch_sizes)
+        state_gates = partial(linear, weight=x.state_weight)
+        project = None if x.projection is None else partial(linear, weight=x.projection)
+        state = x.hidden, x.cell
+        outputs, state = recur(input_gates, state, state_gates, project, self.clips, self.resets)
+        return outputs, *state
+
+    def gradients(
+        self,
+        x: Operands,
+        tape: Tape,
+        d: StepGradients,
+        needed: list[bool],
+        matmul: Callable[[Tensor, Tensor], Tensor],
+    ) -> tuple[Tensor | None, ...]:
+        """One for each operand. A weight's is one product over all words, not one a step."""
+        need = Operands(*needed)  # type: ignore[arg-type]
+        return (
+            matmul(d.gates, x.input_weight) if need.inputs else None,
+            d.hidden,
+            d.cell,
+            matmul(d.gates.mT, x.inputs) if need.input_weight else None,
+            d.gates.sum(dim=-2, dtype=torch.float32) if need.bias else None,
+            matmul(d.gates.mT, self._hiddens_before(x, tape)) if need.state_weight else None,
+            matmul(d.projected.mT, tape.shown) if need.projection else None,  # type: ignore[arg-type]
+        )
+
+    def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
+        steps = zip(tape.outputs.split(self.batch_sizes, -2), self.batch_sizes[1:], strict=False)
+        earlier = (outputs[..., :running, :] for outputs, running in steps)
+        hiddens = torch.cat([x.hidden.to(tape.outputs.dtype), *earlier], dim=-2)
+        return hiddens if self.resets is None else hiddens.masked_fill_(self.resets[..., None], 0)
+
+
+def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Contiguous, for a kernel to write in."""
+    return tensor.detach().to(dtype, memory_format=torch.contiguous_format, copy=True)

@@ -1,0 +1,122 @@
+"""`--torch_compile`. The LSTM's loops stay one operator, as unrolling them takes many minutes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..training.batch_loss import BatchLoss
+from .batched_lstm import BatchedRecurrence
+from .dispatch import SETTING, batched_kernel, product_dtype
+from .reference_lstm import Clips, LayerState
+
+
+def compile_loss(loss: BatchLoss) -> None:
+    """A graph break is an error."""
+    loss.read_directions = _read_directions
+    # PyTorch's own random numbers, so that dropout, and so the loss, is as without compiling.
+    options = {"fallback_random": True}
+    loss.forward = torch.compile(loss.forward, fullgraph=True, dynamic=False, options=options)  # type: ignore[method-assign,arg-type]
+
+
+def _read_directions(
+    layers: Sequence[Any],
+    inputs: Tensor,
+    state: LayerState,
+    batch_sizes: list[int],
+    rows: Tensor | None,
+    resets: Tensor,
+) -> tuple[Tensor, LayerState]:
+    if rows is not None:
+        inputs = torch.nn.functional.embedding(rows, inputs)
+    first, operands = layers[0], [inputs, *state]
+    for layer in layers:
+        operands += [layer.input_gates.weight, layer.input_gates.bias, layer.state_gates.weight]
+        # An operator's list cannot hold None.
+        operands += [inputs.new_empty(0) if layer.projection is None else layer.projection.weight]
+    settings = batch_sizes, first.cell_clip, first.projection_clip, getattr(first, SETTING, "auto")
+    outputs, hidden, cell, *_ = _forward(operands, resets, *settings, product_dtype(operands[3]))
+    return outputs, (hidden, cell)
+
+
+def _kernel(like: Tensor, resets: Tensor, *settings: Any) -> BatchedRecurrence:
+    batch_sizes, cell_clip, projection_clip, implementation, dtype = settings
+    clips = Clips(cell_clip, projection_clip)
+    return batched_kernel(implementation, like, dtype, batch_sizes, clips, None, resets)
+
+
+def _none_for_empty(tensors: Sequence[Tensor]) -> list[Any]:
+    return [tensor if tensor.numel() else None for tensor in tensors]
+
+
+_SETTINGS = (
+    "int[] batch_sizes, float? cell_clip, float? projection_clip, str name, ScalarType dtype"
+)
+
+
+@torch.library.custom_op(
+    "modeling_elmo::lstm",
+    mutates_args=(),
+    schema=f"(Tensor[] operands, Tensor resets, {_SETTINGS}) -> Tensor[]",
+)
+def _forward(operands: list[Tensor], resets: Tensor, *settings: Any) -> list[Tensor]:
+    """The outputs, the final state, and the rest of the tape."""
+    results, tape = _kernel(operands[0], resets, *settings).forward(*_none_for_empty(operands))
+    return [*results, *(resets.new_empty(0) if part is None else part for part in tape[1:])]
+
+
+@_forward.register_fake
+def _forward_shapes(operands: list[Tensor], resets: Tensor, *settings: Any) -> list[Tensor]:
+    (inputs, hidden, cell, gates, _, _, projection), dtype = operands[:7], settings[-1]
+    words, directions = inputs.shape[:2], len(inputs)
+
+    def of(*shape: int, dtype: torch.dtype = dtype, is_there: bool = True) -> Tensor:
+        return inputs.new_empty(shape, dtype=dtype) if is_there else resets.new_empty(0)
+
+    return [
+        *(of(*inputs.shape), of(*hidden.shape), of(*cell.shape, dtype=cell.dtype)),
+        *(of(*words, len(gates)), of(*words, cell.shape[2], dtype=torch.float32)),
+        of(*words, cell.shape[2], is_there=projection.numel() > 0),
+        *(of(directions, *gates.shape), of(directions, *gates.shape)),
+        of(directions, *projection.shape, is_there=projection.numel() > 0),
+    ]
+
+
+@torch.library.custom_op(
+    "modeling_elmo::lstm_backward",
+    mutates_args=(),
+    schema=f"(Tensor[] operands, Tensor[] tape, Tensor[] grads, Tensor resets, {_SETTINGS}) "
+    "-> Tensor[]",
+)
+def _backward(
+    operands: list[Tensor], tape: list[Tensor], grads: list[Tensor], resets: Tensor, *settings: Any
+) -> list[Tensor]:
+    """As `_forward`'s operands, with the weights' gradients stacked by direction."""
+    given, kernel = _none_for_empty(operands), _kernel(operands[0], resets, *settings)
+    needed = [operand is not None for operand in given]
+    found = kernel.stacked_gradients(given, _none_for_empty(tape), grads, needed)
+    pairs = zip(found, operands, strict=False)
+    return [x.new_empty(2, 0) if grad is None else grad.to(x.dtype) for grad, x in pairs]
+
+
+@_backward.register_fake
+def _backward_shapes(operands: list[Tensor], *_: Any) -> list[Tensor]:
+    weights = (weight.new_empty(2, *weight.shape) for weight in operands[3:7])
+    return [*(x.new_empty(x.shape) for x in operands[:3]), *weights]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    operands, resets, *ctx.settings = inputs
+    ctx.count = len(operands)
+    ctx.save_for_backward(resets, *operands, output[0], *output[3:])
+
+
+def _gradients(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
+    resets, *saved = ctx.saved_tensors
+    found = _backward(saved[: ctx.count], saved[ctx.count :], grads[:3], resets, *ctx.settings)
+    of_weights = (stacked[direction] for direction in range(2) for stacked in found[3:])
+    return [*found[:3], *of_weights], None, *(None for _ in ctx.settings)
+
+
+_forward.register_autograd(_gradients, setup_context=_save)

@@ -1,0 +1,23 @@
+"""Whether the Triton kernels are to run on a device."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ..autograd import is_plain_tensor
+
+
+def triton_serves(implementation: str | None, tensor: Tensor) -> bool:
+    """On the device that holds `tensor`. They are untried on a GPU, so they must be asked for."""
+    if implementation != "triton" or not is_plain_tensor(tensor):
+        return False
+    from .lstm_kernels import IS_INTERPRETED
+
+    return tensor.is_cpu if IS_INTERPRETED else tensor.is_cuda
+
+
+@cache
+def capability_of(device: torch.device) -> int:
+    """The card's generation: 7 is Volta and Turing, 8 Ampere, 9 Hopper."""
+    return torch.cuda.get_device_properties(device).major if device.type == "cuda" else 9

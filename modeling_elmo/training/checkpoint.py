@@ -1,0 +1,153 @@
+"""A run's output folder: its checkpoints, and at the end its model.
+
+A checkpoint is a model folder with two more files. It appears by one rename, and goes by one.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from .. import output_folder
+from ..model.errors import InputError
+from ..model.tokenization import ElmoTokenizer
+from ..output_folder import ASIDE
+
+FORMAT_VERSION = 1
+RECORD, TENSORS = "training_state.json", "training_state.safetensors"
+RESULTS = "train_results.json"  # written after the model, so it says that the run is finished
+_LOCK, _TRACKERS = ".lock", "runs"
+_LOCK_SECONDS = 10  # a run that was just stopped may still be saving
+_CHECKPOINT = re.compile(r"checkpoint-([1-9][0-9]*)")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def check(self) -> None:
+        """It must be a run's own, or hold nothing but what one left before its first save."""
+        if not self.steps():
+            if (self.path / RESULTS).exists():
+                raise InputError(
+                    f"{self.path} holds a finished model, without its checkpoints. Share it with "
+                    "`hf upload`, or give it as --model_name_or_path with a new --output_dir."
+                )
+            output_folder.check_unused(self.path, apart_from=(_LOCK, _TRACKERS, f"{ASIDE}*"))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """For this run alone, and cleared of the saves that were cut off."""
+        output_folder.create(self.path)
+        lock = FileLock(self.path / _LOCK, timeout=_LOCK_SECONDS)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise InputError(
+                f"Another run is writing to {self.path}. Stop it, or name another folder."
+            ) from error
+        try:
+            self.check()
+            for leftover in self.path.glob(f"{ASIDE}*"):
+                shutil.rmtree(leftover)
+            yield
+        finally:
+            lock.release()
+
+    def steps(self) -> list[int]:
+        """Of its checkpoints, in order."""
+        names = (path.parent.name for path in self.path.glob(f"checkpoint-*/{RECORD}"))
+        return sorted(int(match[1]) for name in names if (match := _CHECKPOINT.fullmatch(name)))
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / f"checkpoint-{step}"
+
+    def save_checkpoint(
+        self,
+        step: int,
+        model: PreTrainedModel,
+        tokenizer: ElmoTokenizer,
+        record: Mapping[str, Any],
+        tensors: dict[str, Tensor],
+    ) -> None:
+        with output_folder.appearing_whole(self.checkpoint(step)) as aside:
+            _save(model, tokenizer, aside)
+            save_file(tensors, aside / TENSORS)
+            _write_record(aside, record)
+
+    def replace_record(self, step: int, record: Mapping[str, Any]) -> None:
+        with output_folder.staging(self.path, last=RECORD, into=self.checkpoint(step)) as aside:
+            _write_record(aside, record)
+
+    def read_record(self, step: int) -> dict[str, Any]:
+        with self.reading(step) as folder:
+            record: dict[str, Any] = json.loads((folder / RECORD).read_bytes())
+            if record["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{folder} was saved by a newer modeling_elmo. Upgrade it.")
+            return record
+
+    def read_tensors(self, step: int) -> dict[str, Tensor]:
+        with self.reading(step) as folder:
+            return {name: tensor.clone() for name, tensor in load_file(folder / TENSORS).items()}
+
+    def load_weights(self, step: int, model: PreTrainedModel) -> None:
+        with self.reading(step) as folder:
+            model.load_state_dict(load_file(folder / "model.safetensors"))
+
+    @contextmanager
+    def reading(self, step: int) -> Iterator[Path]:
+        folder = self.checkpoint(step)
+        if not folder.is_dir():
+            raise InputError(
+                f"{folder} is missing on one machine. Use a folder that all of them share, or copy "
+                "it to each."
+            )
+        try:
+            yield folder
+        except InputError:
+            raise
+        except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{folder} is damaged ({cause}). Remove it, to go on from an earlier checkpoint."
+            ) from error
+
+    def prune(self, latest: int, best: int | None) -> None:
+        """Keep this many of the latest checkpoints, and the best."""
+        for step in self.steps()[:-latest]:
+            if step != best:
+                shutil.rmtree(self.checkpoint(step).rename(self.path / f"{ASIDE}{step}"))
+
+    def is_finished_at(self, step: int) -> bool:
+        try:
+            return bool(json.loads((self.path / RESULTS).read_bytes())["step"] == step)
+        except (OSError, KeyError, TypeError, ValueError):
+            return False
+
+    def save_model(
+        self, model: PreTrainedModel, tokenizer: ElmoTokenizer, results: Mapping[str, Any]
+    ) -> None:
+        with output_folder.staging(self.path, last="config.json") as aside:
+            if (card := self.path / "README.md").exists():  # it may have the user's words by now
+                shutil.copyfile(card, aside / card.name)
+            _save(model, tokenizer, aside)
+        with output_folder.staging(self.path, last=RESULTS) as aside:
+            (aside / RESULTS).write_text(json.dumps(results, indent=2))
+
+
+def _save(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> None:
+    model.save_pretrained(folder, max_shard_size=2**60)  # one file
+    tokenizer.save_pretrained(folder)
+
+
+def _write_record(folder: Path, record: Mapping[str, Any]) -> None:
+    (folder / RECORD).write_text(json.dumps({"format_version": FORMAT_VERSION, **record}))

@@ -1,0 +1,39 @@
+"""Replaying a whole training step as one CUDA graph, so that Python does not set its pace."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..distributed import Team
+from ..model.errors import InputError
+from ..ops.cuda_graphs import in_turn_on
+from .step_plan import Plan
+
+
+class ReplayedStep:
+    """Calls `step` on plans that have the same shapes, and that are on the GPU."""
+
+    def __init__(self, step: Callable[[Plan], Tensor], team: Team) -> None:
+        if team.size > 1 or team.device.type == "cpu" or not torch.cuda.is_available():
+            raise InputError("--cuda_graphs is for one process on an NVIDIA GPU. Leave it out.")
+        self._step = step
+        self._stream = torch.cuda.Stream()
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: list[Tensor] = []
+        self._output: Tensor | None = None
+        self._has_run = False
+
+    def __call__(self, plan: Plan) -> Tensor:
+        if not self._has_run:  # kernels are built and the optimizer makes its state
+            self._has_run = True
+            with in_turn_on(self._stream):
+                return self._step(plan)
+        if self._output is None:
+            self._inputs = plan.arrays()
+            with torch.cuda.graph(self._graph, stream=self._stream):
+                self._output = self._step(plan)
+        else:
+            torch._foreach_copy_(self._inputs, plan.arrays())
+        self._graph.replay()
+        return self._output.clone()

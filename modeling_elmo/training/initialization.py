@@ -1,0 +1,116 @@
+"""The model and tokenizer at step 0: new ones, or trained ones fitted to a corpus."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import NDArray
+
+from ..convert.assembly import Imported
+from ..data.corpus.storage import Corpus
+from ..data.corpus.vocabulary import frequent_characters, frequent_words, given_words
+from ..data.corpus.writer import Preprocessing
+from ..model.configuration import ElmoConfig
+from ..model.errors import InputError
+from ..model.language_model import ElmoForLanguageModeling
+from ..model.tokenization import ElmoTokenizer
+from ..model.words import MARKERS
+from .arguments import PretrainingArguments
+
+_SPELLING_OPTIONS = ("max_word_length", "characters", "markers", "cut_before_lookup")
+_EMBEDDING = "token_encoder.word_embedding.weight"
+
+
+def keeps_vocabulary(arguments: PretrainingArguments, start: Imported | None) -> bool:
+    is_replaced = arguments.new_vocabulary or arguments.vocab_file is not None
+    return start is not None and len(start[1]) > len(MARKERS) and not is_replaced
+
+
+def starting_tokenizer(
+    arguments: PretrainingArguments,
+    corpus: Corpus,
+    preprocessing: Preprocessing,
+    config: ElmoConfig,
+    start: Imported | None,
+) -> ElmoTokenizer:
+    options: dict[str, Any] = {"max_word_length": config.max_word_length, "markers": MARKERS}
+    if start is not None:
+        options = {name: start[1].init_kwargs[name] for name in _SPELLING_OPTIONS}
+    elif arguments.spelling == "characters":
+        options["characters"] = frequent_characters(corpus, arguments.min_count)
+
+    words: Any
+    if arguments.vocab_file is not None:
+        words = given_words(arguments.vocab_file, corpus)
+    elif start is not None and keeps_vocabulary(arguments, start):
+        words = start[1].get_vocab()
+    else:
+        size = arguments.max_vocab_size
+        words = frequent_words(corpus, arguments.min_count, size, options["markers"])
+    return ElmoTokenizer(
+        words, preprocessing.word_splitting, do_lower_case=preprocessing.lower_case, **options
+    )
+
+
+def starting_model(
+    arguments: PretrainingArguments,
+    tokenizer: ElmoTokenizer,
+    target_counts: NDArray[np.int64],
+    config: ElmoConfig,
+    start: Imported | None,
+) -> ElmoForLanguageModeling:
+    """`config` is for a new model. A trained one keeps its own, and its softmax if that fits."""
+    if start is not None:
+        config = copy.deepcopy(start[0].config)
+        # A warm state belongs to the weights that it was computed with.
+        config.update({**arguments.config_options(), "warm_start": False})
+        config.dtype = torch.float32
+    config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
+    _check_fits(config)
+
+    torch.manual_seed(arguments.seed)
+    model = ElmoForLanguageModeling(config)
+    counts = torch.from_numpy(target_counts)
+    if config.share_softmax:
+        model.forward_softmax.start_from_counts(counts.sum(dim=0))
+    else:
+        model.forward_softmax.start_from_counts(counts[0])
+        model.backward_softmax.start_from_counts(counts[1])
+    if start is not None:
+        _copy_weights(*start, model, tokenizer)
+    return model
+
+
+def _copy_weights(
+    old: Any, old_tokenizer: ElmoTokenizer, model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer
+) -> None:
+    has_same_words = old_tokenizer.get_vocab() == tokenizer.get_vocab()
+    weights = old.base_model.state_dict()
+    if _EMBEDDING in weights and not has_same_words:  # a new word starts as <UNK>
+        words = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+        weights[_EMBEDDING] = weights[_EMBEDDING][list(map(old_tokenizer.look_up, words))]
+    model.elmo.load_state_dict({name: weights[name] for name in model.elmo.state_dict()})
+    if has_same_words and isinstance(old, ElmoForLanguageModeling):
+        for softmax, trained in (
+            (model.backward_softmax, old.backward_softmax),
+            (model.forward_softmax, old.forward_softmax),
+        ):
+            if _shapes(softmax) == _shapes(trained):
+                softmax.load_state_dict(trained.state_dict())
+
+
+def _shapes(module: torch.nn.Module) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in module.named_parameters()}
+
+
+def _check_fits(config: ElmoConfig) -> None:
+    """The model is built in main memory, wherever it is then trained."""
+    with torch.device("meta"):
+        needed = 4 * ElmoForLanguageModeling(config).num_parameters()
+    if needed > psutil.virtual_memory().total:
+        raise InputError(
+            f"This model does not fit in memory: its weights alone are {needed / 1e9:,.0f} GB. "
+            "Choose smaller sizes."
+        )

@@ -1,0 +1,149 @@
+"""What a run shows while it trains, on the terminal and in accelerate's trackers."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import torch
+from accelerate.tracking import get_available_trackers
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..distributed import Team
+from ..evaluation.window_scorer import DIRECTIONS, MetricSums, describe_direction, mean_loss
+from ..model.errors import InputError, require_extra
+from .arguments import PretrainingArguments
+from .inputs import Inputs
+from .previews import SHOWN_WORDS, predictions
+from .progress import Progress, Schedule
+
+
+def check_trackers(names: tuple[str, ...]) -> None:
+    """accelerate would pass over a missing one in silence."""
+    if "tensorboard" in names:
+        require_extra("tensorboard", "tensorboard", "--report_to tensorboard")
+    if missing := set(names) - {"all", "none", *map(str, get_available_trackers())}:
+        raise InputError(
+            f"--report_to {min(missing)} is not an installed tracker. Install its package, or use "
+            "tensorboard."
+        )
+
+
+def say(team: Team, text: str) -> None:
+    if team.is_main:
+        with suppress(OSError):  # a terminal that has been closed must not prevent the save
+            tqdm.write(text)
+            sys.stdout.flush()
+
+
+class Reporter:
+    """Every process keeps the same figures in `progress`, and the first shows them."""
+
+    def __init__(
+        self,
+        arguments: PretrainingArguments,
+        inputs: Inputs,
+        progress: Progress,
+        schedule: Schedule,
+        team: Team,
+    ) -> None:
+        self._arguments, self._inputs, self._team = arguments, inputs, team
+        self._progress, self._schedule = progress, schedule
+        self._mark = progress.step, progress.words, progress.seconds  # at the last report
+        self.restart_clock()
+        # Points that a killed run wrote after its last checkpoint are taken back.
+        purge = {"tensorboard": {"purge_step": progress.step + 1}}
+        team.accelerator.init_trackers("elmo", init_kwargs=purge)
+        self._bar = tqdm(
+            desc="Training",
+            total=schedule.last_step,
+            initial=progress.step,
+            unit="step",
+            disable=None if team.is_main else True,
+        )
+
+    def restart_clock(self) -> None:
+        """Only steps are timed: not saving, validation or a pause between two launches."""
+        self._began = time.monotonic() - self._progress.seconds
+
+    def close(self) -> None:
+        self._bar.close()
+        for tracker in self._team.accelerator.trackers:
+            tracker.finish()
+
+    @property
+    def is_due(self) -> bool:
+        """Whether `step_taken` will show something, and so needs the sums of all steps so far."""
+        return self._is_report_due or self._is_preview_due or self._progress.window == 0
+
+    def add(self, sums: Tensor) -> None:
+        progress, sums = self._progress, sums.double()
+        progress.words += int(sums[0, 2])
+        progress.recent_sums = (_metrics(progress.recent_sums).sums + sums).tolist()
+        progress.epoch_sums = (_metrics(progress.epoch_sums).sums + sums).tolist()
+
+    def step_taken(self, learning_rate: float) -> None:
+        progress, every = self._progress, self._arguments.preview_steps
+        progress.seconds = time.monotonic() - self._began
+        self._bar.update()
+        if self._is_report_due:
+            self._report_recent(learning_rate)
+        if progress.window == 0:
+            self._report_epoch()
+        if self._team.is_main and self._is_preview_due:
+            inputs = self._inputs
+            corpus = (inputs.validation or inputs.training).corpus
+            words = corpus.sample_line(progress.step // every, SHOWN_WORDS)
+            say(self._team, predictions(inputs.model, inputs.tokenizer, words))
+
+    def validated(self, figures: dict[str, Any]) -> None:
+        say(self._team, f"validation at step {self._progress.step}: {_describe(figures)}")
+        self._log("eval", {k: v for k, v in figures.items() if k.startswith(DIRECTIONS)})
+
+    @property
+    def _is_report_due(self) -> bool:
+        return self._progress.step % self._arguments.logging_steps == 0 or self._schedule.is_done
+
+    @property
+    def _is_preview_due(self) -> bool:
+        every = self._arguments.preview_steps
+        return every > 0 and self._progress.step % every == 0
+
+    def _report_recent(self, learning_rate: float) -> None:
+        progress, metrics = self._progress, _metrics(self._progress.recent_sums)
+        if not metrics.num_targets:
+            return
+        progress.latest_figures, progress.recent_sums = (
+            metrics.figures(),
+            MetricSums().sums.tolist(),
+        )
+        progress.losses.append((progress.step, round(mean_loss(progress.latest_figures), 4)))
+        mark = progress.step, progress.words, progress.seconds
+        steps, words, seconds = (now - then for now, then in zip(mark, self._mark, strict=True))
+        self._mark, speed = mark, words / max(seconds, 1e-9)
+        left = tqdm.format_interval((self._schedule.last_step - progress.step) * seconds / steps)
+        described = _describe(progress.latest_figures)
+        say(self._team, f"step {progress.step}: {described} | {speed:,.0f} words/s, {left} left")
+        more = {"learning_rate": learning_rate, "words_per_second": speed, "epoch": progress.epochs}
+        self._log("train", progress.latest_figures | more)
+
+    def _report_epoch(self) -> None:
+        progress, metrics = self._progress, _metrics(self._progress.epoch_sums)
+        if metrics.num_targets:
+            taken = tqdm.format_interval(progress.seconds - progress.epoch_began)
+            summary = f"{_describe(metrics.figures())} | {metrics.num_targets:,} words in {taken}"
+            say(self._team, f"epoch {progress.epoch}: {summary}")
+        progress.epoch_sums, progress.epoch_began = MetricSums().sums.tolist(), progress.seconds
+
+    def _log(self, kind: str, figures: dict[str, float]) -> None:
+        named = {f"{kind}/{name}": value for name, value in figures.items()}
+        self._team.accelerator.log(named, step=self._progress.step)
+
+
+def _metrics(sums: list[list[float]]) -> MetricSums:
+    return MetricSums(torch.tensor(sums, dtype=torch.float64))
+
+
+def _describe(figures: dict[str, float]) -> str:
+    return " | ".join(describe_direction(figures, direction) for direction in DIRECTIONS)

@@ -1,0 +1,179 @@
+"""All of a step that depends only on lengths and ids, worked out on the host.
+
+The device then never has to be asked for anything, and its arrays can have the same shapes at
+every step, which `torch.compile` and a CUDA graph need. Arrays here are NumPy's until `on_device`.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ..data.corpus.windows import Window
+from ..distributed import Team
+from ..model.language_model import ElmoForLanguageModeling
+from ..ops.packing import by_step
+from ..ops.transfers import upload
+from .arguments import PretrainingArguments
+from .sampled_softmax import Candidates, LogUniformSampler, Negatives
+
+Ids = NDArray[np.int64]
+
+_ROUND_SIZES = 16
+
+
+class Targets(NamedTuple):
+    """What one softmax predicts: a direction's packed words, or both directions' in a row."""
+
+    ids: Any  # [targets]
+    members: list[Any]  # of each tail of an adaptive softmax
+    candidates: Candidates | None  # of a sampled softmax
+
+
+class Batch(NamedTuple):
+    """The rows that one forward pass takes. Words are packed step by step."""
+
+    batch_sizes: list[int]
+    input_ids: Any  # [distinct words]
+    char_ids: Any  # [distinct words, max_word_length]
+    rows: Any  # [2, words]: each packed word among the distinct ones
+    resets: Any  # [2, words]: 1 where a line starts from a zero state
+    texts: Any  # [words]: each packed word's row in the batch
+    is_real: Any  # [words]: 0 at padding, which is computed but counts for nothing
+    targets: list[Targets]
+
+
+class Plan(NamedTuple):
+    """The sparse tables are each sampled softmax, and then the word embedding if there is one."""
+
+    batches: list[Batch]
+    table_ids: list[Any]  # the rows that any process reads. Padding repeats the first.
+    table_slots: list[list[Any]]  # for each batch, the rows that it reads, as places in `table_ids`
+    num_targets: Any  # of both directions, over all processes
+
+    def arrays(self) -> list[Any]:
+        return [leaf for leaf in tree_leaves(self) if isinstance(leaf, np.ndarray | torch.Tensor)]
+
+    def shapes(self) -> list[Any]:
+        return [batch.batch_sizes for batch in self.batches] + [a.shape for a in self.arrays()]
+
+    def on_device(self, device: torch.device) -> "Plan":
+        tensors = iter(upload(self.arrays(), device))
+        return tree_map_only(np.ndarray, lambda _: next(tensors), self)
+
+
+class Planner:
+    def __init__(
+        self,
+        model: ElmoForLanguageModeling,
+        target_counts: Ids,
+        arguments: PretrainingArguments,
+        team: Team,
+    ) -> None:
+        config, self._team = model.config, team
+        self._batch_rows = arguments.per_device_train_batch_size
+        self._carries_state = arguments.batching == "windows"
+        self._directions = [slice(0, 2)] if config.share_softmax else [slice(0, 1), slice(1, 2)]
+        self._bounds = getattr(model.forward_softmax, "bounds", [])
+        self._sampler, self._has_embedding = None, bool(config.word_embedding_size)
+        if config.softmax == "sampled":
+            self._sampler = LogUniformSampler(target_counts.sum(axis=0), config.num_negatives)
+            self._slots = np.zeros(config.vocab_size, np.int64)
+        self._steps = 0
+        self._room: dict[str, int] = {}  # what each array of changing length is padded to
+        self._longest: dict[str, int] = {}
+
+    def fix_shapes(self, windows: Iterable[Window]) -> None:
+        """From here on, pad each array to a length that few steps like these exceed."""
+        for number, window in enumerate(windows):
+            self._steps = max(self._steps, window.mask.shape[2])
+            self.plan(window, np.random.default_rng(number))
+        for name, longest in self._longest.items():
+            # A count of random events strays from its mean by about its own square root.
+            self._room[name] = (
+                math.ceil((longest + 4 * longest**0.5 + 1) / _ROUND_SIZES) * _ROUND_SIZES
+            )
+
+    def plan(self, window: Window, generator: np.random.Generator) -> Plan:
+        """Every process must call this, with generators that are alike."""
+        negatives = self._sampler.draw(generator) if self._sampler else None
+        starts = range(0, window.mask.shape[1], self._batch_rows)
+        batches = [self._batch(window.rows(n, n + self._batch_rows), negatives) for n in starts]
+        reads = [self._table_reads(batch, negatives) for batch in batches]
+        own_ids = [_distinct(ids[real] for ids, real in each) for each in zip(*reads, strict=True)]
+        # The processes share their negatives and their frequent words, so the rows that any of
+        # them reads are few more than one's own.
+        counts, all_ids = zip(
+            *self._team.gather((np.count_nonzero(window.mask.numpy()), own_ids)), strict=True
+        )
+        table_ids, table_slots = [], [[] for _ in batches]  # type: ignore[var-annotated]
+        for number, ids in enumerate(map(_distinct, zip(*all_ids, strict=True))):
+            self._slots[ids] = np.arange(len(ids))
+            for slots, read in zip(table_slots, reads, strict=True):
+                slots.append(self._slots[read[number][0]] * read[number][1])
+            # Several processes sum these rows, and padding would only make that slower.
+            table_ids.append(
+                self._padded(f"table {number}", ids, ids[0]) if len(counts) == 1 else ids
+            )
+        return Plan(batches, table_ids, table_slots, np.array(sum(counts)))
+
+    def _batch(self, window: Window, negatives: Negatives | None) -> Batch:
+        input_ids, char_ids, targets, mask, fresh, numbers = (part.numpy() for part in window)
+        lengths, width = mask[0].sum(axis=1), mask.shape[2]
+        # A row is never left out, as every process must give every weight a gradient. Rows that
+        # carry a state are padded to one length, which keeps them in their order.
+        shortest = max(self._steps, width) if self._carries_state else 1
+        order, steps, ranks, batch_sizes = by_step(np.maximum(lengths, shortest))
+        texts = order[ranks]
+        is_real, places = steps < lengths[texts], texts * width + np.minimum(steps, width - 1)
+        places = np.array([places, places + mask[0].size])  # [2, words] in the flattened window
+
+        _, firsts, rows = np.unique(numbers.ravel()[places], return_index=True, return_inverse=True)
+        distinct = places.ravel()[self._padded("words", firsts, firsts[0])]
+        packed = targets.ravel()[places]
+        return Batch(
+            batch_sizes,
+            input_ids.ravel()[distinct],
+            char_ids.reshape(-1, char_ids.shape[-1])[distinct],
+            rows.reshape(places.shape),
+            fresh.ravel()[places],
+            texts,
+            is_real,
+            [self._targets(packed[own].ravel(), negatives) for own in self._directions],
+        )
+
+    def _targets(self, ids: Ids, negatives: Negatives | None) -> Targets:
+        clusters = np.searchsorted(self._bounds, ids, side="right") if self._bounds else None
+        tails = range(1, len(self._bounds))
+        members = [self._padded(f"tail {n}", np.flatnonzero(clusters == n), -1) for n in tails]
+        return Targets(ids, members, negatives and self._sampler.candidates(negatives, ids))  # type: ignore[union-attr]
+
+    def _table_reads(self, batch: Batch, negatives: Negatives | None) -> list[tuple[Ids, Any]]:
+        """For each sparse table, the rows that the batch reads, and which of those reads count."""
+        if negatives is None:
+            return []
+        reads = []
+        for targets in batch.targets:
+            ids = np.concatenate([targets.ids, negatives.ids])
+            is_real = np.ones(len(ids), bool)
+            is_real[: len(targets.ids)] = np.resize(batch.is_real, len(targets.ids))
+            reads.append((ids, is_real))
+        if self._has_embedding:
+            is_real = np.zeros(len(batch.input_ids), bool)
+            is_real[batch.rows[:, batch.is_real]] = True
+            reads.append((batch.input_ids, is_real))
+        return reads
+
+    def _padded(self, name: str, values: Ids, filler: int) -> Ids:
+        self._longest[name] = max(self._longest.get(name, 0), len(values))
+        missing = self._room.get(name, 0) - len(values)
+        return np.concatenate([values, np.full(missing, filler)]) if missing > 0 else values
+
+
+def _distinct(arrays: Iterable[Ids]) -> Ids:
+    ordered = np.sort(np.concatenate(list(arrays)))  # several times faster than np.unique
+    return ordered[np.diff(ordered, prepend=-1) != 0]

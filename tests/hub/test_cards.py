@@ -1,0 +1,56 @@
+import re
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+from transformers import AutoModel
+
+from modeling_elmo.hub.cards import record_provenance
+from tests.support.models import small
+from tests.support.processes import ROOT
+
+
+def saved_card(model, folder):
+    model.save_pretrained(folder)
+    return (folder / "README.md").read_text("utf-8")
+
+
+def test_the_record_travels_and_says_when_the_weights_have_moved_on(trained, tmp_path):
+    model = AutoModel.from_pretrained(trained)
+    assert saved_card(model, tmp_path) == (trained / "README.md").read_text("utf-8")
+    assert "have changed" not in saved_card(model, tmp_path)
+    with torch.no_grad():
+        model.bilm.forward_stack.layers[0].input_gates.bias[0] += 1
+    assert "have changed" in saved_card(model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda card: card.replace("# ELMo", "# Mine"), lambda _: "Mine.", lambda c: c + "More."],
+)
+def test_an_edited_card_is_left_alone(edit, tmp_path):
+    model, _ = small()
+    edited = edit(saved_card(model, tmp_path))
+    (tmp_path / "README.md").write_text(edited)
+    assert saved_card(model, tmp_path) == edited
+
+
+def test_a_card_of_metadata_alone_is_filled_in(tmp_path):
+    (tmp_path / "README.md").write_text("---\nlicense: mit\ntags:\n- latin\n---\n")
+    card = ModelCard(saved_card(small()[0], tmp_path))
+    assert (card.data.license, card.data.tags) == ("mit", ["latin", "elmo", "custom_code"])
+    assert "Nothing is recorded" in card.text
+
+
+@pytest.mark.parametrize("name", ["`<img src=x>` [a](b) ``.txt", "a\n\n<h1>b", "{name}*x*_y_", "`"])
+def test_a_file_name_stays_text(name, tmp_path):
+    model, _ = small()
+    record_provenance(model, "Trained.", data={"file": name})
+    html = MarkdownIt().render(saved_card(model, tmp_path))
+    assert re.search(r"<h3>Data</h3>\n<ul>\n<li>file: <code>[^<]+</code></li>\n</ul>\n<h2>", html)
+
+
+def test_the_architectures_card_has_valid_metadata():
+    card = ModelCard.load(ROOT / "model_card.md")
+    assert (card.data.license, card.data.library_name) == ("apache-2.0", "transformers")
