@@ -8,6 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from .model.errors import InputError
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .model.tokenization import ElmoTokenizer
     from .prediction.predictor import Predictor
 
+__version__ = "0.2.0"
 __all__ = [
     "ElmoConfig",
     "ElmoForLanguageModeling",
@@ -32,8 +34,10 @@ __all__ = [
     "ElmoModel",
     "ElmoTokenizer",
     "Embedder",
+    "InputError",
     "Predictor",
     "ScalarMix",
+    "__version__",
     "import_checkpoint",
 ]
 _MODULES = {
@@ -50,7 +54,7 @@ _MODULES = {
     "import_checkpoint": ".loading",
 }
 
-if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
         if name in _MODULES:

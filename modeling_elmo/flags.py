@@ -1,57 +1,109 @@
-"""A command's settings as a dataclass, with a flag for each field."""
+"""How every command declares its flags: with argparse, and under the same names.
+
+Flags are spelled with underscores. Any mixture of hyphens and underscores is taken too, and so are
+a flag's older names, but help shows neither. Help must be quick, so this file imports no torch.
+"""
 
 import argparse
 import json
 import math
-from dataclasses import Field, field, fields
-from typing import Any, get_args, get_origin
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 from .model.errors import InputError
 
 
-def flag(group: str, default: Any, help: str, **checks: Any) -> Any:
-    """`checks` are `least`, `most`, `below` and `choices`."""
-    return field(default=default, metadata={"group": group, "help": help, **checks})
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A flag that is added later would break a script that used an abbreviation.
+        super().__init__(allow_abbrev=False, **options)
+        self.group: Any = self
+        self.flags: dict[str, argparse.Action] = {}  # by every name, without the two dashes
+        self._ranges: list[tuple[argparse.Action, tuple[float, float, float]]] = []
+
+    def start_group(self, title: str) -> None:
+        """Put the flags that follow under this heading in the help."""
+        self.group = self.add_argument_group(title)
+
+    def flag(
+        self,
+        name: str,
+        help: str | None,
+        *aliases: str,
+        least: float | None = None,
+        most: float = 1e15,
+        below: float = math.inf,
+        **options: Any,
+    ) -> None:
+        """Add `--name`, which is hidden if it has no help. `options` are `add_argument`'s."""
+        options = {"dest": name, **options}
+        if help and options.get("default") not in (None, False, ()):
+            help += " (default: %(default)s)"
+        if "type" in options and "choices" not in options:
+            options.setdefault("metavar", options["type"].__name__.upper())
+        action = self.group.add_argument(f"--{name}", help=help or argparse.SUPPRESS, **options)
+        self.flags.update(dict.fromkeys([name, *aliases], action))
+        if least is not None:
+            self._ranges.append((action, (least, most, below)))
+        for spelling in (each for known in (name, *aliases) for each in _spellings(known)):
+            if spelling != name:
+                self.add_argument(f"--{spelling}", help=argparse.SUPPRESS, **options)
+
+    def switch(self, name: str, help: str | None, default: bool = False) -> None:
+        """Add `--name`, and a hidden `--no_name` that turns it off again."""
+        self.flag(f"no_{name}", None, dest=name, action="store_false", default=default)
+        self.flag(name, help, action="store_true", default=default)
+
+    def model_flags(self, help: str, *aliases: str, **options: Any) -> None:
+        self.flag("model", help, *aliases, **{"metavar": "MODEL", **options})
+        self.revision_flag()
+
+    def revision_flag(self) -> None:
+        self.flag("revision", "Take this branch, tag or commit of a model on the Hub.")
+
+    def device_flag(self) -> None:
+        self.flag("device", "Run on this PyTorch device, and not on the CPU.")
+
+    def training_device_flags(self) -> None:
+        text = "Train on this kind of device. By default it is a GPU if there is one."
+        self.flag("device", text, choices=["cpu", "cuda", "mps"])
+        self.switch("use_cpu", None)
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        """Parse a command line. The result's `given` has only the flags that it holds."""
+        defaults = self.defaults()
+        arguments = self.parse_args(words, argparse.Namespace(**dict.fromkeys(defaults)))
+        arguments.given = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name in defaults
+            if (value := getattr(arguments, name)) is not None
+        }
+        vars(arguments).update(defaults | arguments.given)
+        return arguments
+
+    def defaults(self) -> dict[str, Any]:
+        return {action.dest: action.default for action in self.flags.values()}
+
+    def check_ranges(self, arguments: argparse.Namespace) -> None:
+        for action, (least, most, below) in self._ranges:
+            if (value := getattr(arguments, action.dest)) is None:
+                continue
+            problem = f"{action.option_strings[0]} is {value}, but must be"
+            if value > most:
+                raise InputError(f"{problem} at most {most:g}.")
+            if value >= below:
+                raise InputError(f"{problem} below {below}.")
+            if not value >= least:  # This is also true of NaN.
+                wanted = "above 0" if 0 < least < 1 else f"from {least}"
+                raise InputError(f"{problem} a number {wanted}.")
 
 
-def item_type(option: "Field[Any]") -> Any:
-    """The X of `X`, `X | None` or `tuple[X, ...]`."""
-    return (get_args(option.type) or [option.type])[0]
-
-
-def takes_many(option: "Field[Any]") -> bool:
-    return get_origin(option.type) is tuple
-
-
-def add_flags(parser: argparse.ArgumentParser, settings: Any) -> None:
-    groups: dict[str, Any] = {}
-    for option in fields(settings):
-        title, description = option.metadata["group"], option.metadata["help"]
-        if title not in groups:
-            groups[title] = parser.add_argument_group(title)
-        how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-        if option.type is not bool:
-            kind, choices = item_type(option), option.metadata.get("choices")
-            how = {"type": kind, "choices": choices}
-            how |= {} if choices else {"metavar": kind.__name__.upper()}
-            how |= {"nargs": "+", "action": "extend"} if takes_many(option) else {}
-            description += "" if option.default in (None, ()) else f" (default: {option.default})"
-        # None stands for a flag that was not given, and so leaves a recipe's line in force.
-        groups[title].add_argument(f"--{option.name}", default=None, help=description, **how)
-
-
-def given_flags(arguments: argparse.Namespace, settings: Any) -> dict[str, Any]:
-    return {
-        option.name: tuple(value) if takes_many(option) else value
-        for option in fields(settings)
-        if (value := getattr(arguments, option.name)) is not None
-    }
-
-
-def check_ranges(settings: Any) -> None:
-    for option in fields(settings):
-        if "least" in option.metadata and (value := getattr(settings, option.name)) is not None:
-            _check_range(option.name, value, **option.metadata)
+def training_device(arguments: argparse.Namespace) -> str | None:
+    """Return `--device`, for which `--use_cpu` is the older name."""
+    if arguments.use_cpu and arguments.device not in (None, "cpu"):
+        raise InputError("--use_cpu and --device disagree. Give only --device.")
+    return "cpu" if arguments.use_cpu else arguments.device
 
 
 def parse_overrides(text: str) -> dict[str, Any]:
@@ -67,13 +119,7 @@ def parse_overrides(text: str) -> dict[str, Any]:
     return options
 
 
-def _check_range(
-    name: str, value: float, least: float, most: float = 1e15, below: float = math.inf, **_: Any
-) -> None:
-    if value > most:
-        raise InputError(f"--{name} is {value}, but must be at most {most:g}.")
-    if value >= below:
-        raise InputError(f"--{name} is {value}, but must be below {below}.")
-    if not value >= least:
-        wanted = "above 0" if 0 < least < 1 else f"from {least}"
-        raise InputError(f"--{name} is {value}, but must be a number {wanted}.")
+def _spellings(name: str) -> Iterator[str]:
+    first, *rest = name.split("_")
+    for separators in product("_-", repeat=len(rest)):
+        yield first + "".join(map(str.__add__, separators, rest))

@@ -1,12 +1,14 @@
-"""`import_checkpoint`: from whatever names a checkpoint to a model and its tokenizer."""
+"""The one way in which every class and command loads the model that a user names."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import h5py
+from torch import nn
 
 from .convert import discovery
 from .convert.archives import unpacked
@@ -18,10 +20,10 @@ from .convert.manylangs.reader import read_manylangs
 from .hub.saved_models import load_saved, saved_classes
 from .model.base_model import ElmoModel
 from .model.errors import InputError
-from .model.language_model import ElmoForLanguageModeling
+from .model.language_model import NO_SOFTMAX, ElmoForLanguageModeling
 from .model.tokenization import ElmoTokenizer
 
-Location = str | os.PathLike[str]  # a path or a URL
+Location = str | os.PathLike[str]  # This is a path or a URL.
 Source = Location | Sequence[Location]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -34,6 +36,7 @@ def import_checkpoint(
     *,
     softmax_file: Location | None = None,
     vocab_file: Location | None = None,
+    revision: str | None = None,
 ) -> Imported:
     """Read a checkpoint of bilm-tf (AllenNLP, NLPL, SeqVec) or ELMoForManyLangs.
 
@@ -43,20 +46,48 @@ def import_checkpoint(
         weight_file: Makes `source` the options file of a pair.
         softmax_file: A bilm-tf softmax, if it does not lie beside the weights.
         vocab_file: The words of that softmax or of a word-level model, likewise.
+        revision: The branch, tag or commit of a Hub id.
 
     Returns:
         An `ElmoModel`, or with a softmax an `ElmoForLanguageModeling`, in evaluation mode, and its
         tokenizer. Call `save_pretrained` on both to make a model folder.
+
+    Example:
+        >>> from modeling_elmo import import_checkpoint
+        >>> model, tokenizer = import_checkpoint("published/options.json", "published/weights.hdf5")
+        >>> model.save_pretrained("converted")
+        >>> files = tokenizer.save_pretrained("converted")
     """
     locations = [*_as_locations(source), *([] if weight_file is None else [weight_file])]
-    return _import(locations, {"vocabulary": vocab_file, "softmax": softmax_file}, True)
+    return _import(locations, {"vocabulary": vocab_file, "softmax": softmax_file}, True, revision)
 
 
-def import_encoder(source: Source) -> tuple[ElmoModel, ElmoTokenizer]:
-    """For those who only want vectors: a softmax is neither fetched nor read."""
-    model, tokenizer = _import(_as_locations(source), {}, with_softmax=False)
+def import_encoder(source: Source, revision: str | None = None) -> tuple[ElmoModel, ElmoTokenizer]:
+    """Load only what gives vectors. A softmax is neither fetched nor read."""
+    model, tokenizer = _import(_as_locations(source), {}, False, revision)
     assert isinstance(model, ElmoModel)
     return model, tokenizer
+
+
+def import_language_model(
+    source: Source | tuple[Any, ElmoTokenizer], revision: str | None = None
+) -> tuple[ElmoForLanguageModeling, ElmoTokenizer]:
+    """Load a model that has a softmax, or check that a loaded one has."""
+    pair: Any = source
+    if not is_loaded(source, revision):
+        pair = import_checkpoint(pair, revision=revision)
+    model, tokenizer = pair
+    if not hasattr(model, "softmaxes"):
+        raise InputError(NO_SOFTMAX.replace("this", "This", 1))
+    return model, tokenizer
+
+
+def is_loaded(source: object, revision: str | None) -> bool:
+    """Whether the source is a model and its tokenizer, and not a name."""
+    if not (isinstance(source, tuple | list) and source and isinstance(source[0], nn.Module)):
+        return False
+    _refuse_revision(revision, "a model that is already loaded")
+    return True
 
 
 def _as_locations(source: Source) -> list[Location]:
@@ -64,7 +95,10 @@ def _as_locations(source: Source) -> list[Location]:
 
 
 def _import(
-    locations: list[Location], extras: dict[str, Location | None], with_softmax: bool
+    locations: list[Location],
+    extras: dict[str, Location | None],
+    with_softmax: bool,
+    revision: str | None,
 ) -> Imported:
     if len(locations) not in (1, 2) or not all(isinstance(x, str | os.PathLike) for x in locations):
         raise InputError("A source is one path, URL or name, or an options and a weights file.")
@@ -78,12 +112,13 @@ def _import(
                 extras = {role: extras[role] or url for role, url in listed.items()}
         elif _HUB_ID.fullmatch(name) and not (_FILE_ENDING.search(name) or os.path.exists(name)):
             _refuse(extras, name)
-            return _read_saved(name, with_softmax)
+            return _read_saved(name, with_softmax, revision)
         elif not os.path.exists(name):
             raise InputError(
                 f"{name} does not exist, and is not a catalogue name ({NAMES}). Check the path."
             )
 
+    _refuse_revision(revision, label)
     with ExitStack() as stack:
         paths = {
             location: _local(location, stack)
@@ -115,7 +150,7 @@ def _read_folder(folder: Path, given: dict[str, Path], with_softmax: bool, label
     names_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
     if not names_bilm_tf and discovery.is_model_folder(files):
         _refuse(given, label)
-        return _read_saved(str(folder), with_softmax)
+        return _read_saved(str(folder), with_softmax, None)
     if not names_bilm_tf and discovery.is_manylangs(files):
         _refuse(given, label)
         return read_manylangs(files, label)
@@ -124,10 +159,15 @@ def _read_folder(folder: Path, given: dict[str, Path], with_softmax: bool, label
     return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
 
 
-def _read_saved(name: str, with_softmax: bool) -> Imported:
-    if with_softmax and ElmoForLanguageModeling.__name__ in saved_classes(name):
-        return load_saved(name, ElmoForLanguageModeling)
-    return load_saved(name, ElmoModel)
+def _read_saved(name: str, with_softmax: bool, revision: str | None) -> Imported:
+    if with_softmax and ElmoForLanguageModeling.__name__ in saved_classes(name, revision):
+        return load_saved(name, ElmoForLanguageModeling, revision)
+    return load_saved(name, ElmoModel, revision)
+
+
+def _refuse_revision(revision: str | None, name: str) -> None:
+    if revision is not None:
+        raise InputError(f"Only a Hub id has revisions, and {name} is not one. Leave it out.")
 
 
 def _refuse(extras: Mapping[str, Location | None], name: str) -> None:

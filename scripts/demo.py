@@ -65,7 +65,7 @@ def main(text: Path | None, steps: int = 300) -> int:
             text = Path(scratch, "python-manual.txt")
             write_python_manual(text)
         files = [f"--train_file={text}", f"--output_dir={folder}", f"--cache_dir={scratch}/cache"]
-        if failure := elmo(["pretrain", *files, f"--max_steps={steps}", "--use_cpu", *LIMITS]):
+        if failure := elmo(["pretrain", *files, f"--max_steps={steps}", "--device=cpu", *LIMITS]):
             return failure
         show_vectors(folder, *two_uses(text))
     return 0

@@ -8,33 +8,25 @@ from typing import Any
 from ..convert.catalogue import NAMES
 from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..embedding.options import WARM_UP_WORDS
+from ..flags import Parser
 from ..model.errors import InputError
 from ..model.words import SPLITTING_RULES, split_words
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source",
-        nargs="+",
-        help="a folder, an archive, a URL, an options file and a weights file, a model of your "
-        f"own, or one of: {NAMES}",
+def add_arguments(parser: Parser) -> None:
+    text = "Read a folder, an archive, a URL, a Hub id, an options and a weights file, or one of"
+    parser.add_argument("source", nargs="+", help=f"{text} {NAMES}.")
+    parser.add_argument("out", type=Path, help="Write the model to this new or empty folder.")
+    parser.revision_flag()
+    parser.flag("softmax_file", "Add this bilm-tf softmax, which makes it a language model.")
+    parser.flag("vocab_file", "Read the words of that softmax, or of a word-level model, here.")
+    text = "Split raw text by this rule. The default is punctuation, or character for SeqVec."
+    parser.flag("word_splitting", text, choices=SPLITTING_RULES)
+    text = f"Start every text from the mean state over this file's first {WARM_UP_WORDS:,} words."
+    parser.flag("warm_up", text, type=Path)
+    parser.flag(
+        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
     )
-    parser.add_argument("out", type=Path, help="a new or empty folder for the model")
-    parser.add_argument("--softmax-file", help="a bilm-tf softmax, which makes a language model")
-    parser.add_argument("--vocab-file", help="the words of that softmax or of a word-level model")
-    parser.add_argument(
-        "--word-splitting",
-        choices=SPLITTING_RULES,
-        help="how the model's tokenizer cuts raw text (default: punctuation; character for SeqVec)",
-    )
-    parser.add_argument(
-        "--warm-up",
-        type=Path,
-        metavar="FILE",
-        help=f"start every text from the mean state over the first {WARM_UP_WORDS:,} words of "
-        "this one, instead of from zero",
-    )
-    parser.add_argument("--input-format", choices=FORMATS, help="of that file (default: by ending)")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -45,12 +37,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     output_folder.check_unused(arguments.out)
     text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)
-    # Read before a long download. Each sentence has a word, so this many are enough.
+    # The text is read before a long download. Each sentence has a word, so this many are enough.
     contents = list(islice(filter(None, (s.content for s in text or ())), WARM_UP_WORDS))
     if text and not contents:
         raise InputError(f"{text.name} has no words. Give a text like the model's training text.")
     model, tokenizer = import_checkpoint(
-        arguments.source, softmax_file=arguments.softmax_file, vocab_file=arguments.vocab_file
+        arguments.source,
+        softmax_file=arguments.softmax_file,
+        vocab_file=arguments.vocab_file,
+        revision=arguments.revision,
     )
     if arguments.word_splitting:
         tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)

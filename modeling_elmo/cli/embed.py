@@ -1,80 +1,83 @@
-"""Write the vectors of a file's sentences. Takes the flags of `allennlp elmo`."""
+"""Write the vectors of a file's sentences. It also takes the flags of `allennlp elmo`."""
 
 import argparse
 import os
 from pathlib import Path
 
 from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
+from ..data.batching import BATCH_WORDS
 from ..data.formats.sentence_files import FORMATS, TABLES, SentenceFile
-from ..embedding.options import BATCH_WORDS, LAYER_NAMES, OUTPUT_FORMATS, POOLS, PRECISIONS
+from ..embedding.options import LAYER_NAMES, OUTPUT_FORMATS, POOLS
+from ..flags import Parser
 from ..model.errors import InputError
 from ..model.options import IMPLEMENTATIONS
 from ..model.words import SPLITTING_RULES
+from ..ops.options import PRECISIONS
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", help="a file, compressed or not, or - for standard input")
-    parser.add_argument("output", type=Path, help="a new .hdf5, .parquet or .safetensors file")
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("input", help="Read this file, compressed or not, or - for standard input.")
+    parser.add_argument("output", type=Path, help="Write a .hdf5, .parquet or .safetensors file.")
+    flag = parser.flag
 
-    add = parser.add_argument_group("model").add_argument
-    add(
-        "--model", help="a model folder, a Hub id or a source of `elmo convert` (default: original)"
+    parser.start_group("model")
+    parser.model_flags("Use this folder, Hub id or checkpoint. The default is original.")
+    flag("options_file", "Read bilm-tf's options from this path or URL, in place of --model.")
+    flag("weight_file", "Read bilm-tf's weights from this path or URL, in place of --model.")
+    parser.device_flag()
+    flag("precision", "Compute the products in this precision.", choices=PRECISIONS, default="fp32")
+    flag(
+        "implementation",
+        "Run the model with this code. The default is auto.",
+        choices=IMPLEMENTATIONS,
     )
-    add("--options-file", help="a path or URL, in place of --model")
-    add("--weight-file", help="a path or URL, in place of --model")
-    add("--device", help="a PyTorch device (default: cpu)")
-    add("--cuda-device", type=int, default=-1, metavar="N", help="the same as --device cuda:N")
-    add("--precision", choices=PRECISIONS, default="fp32", help="(default: %(default)s)")
-    add("--implementation", choices=IMPLEMENTATIONS, help="of the model's layers (default: auto)")
-    add(
-        "--batch-words",
-        type=int,
-        default=BATCH_WORDS,
-        metavar="N",
-        help="the most positions in a batch (default: %(default)s)",
+    flag(
+        "batch_words", "Put at most this many positions in a batch.", type=int, default=BATCH_WORDS
     )
-    add("--batch-size", type=int, metavar="N", help="the most sentences in a batch")
+    flag("batch_size", "Put at most this many sentences in a batch.", type=int)
 
-    vectors = parser.add_argument_group("vectors")
-    add = vectors.add_mutually_exclusive_group().add_argument
-    for name, meaning in (
-        ("all", "every layer (default)"),
-        ("top", "the top layer"),
-        ("average", "the layers' mean"),
+    parser.start_group("vectors")
+    flag("pool", "Write one vector for each sentence, and not for each word.", choices=POOLS)
+    parser.group = parser.group.add_mutually_exclusive_group()
+    flag("layers", f"Write one of {', '.join(LAYER_NAMES)}, or the layer with this number.")
+    for name, text in (
+        ("all", "Write every layer. This is the default."),
+        ("top", "Write the top layer."),
+        ("average", "Write the mean of the layers."),
     ):
-        add(f"--{name}", dest="layers", action="store_const", const=name, help=meaning)
-    add("--layers", help=f"{', '.join(LAYER_NAMES)} or a layer's number")
-    vectors.add_argument("--pool", choices=POOLS, help="one vector a sentence, not one a word")
+        flag(name, text, dest="layers", action="store_const", const=name)
 
-    add = parser.add_argument_group("input").add_argument
-    add("--input-format", choices=FORMATS, help="(default: by the file's ending, or else text)")
-    add(
-        "--word-splitting",
+    parser.start_group("input")
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    flag(
+        "word_splitting",
+        "Split raw text by this rule, and not at white space.",
         choices=SPLITTING_RULES,
-        help="how raw text is cut (default: whitespace)",
     )
-    add("--column", help="the words' column in CoNLL, from 1, or its name in a table or JSON")
-    add("--id-column", help="the field in JSON lines that names each result")
+    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    flag("id_column", "Name each result by this field of JSON lines.")
 
-    add = parser.add_argument_group("output").add_argument
-    add("--output-format", choices=OUTPUT_FORMATS, help="(default: by the ending, or else hdf5)")
-    add("--forget-sentences", action="store_true", help="leave the sentences' text out")
-    add("--use-sentence-keys", action="store_true", help="name each result by its sentence")
-    add("--overwrite", action="store_true", help="replace the output, or another unfinished run")
-    add("--file-friendly-logging", action="store_true", help="print progress rarely, a line a time")
-    # AllenNLP took these, and they changed nothing in its output.
-    add("--vocab-path", help=argparse.SUPPRESS)
-    add("--include-package", help=argparse.SUPPRESS)
+    parser.start_group("output")
+    flag("output_format", "Write this format, whatever the ending.", choices=OUTPUT_FORMATS)
+    flag("forget_sentences", "Leave the sentences' text out.", action="store_true")
+    flag("use_sentence_keys", "Name each result by its sentence.", action="store_true")
+    flag("overwrite", "Replace the output, or another unfinished run.", action="store_true")
+    flag("file_friendly_logging", "Show progress rarely, a line at a time.", action="store_true")
+
+    # AllenNLP took these. The last two changed nothing in its output.
+    flag("cuda_device", None, type=int, default=-1)
+    flag("vocab_path", None)
+    flag("include_package", None)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..embedding.distributed import Team
     from ..embedding.embedder import Embedder
     from ..embedding.files.job import EmbeddingJob
     from ..embedding.layer_selection import LayerSelection
+    from ..embedding.sharding import Sharder
 
     if arguments.model and (arguments.options_file or arguments.weight_file):
-        raise InputError("--model and --options-file or --weight-file each name a model. Give one.")
+        raise InputError("--model and --options_file or --weight_file each name a model. Give one.")
     source = arguments.model or (
         arguments.options_file or DEFAULT_OPTIONS_FILE,
         arguments.weight_file or DEFAULT_WEIGHT_FILE,
@@ -96,9 +99,9 @@ def run(arguments: argparse.Namespace) -> None:
     device = arguments.device
     if device is None and arguments.cuda_device >= 0:
         device = f"cuda:{arguments.cuda_device}"
-    team = Team() if int(os.environ.get("WORLD_SIZE", "1")) > 1 else None
-    if team is not None and device in (None, team.device.type):
-        device = team.device
+    sharder = Sharder() if int(os.environ.get("WORLD_SIZE", "1")) > 1 else None
+    if sharder and device in (None, sharder.processes.device.type):
+        device = sharder.processes.device
 
     own_rules: list[str] = []
 
@@ -111,20 +114,21 @@ def run(arguments: argparse.Namespace) -> None:
             batch_words=arguments.batch_words,
             batch_size=arguments.batch_size,
             implementation=arguments.implementation,
+            revision=arguments.revision,
         )
         own_rules.append(embedder.tokenizer.word_splitting)
         return embedder
 
-    if team is not None and not team.is_first:
-        team.serve(lambda: load()._batcher, job.selection)
+    if sharder and not sharder.processes.is_main:
+        sharder.serve(lambda: load()._batcher, job.selection)
         return
     try:
-        count = job.run(load, team)
+        count = job.run(load, sharder)
     finally:
-        if team is not None:
-            team.dismiss()
-    shared = "" if team is None else f", from {team.size} processes"
+        if sharder:
+            sharder.stop_workers()
+    shared = f", from {sharder.processes.size} processes" if sharder else ""
     print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")
     is_raw = job.sentences.format in ("text", "jsonl", *TABLES)
     if is_raw and arguments.word_splitting is None and (other := set(own_rules) - {"whitespace"}):
-        print(f"Text was split at white space. The model's own rule: --word-splitting {min(other)}")
+        print(f"Text was split at white space. The model's own rule: --word_splitting {min(other)}")

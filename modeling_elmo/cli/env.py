@@ -2,20 +2,18 @@
 
 import argparse
 
+from ..flags import Parser
 from ..model.errors import InputError
 from ..model.options import PRESETS
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--check",
-        action="store_true",
-        help="compare each fast path with the plain one, and time it",
+def add_arguments(parser: Parser) -> None:
+    parser.flag(
+        "check", "Compare each fast path with the plain one, and time it.", action="store_true"
     )
-    add("--device", help="only this PyTorch device (default: the CPU, and the first GPU if any)")
-    add(
-        "--preset", choices=PRESETS, help="the size to check (default: small, or original on a GPU)"
+    parser.flag("device", "Look only at this PyTorch device, and not at the CPU and the first GPU.")
+    parser.flag(
+        "preset", "Check this size. The default is small, or original on a GPU.", choices=PRESETS
     )
 
 

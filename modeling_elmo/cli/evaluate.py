@@ -4,28 +4,22 @@ import argparse
 import json
 
 from ..data.formats.sentence_files import FORMATS
-from ..model.errors import InputError
+from ..flags import Parser
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="+", help="files, globs or folders, as for pretraining")
-    parser.add_argument("--input_format", choices=FORMATS, help="by default, each file's ending")
-    parser.add_argument("--column", nargs="+", default=[], help="a table's text columns")
-    parser.add_argument("--model", required=True, help="a model folder or a Hub id")
-    parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
-    parser.add_argument(
-        "--reset_state",
-        action="store_true",
-        help="start each line from a zero state, instead of carrying the state from line to line",
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("file", nargs="+", help="Read these files, globs or folders.")
+    parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
+    parser.flag(
+        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
     )
-    parser.add_argument(
-        "--batch_size",
-        type=int,
-        default=1,
-        help="with carried state, read this many stretches of the file side by side: faster, but "
-        "each starts from a zero state (default: 1)",
-    )
-    parser.add_argument("--device", default="cpu", help="a PyTorch device (default: cpu)")
+    parser.flag("column", "Take the text from these columns of a table.", nargs="+", default=())
+    parser.flag("json", "Print the figures as one JSON object.", action="store_true")
+    text = "Start each line from a zero state, instead of carrying the state from line to line."
+    parser.flag("reset_state", text, action="store_true")
+    text = "Read this many stretches side by side. That is faster, but each starts from zero."
+    parser.flag("batch_size", text, type=int, default=1, least=1)
+    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,17 +29,14 @@ def run(arguments: argparse.Namespace) -> None:
     from ..data.corpus.writer import Preprocessing
     from ..evaluation.perplexity import evaluate
     from ..evaluation.window_scorer import DIRECTIONS, describe_direction
-    from ..hub.saved_models import load_saved
-    from ..model.language_model import ElmoForLanguageModeling
+    from ..loading import import_language_model
     from ..ops.devices import check_device
 
-    if arguments.batch_size < 1:
-        raise InputError(f"--batch_size is {arguments.batch_size}, but must be 1 or more.")
-    check_device(arguments.device)
+    check_device(device := arguments.device or "cpu")
     files = Files(find_files(arguments.file), arguments.input_format, arguments.column)
-    model, tokenizer = load_saved(arguments.model, ElmoForLanguageModeling)
+    model, tokenizer = import_language_model(arguments.model, arguments.revision)
     corpus = temporary_corpus(files, Preprocessing(tokenizer.word_splitting))
-    model.to(arguments.device)
+    model.to(device)  # type: ignore[arg-type]
     figures = evaluate(
         model, EncodedCorpus(corpus, tokenizer), arguments.reset_state, arguments.batch_size
     )

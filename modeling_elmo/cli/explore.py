@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..data.formats.text import check_readable
+from ..flags import Parser
 from ..model.errors import InputError, require_extra
 from ..model.words import SPLITTING_RULES
 from ..terminal import printable
@@ -13,19 +14,26 @@ from ..terminal import printable
 _MOST_USES, _MOST_SENSES = 5000, 10
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("word", help="one word, in any letter case")
-    add("corpus", type=Path, help="sentences in a format of `elmo embed`")
-    add("--model", required=True, help="a model folder, a Hub id or a checkpoint")
-    add("--output", type=Path, help="the page, with the PNG beside it (default: WORD.html)")
-    add("--overwrite", action="store_true", help="replace those two files")
-    add("--senses", type=int, help="how many groups; by default the clearest number from 2 to 6")
-    add("--max_uses", type=int, default=400, help="sample this many (default: 400)")
-    add("--input_format", choices=FORMATS, help="by default, what the file's ending says")
-    add("--column", help="the words' column number in CoNLL, or its name in a table or JSON")
-    add("--word_splitting", choices=SPLITTING_RULES, help="in place of the model's own rule")
-    add("--device", help="a PyTorch device (default: cpu)")
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("word", help="Look for this word, in any letter case.")
+    parser.add_argument("corpus", type=Path, help="Read these sentences, as `elmo embed` would.")
+    parser.model_flags("Use this folder, Hub id or checkpoint.", required=True)
+    parser.flag(
+        "output", "Write the page here, and the PNG beside it. The default is WORD.html.", type=Path
+    )
+    parser.flag("overwrite", "Replace those two files.", action="store_true")
+    parser.flag(
+        "senses", "Make this many groups, and not the clearest number from 2 to 6.", type=int
+    )
+    parser.flag("max_uses", "Take a random sample of this many uses.", type=int, default=400)
+    parser.flag(
+        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
+    )
+    parser.flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    parser.flag(
+        "word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES
+    )
+    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -50,7 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"{path} exists. Pass --overwrite, or name another --output.")
     check_readable(arguments.corpus)
     corpus = SentenceFile(arguments.corpus, arguments.input_format, arguments.column)
-    embedder = Embedder(arguments.model, arguments.device, word_splitting=arguments.word_splitting)
+    embedder = Embedder(
+        arguments.model,
+        arguments.device,
+        word_splitting=arguments.word_splitting,
+        revision=arguments.revision,
+    )
 
     uses, total = find_uses(arguments.word, corpus, embedder.split, arguments.max_uses)
     create(page.parent)

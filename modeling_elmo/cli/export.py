@@ -4,13 +4,15 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..flags import Parser
 from ..model.errors import InputError, require_extra
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a model folder, a Hub id or a source of `elmo convert`")
-    parser.add_argument("out", type=Path, help="a new or empty folder, or a new .onnx file")
-    parser.add_argument("--format", required=True, choices=["bilm-tf", "onnx"])
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("model", help="Export this folder, Hub id or checkpoint.")
+    parser.add_argument("out", type=Path, help="Write a new or empty folder, or a new .onnx file.")
+    parser.flag("format", "Write this format.", required=True, choices=["bilm-tf", "onnx"])
+    parser.revision_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -19,16 +21,19 @@ def run(arguments: argparse.Namespace) -> None:
     from ..loading import import_checkpoint
 
     if arguments.format == "onnx":
-        print(f"The graph is {_export_onnx(arguments.model, arguments.out)}")
+        print(f"The graph is {_export_onnx(arguments.model, arguments.revision, arguments.out)}")
         return
     output_folder.check_unused(arguments.out)
-    for note in export_bilm_tf(*import_checkpoint(arguments.model), arguments.out):
+    model, tokenizer = import_checkpoint(arguments.model, revision=arguments.revision)
+    if model.config.vocab_padding:  # The format has a row for each word, and no more.
+        model.resize_token_embeddings(len(tokenizer))
+    for note in export_bilm_tf(model, tokenizer, arguments.out):
         print(f"elmo export: note: {note}", file=sys.stderr)
     print(f"The options and weights are in {arguments.out}")
 
 
-def _export_onnx(source: str, out: Path) -> Path:
-    """A folder gets the tokenizer too."""
+def _export_onnx(source: str, revision: str | None, out: Path) -> Path:
+    """Write the graph, and if `out` is a folder also the tokenizer. Return the graph's path."""
     require_extra("onnx", "onnx", "--format onnx")
     from .. import output_folder
     from ..convert.onnx.export import export_onnx
@@ -39,11 +44,11 @@ def _export_onnx(source: str, out: Path) -> Path:
         raise InputError(f"{out} already exists. Name a new file for the output.")
     if not is_file:
         output_folder.check_unused(out)
-    model, tokenizer = import_encoder(source)
+    model, tokenizer = import_encoder(source, revision)
     path = out if is_file else out / "model.onnx"
     with output_folder.staging(path.parent, last=path.name) as aside:
         export_onnx(model, aside / path.name)
         if not is_file:
-            model.config.save_pretrained(aside)  # AutoTokenizer reads the model's type from it
+            model.config.save_pretrained(aside)  # AutoTokenizer reads the model's type from it.
             tokenizer.save_pretrained(aside)
     return path

@@ -2,17 +2,17 @@
 
 import argparse
 
-from ..finetuning.arguments import FinetuningArguments
-from ..flags import add_flags, given_flags
+from ..finetuning.arguments import FinetuningArguments, declare_flags
+from ..flags import Parser
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.usage = "elmo finetune --task TASK --model MODEL --train_file FILE --output_dir FOLDER"
-    add_flags(parser, FinetuningArguments)
+    declare_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = FinetuningArguments(**given_flags(arguments, FinetuningArguments))
+    settings = FinetuningArguments(**arguments.given)
     from ..finetuning.finetuning import finetune
 
     finetune(settings)

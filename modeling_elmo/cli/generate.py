@@ -3,6 +3,7 @@
 import argparse
 import math
 
+from ..flags import Parser
 from ..model.errors import InputError
 from ..prediction.options import NEW_WORDS
 from ..terminal import printable
@@ -11,21 +12,25 @@ _SAMPLING = ("temperature", "top_k", "top_p")
 _COUNTS = ("max_new_tokens", "num_beams", "num_return_sequences", "no_repeat_ngram_size")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("prompt", nargs="?", default="", help="the text's opening (default: none)")
-    add("--model", required=True, help="a model folder, a Hub id or a checkpoint, with a softmax")
-    add("--backward", action="store_true", help="take the prompt as the text's ending")
-    add("--max_new_tokens", type=int, default=NEW_WORDS, help="words (default: %(default)s)")
-    add("--num_beams", type=int, default=1, help="above 1, search with this many beams")
-    add("--num_return_sequences", type=int, default=1, help="texts, by sampling or from the beams")
-    add("--no_repeat_ngram_size", type=int, help="never repeat a run of this many words")
-    add("--do_sample", action="store_true", help="draw the words, as the next three also do")
-    add("--temperature", type=float, help="below 1, favour the likelier words")
-    add("--top_k", type=int, help="draw from only this many (default: 50)")
-    add("--top_p", type=float, help="draw from only this share of the probability")
-    add("--seed", type=int, help="for repeatable draws")
-    add("--device", help="a PyTorch device (default: cpu)")
+def add_arguments(parser: Parser) -> None:
+    flag = parser.flag
+    parser.add_argument("prompt", nargs="?", default="", help="Start the text with these words.")
+    parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
+    flag("backward", "Take the prompt as the text's ending.", action="store_true")
+    flag("max_new_tokens", "Write at most this many words.", type=int, default=NEW_WORDS)
+    flag("num_beams", "Search with this many beams.", type=int, default=1)
+    flag(
+        "num_return_sequences", "Write this many texts, by sampling or beams.", type=int, default=1
+    )
+    flag("no_repeat_ngram_size", "Never repeat a run of this many words.", type=int)
+    flag(
+        "do_sample", "Draw the words at random. The next three flags imply it.", action="store_true"
+    )
+    flag("temperature", "A value below 1 favours the likelier words.", type=float)
+    flag("top_k", "Draw from only this many words. The default is 50.", type=int)
+    flag("top_p", "Draw from only this share of the probability.", type=float)
+    flag("seed", "Make the draws repeatable.", type=int)
+    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -43,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     beams = arguments.num_beams
     if arguments.num_return_sequences > beams and (beams > 1 or not do_sample):
         raise InputError("There are fewer beams than texts. Raise --num_beams, or use --do_sample.")
-    predictor = Predictor(arguments.model, arguments.device)
+    predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
     if arguments.seed is not None:
         torch.manual_seed(arguments.seed % 2**64)
     gap = "" if predictor.tokenizer.word_splitting == "character" else " "

@@ -1,10 +1,14 @@
-"""The `elmo` command: finds the subcommand, and prints bad input as one short error."""
+"""The `elmo` command. It finds the subcommand, shows the library's log, and reports bad input."""
 
 import argparse
 import io
+import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+from .. import __version__
+from ..flags import Parser
 from ..model.errors import InputError
 from . import (
     convert,
@@ -38,48 +42,65 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="elmo", description="Convert, use, train and test ELMo models."
-    )
-    subparsers = parser.add_subparsers(dest="command", required=True)
-    for name, command in COMMANDS.items():
-        # No abbreviations: a flag added later would break a script that used one.
-        command.add_arguments(
-            subparsers.add_parser(
-                name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
-            )
-        )
+    """Run a command line, without the word `elmo`, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    if words and words[0] in COMMANDS:
-        words = [_respell(word, subparsers.choices[words[0]]) for word in words]
-    arguments, unknown = parser.parse_known_args(words)
-    if unknown:  # argparse would show the list of commands, and not this one's flags
-        subparsers.choices[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}")
+    name = _parser_of_commands().parse_args(words[:1]).command
+    parser = Parser(prog=f"elmo {name}", description=COMMANDS[name].__doc__)
+    COMMANDS[name].add_arguments(parser)
+    arguments = parser.parse(words[1:])
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a word that cannot be shown must not end a run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A word that cannot be shown must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _quieten_transformers()
-        COMMANDS[arguments.command].run(arguments)
+        parser.check_ranges(arguments)
+        with _printing_the_log():
+            COMMANDS[name].run(arguments)
     except (InputError, OSError) as error:
-        print(f"elmo {arguments.command}: error: {error}", file=sys.stderr)
+        print(f"elmo {name}: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"elmo {arguments.command}: interrupted", file=sys.stderr)
+        print(f"elmo {name}: interrupted", file=sys.stderr)
         return 130
     return 0
 
 
-def _quieten_transformers() -> None:
-    """Its loading report would bury our one-line account of the same problem."""
-    from transformers.utils import logging
+def _parser_of_commands() -> argparse.ArgumentParser:
+    description = "Convert, use, train and test ELMo models."
+    parser = argparse.ArgumentParser(prog="elmo", description=description)
+    parser.add_argument("--version", action="version", version=f"elmo {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        subparsers.add_parser(name, help=command.__doc__)
+    return parser
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+
+class _Printer(logging.Handler):
+    """Prints reports on standard output and warnings on standard error, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
+        with suppress(OSError):  # A terminal that has been closed must not prevent a save.
+            tqdm.write(record.getMessage(), stream)
+            stream.flush()
 
 
-def _respell(word: str, parser: argparse.ArgumentParser) -> str:
-    """AllenNLP's flags have hyphens and Trainer's have underscores. Here either will do."""
-    flag, equals, value = word.partition("=")
-    known = {name.replace("_", "-"): name for name in parser._option_string_actions}
-    return known.get(flag.replace("_", "-"), flag) + equals + value
+@contextmanager
+def _printing_the_log() -> Iterator[None]:
+    from transformers.utils import logging as transformers_logging
+
+    # Its loading report would bury our one-line account of the same problem.
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    logger, printer = logging.getLogger("modeling_elmo"), _Printer()
+    level, propagates = logger.level, logger.propagate
+    logger.addHandler(printer)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)
+        logger.propagate = propagates

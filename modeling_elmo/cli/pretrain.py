@@ -2,19 +2,24 @@
 
 import argparse
 
-from ..flags import add_flags, given_flags
-from ..training.arguments import PretrainingArguments
+from ..flags import Parser
+from ..training.arguments import declare_flags
 from ..training.recipes import shipped_recipes, with_recipe
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.usage = "elmo pretrain [recipe] --train_file TEXT --output_dir FOLDER [flags]"
+    parser.epilog = (
+        "To turn off a switch such as --streaming that a recipe sets, pass --no_streaming."
+    )
     names = ", ".join(shipped_recipes())
-    parser.add_argument("recipe", nargs="?", help=f"a YAML file of flags, or one of {names}")
-    add_flags(parser, PretrainingArguments)
+    parser.add_argument(
+        "recipe", nargs="?", help=f"Take flags from a YAML file, or from one of {names}."
+    )
+    declare_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from ..training.pretraining import pretrain
 
-    pretrain(with_recipe(arguments.recipe, given_flags(arguments, PretrainingArguments)))
+    pretrain(with_recipe(arguments.recipe, arguments.given))

@@ -7,19 +7,28 @@ from pathlib import Path
 
 from ..data.tasks.task_files import read_examples
 from ..data.tasks.word_in_context import read_word_in_context
+from ..flags import Parser
 from ..model.errors import InputError, require_extra
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--model", required=True, nargs="+", action="extend", help="one or more, side by side")
-    add("--train_file", type=Path, help="tagged words for the linear probe: CoNLL-U or columns")
-    add("--test_file", type=Path, help="more, on which it is scored, with and without typos")
-    add("--label_column", help="as for `elmo finetune`; by default UPOS, or CoNLL's last")
-    add("--wic_file", type=Path, help="WiC's X.data.txt, with X.gold.txt beside it")
-    add("--output_dir", type=Path, required=True, help="a new folder for the table and the plot")
-    add("--max_train_words", type=int, default=50_000, help="of a random sample (default: 50000)")
-    add("--device", help="a PyTorch device (default: cpu)")
+def add_arguments(parser: Parser) -> None:
+    flag = parser.flag
+    parser.model_flags("Compare these models.", required=True, nargs="+", action="extend")
+    flag("train_file", "Train a linear probe on these tagged words: CoNLL-U or columns.", type=Path)
+    flag("test_file", "Score the probe on these, with and without typos.", type=Path)
+    flag("label_column", "Take the tags from this column, and not from UPOS or CoNLL's last.")
+    flag("wic_file", "Test word senses on WiC's X.data.txt, with X.gold.txt beside it.", type=Path)
+    flag(
+        "output_dir", "Write the table and the plot to this new folder. It is required.", type=Path
+    )
+    flag(
+        "max_train_words",
+        "Train on a sample of this many words.",
+        type=int,
+        default=50_000,
+        least=1,
+    )
+    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -34,15 +43,18 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--train_file and --test_file go together. Give both.")
     if not (arguments.train_file or arguments.wic_file):
         raise InputError("Give --train_file and --test_file, or --wic_file, or all three.")
-    if arguments.max_train_words < 1:
-        raise InputError(f"--max_train_words is {arguments.max_train_words}, but must be from 1.")
+    if arguments.output_dir is None:
+        raise InputError("There is nowhere to write the results. Give --output_dir.")
     check_unused(arguments.output_dir)
     tagged = [
         read_examples(path, "token", label_column=arguments.label_column)
         for path in filter(None, (arguments.train_file, arguments.test_file))
     ]
     pairs = arguments.wic_file and read_word_in_context(arguments.wic_file)
-    embedders = {name: Embedder(name, arguments.device) for name in arguments.model}
+    embedders = {
+        name: Embedder(name, arguments.device, revision=arguments.revision)
+        for name in arguments.model
+    }
     short = [Path(name).resolve().name for name in embedders]
     create(arguments.output_dir)
 

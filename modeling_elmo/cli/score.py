@@ -9,20 +9,26 @@ from typing import TYPE_CHECKING
 
 from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..data.formats.text import check_readable
+from ..flags import Parser
 from ..terminal import printable
 
 if TYPE_CHECKING:
     from ..prediction.surprisal import Surprisals
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", help="sentences in a format of `elmo embed`, or - for standard input")
-    add("--model", required=True, help="a model folder, a Hub id or a checkpoint, with a softmax")
-    add("--json", action="store_true", help="print a JSON object for each sentence, not a table")
-    add("--input_format", choices=FORMATS, help="by default, what the file's ending says")
-    add("--column", help="the words' column number in CoNLL, or its name in a table or JSON")
-    add("--device", help="a PyTorch device (default: cpu)")
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument(
+        "file", help="Read sentences as `elmo embed` would, or - for standard input."
+    )
+    parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
+    parser.flag(
+        "json", "Print a JSON object for each sentence, and not a table.", action="store_true"
+    )
+    parser.flag(
+        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
+    )
+    parser.flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -32,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     if path is not None:
         check_readable(path)
     file = SentenceFile(path, arguments.input_format, arguments.column)
-    predictor = Predictor(arguments.model, arguments.device)
+    predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
     sentences, again = tee(sentence for sentence in file if sentence.content)
     scores = predictor.score_lazily(sentence.content for sentence in again)
     if not arguments.json:

@@ -4,7 +4,7 @@ import importlib.util
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,14 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ..data.corpus.cache import temporary_corpus
 from ..data.corpus.epochs import Epoch
 from ..data.corpus.sources import Files
 from ..data.corpus.windows import EncodedCorpus, Streams
 from ..data.corpus.writer import Preprocessing
-from ..distributed import Team
 from ..model.base_model import ElmoModel
 from ..model.configuration import ElmoConfig
 from ..model.language_model import ElmoForLanguageModeling
@@ -28,8 +26,10 @@ from ..model.softmax import FullSoftmax
 from ..model.tokenization import ElmoTokenizer
 from ..ops.cpu.library import library
 from ..ops.cpu.onednn import has_onednn
+from ..ops.cross_entropy import score_targets
 from ..ops.devices import computing_in, precisions_of
-from ..ops.dispatch import repeated_product
+from ..ops.linear import repeated_product
+from ..training.accelerator import start_processes
 from ..training.arguments import PretrainingArguments
 from ..training.train_step import Stepper
 
@@ -77,8 +77,8 @@ def check_device(device: torch.device, preset: str) -> Iterator[Result]:
         ("one sentence", _vectors, one, _LIMITS),
         ("gradients", _gradients, many, _GRADIENT_LIMITS),
     ):
-        # Every fast path steps aside for a hook.
-        with register_module_forward_pre_hook(lambda *_: None):
+        model.set_implementation("plain")
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             plain = _timed(partial(job, model, batch, "fp32"))
         for name, implementation, precision in _paths(device, job is _gradients):
             model.set_implementation(implementation)
@@ -126,7 +126,9 @@ def _gradients(model: Any, batch: Any, precision: str) -> Sequence[Tensor]:
     with computing_in(precision, model):
         vectors = model(**batch).last_hidden_state.flatten(0, 1)
         targets = batch["char_ids"].sum(dim=2).flatten() % _CLASSES
-        loss = vectors.float().square().sum() + model.softmax.score(vectors, targets)[0].sum()
+        loss = (
+            vectors.float().square().sum() + score_targets(model.softmax, vectors, targets)[0].sum()
+        )
     parts = model.token_encoder, model.bilm, model.softmax
     return torch.autograd.grad(loss, [weight for part in parts for weight in part.parameters()])
 
@@ -143,7 +145,7 @@ def _check_replayed_steps(preset: str) -> Result:
     arguments = PretrainingArguments(
         train_file=(text,), output_dir=text, optim="adagrad", tf32=False
     )
-    team = Team(arguments)
+    processes = start_processes(arguments)
     streams = Streams(encoded, arguments.per_device_train_batch_size, arguments.window_length)
     windows = list(islice(streams.windows(Epoch(encoded.corpus), range(streams.rows)), _STEPS))
 
@@ -153,8 +155,8 @@ def _check_replayed_steps(preset: str) -> Result:
         model: Any = ElmoForLanguageModeling(
             ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
         )
-        own = replace(arguments, cuda_graphs=is_replayed)
-        stepper = Stepper(model.to(team.device), encoded.target_counts, own, team)
+        own = arguments.replace(cuda_graphs=is_replayed)
+        stepper = Stepper(model.to(processes.device), encoded.target_counts, own, processes)
         if is_replayed:
             stepper.rehearse(windows)
 

@@ -3,42 +3,28 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..data.batching import BATCH_WORDS, plan_batches, read_ahead
 from ..model.base_model import ElmoModel
-from ..model.bilm import State
+from ..model.packing import State
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import PAD_ID
 from ..ops.devices import computing_in
-from ..ops.dispatch import can_bypass
+from ..ops.guards import can_bypass
 from ..ops.transfers import upload
-from .layer_selection import LayerSelection, Reading
-from .options import BATCH_WORDS
+from .layer_selection import BatchOutput, LayerSelection
 
 Words = Sequence[str]
 Vectors = NDArray[np.float32]
 
 # The lazy form reads this many batches ahead, so that it has lengths to sort.
 _BATCHES_AHEAD = 4
-
-
-def plan_batches(
-    lengths: Sequence[int], batch_words: int = BATCH_WORDS, batch_size: int | None = None
-) -> Iterator[list[int]]:
-    """Each batch's indices. Those of like length go together, the longest first."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    first = 0
-    while first < len(order):
-        count = max(1, batch_words // lengths[order[first]])
-        count = min(count, batch_size or count)
-        yield order[first : first + count]
-        first += count
-
-
 # From this many sentences, reading the markers once for all of them repays the extra call.
 _SENTENCES_TO_SHARE_MARKERS = 32
 
@@ -52,6 +38,7 @@ class Batcher:
     batch_words: int = BATCH_WORDS
     batch_size: int | None = None  # the most sentences in a batch
     precision: str = "fp32"
+    head: Any = None  # This is the `TaskEncoder` of a task model, which has the learned mix.
 
     @torch.no_grad()
     def embed(
@@ -96,15 +83,7 @@ class Batcher:
 
     def groups(self, sentences: Iterable[Words]) -> Iterator[list[Words]]:
         """Consecutive sentences, a few batches' worth at a time."""
-        group, positions = [], 0
-        for words in sentences:
-            group.append(words)
-            positions += len(words) + 2
-            if positions >= _BATCHES_AHEAD * self.batch_words:
-                yield group
-                group, positions = [], 0
-        if group:
-            yield group
+        return read_ahead(sentences, _BATCHES_AHEAD * self.batch_words)
 
     def plan(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
         lengths = [len(words) + 2 for words in sentences]
@@ -132,13 +111,8 @@ class Batcher:
         from_right = [State(*(part[:, 1] for part in start))]
         for edge in reversed(edges[1:]):
             batch = self._encode([marked[edge : edge + self.batch_words]])
-            mask = batch["attention_mask"].bool()
             with computing_in(self.precision, self.model):
-                vectors, rows = self.model.token_encoder.encode_distinct(
-                    batch["input_ids"], batch["char_ids"], mask
-                )
-                _, reached = bilm.backward_stack(vectors, rows.flip(1), mask, None, from_right[-1])
-            from_right.append(reached)
+                from_right.append(self._read_backward(batch, from_right[-1]))
 
         ends: list[State] = []  # the first window's and the latest
 
@@ -156,6 +130,16 @@ class Batcher:
         result = self._join(pieces(), len(words), selection)
         sides = zip(ends[-1], ends[0], strict=True)
         return result, State(*(torch.stack([a[:, 0], b[:, 1]], dim=1) for a, b in sides))
+
+    def _read_backward(self, batch: dict[str, Tensor], start: State) -> State:
+        """Run only the backward stack over a row without padding, and return its final state."""
+        encoder: Any = self.model.token_encoder
+        ids, mask = (batch["input_ids"], batch["char_ids"]), batch["attention_mask"].bool()
+        stack = self.model.bilm.backward_stack
+        if hasattr(encoder, "encode_distinct"):  # This is code that release 0.1.0 saved.
+            vectors, rows = encoder.encode_distinct(*ids, mask)
+            return stack(vectors, rows.flip(1), mask, None, start)[1]
+        return stack(encoder(*ids).flip(1), mask, None, start)[1]
 
     def _join(
         self, pieces: Iterable[list[Vectors]], words: int, selection: LayerSelection
@@ -194,17 +178,20 @@ class Batcher:
         tensors = upload(arrays, self.model.device)
         return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
 
-    def _run(self, rows: list[list[str]], state: State | None) -> Reading:
+    def _run(self, rows: list[list[str]], state: State | None) -> BatchOutput:
         model, inputs = self.model, self._encode(rows)
         with computing_in(self.precision, model):
-            if not can_bypass([model], ElmoModel):
-                output = model(**inputs, state=state, output_hidden_states=True, return_dict=True)
-                return Reading(output.hidden_states, lambda: output.last_hidden_state, output.state)
-            # This spares the pooled vector, and the mix unless it is wanted.
-            ids, mask = (inputs["input_ids"], inputs["char_ids"]), inputs["attention_mask"].bool()
-            layers, end = model._layers(*ids, mask, None, state, state is not None)
-        return Reading(layers, partial(self._mix, layers), end)
+            if can_bypass([model], ElmoModel):  # This spares the pooled vector and the mix.
+                ids, mask = (inputs["input_ids"], inputs["char_ids"]), inputs["attention_mask"]
+                layers, end = model.compute_layers(*ids, mask.bool(), None, state, bool(state))
+                return BatchOutput(layers, partial(self._mix, layers), end)
+            output = model(**inputs, state=state, output_hidden_states=True, return_dict=True)
+        layers = output.hidden_states
+        mix = partial(self._mix, layers) if self.head else lambda: output.last_hidden_state
+        return BatchOutput(layers, mix, output.state)
 
     def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         with computing_in(self.precision, self.model):
-            return self.model.scalar_mix(layers)
+            if self.head is None:
+                return self.model.scalar_mix(layers)
+            return self.head.scalar_mix([layers[depth] for depth in self.head.mixed])

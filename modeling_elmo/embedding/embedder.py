@@ -1,4 +1,4 @@
-"""`Embedder`: sentences in, NumPy arrays out."""
+"""`Embedder` turns sentences into NumPy arrays."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, overload
@@ -6,8 +6,9 @@ from typing import Any, overload
 import numpy as np
 import torch
 
+from ..data.batching import BATCH_WORDS
 from ..data.formats.sentences import GivenSentence, word_lists
-from ..loading import Source, import_encoder
+from ..loading import Source, import_encoder, is_loaded
 from ..model.base_model import ElmoModel
 from ..model.errors import InputError
 from ..model.options import check_implementation
@@ -16,11 +17,10 @@ from ..model.words import split_words, word_splitter
 from ..ops.devices import HALVES, Device, check_device, check_precision, guard_forks
 from .batches import Batcher, Vectors
 from .layer_selection import LayerSelection
-from .options import BATCH_WORDS
 
 
 class Embedder:
-    """Gives the same vectors on every call, and may be shared by threads.
+    """Embeds sentences. It gives the same vectors on every call, and threads may share it.
 
     Args:
         source: A model folder, a Hub id, anything that `import_checkpoint` takes, or a model and
@@ -30,7 +30,15 @@ class Embedder:
         word_splitting: How strings are cut into words, if not by the tokenizer's own rule.
         batch_words: The most positions in a batch, which sets the memory used.
         batch_size: The most sentences in a batch.
-        implementation: For the model's `set_implementation`.
+        implementation: "auto", "torch", "triton" or "plain", as in `set_implementation`.
+        revision: The branch, tag or commit of a Hub id.
+
+    Example:
+        >>> from modeling_elmo import Embedder
+        >>> embedder = Embedder("elmo-tiny")
+        >>> (vectors,) = embedder.embed(["The bank closed."], layers="all")
+        >>> vectors.shape[:2]  # layers and words; the last axis is the width
+        (3, 4)
     """
 
     def __init__(
@@ -43,44 +51,50 @@ class Embedder:
         batch_words: int = BATCH_WORDS,
         batch_size: int | None = None,
         implementation: str | None = None,
+        revision: str | None = None,
     ) -> None:
         for name, value in (("batch_words", batch_words), ("batch_size", batch_size)):
             if value is not None and value < 1:
                 raise InputError(f"{name} is {value}, but must be 1 or more.")
         if word_splitting is not None:
-            word_splitter(word_splitting)  # a wrong rule is refused before a long download
+            word_splitter(word_splitting)  # This refuses a wrong rule before a long download.
         if device is not None:
             check_device(device)
         if implementation is not None:
             check_implementation(implementation)
-        if isinstance(source, tuple | list) and source and isinstance(source[0], torch.nn.Module):
+        head = None
+        if is_loaded(source, revision):
             loaded: Any = source
             model, tokenizer = loaded[0].base_model, loaded[1]
             check_precision(precision, model.device if device is None else torch.device(device))
-            model.to(device)
+            if head_name := getattr(loaded[0], "head_name", None):
+                head = getattr(loaded[0], head_name).encoder
+            (model if head is None else loaded[0]).to(device).eval()
         else:
             place = torch.device("cpu" if device is None else device)
             check_precision(precision, place)
-            model, tokenizer = import_encoder(source)  # type: ignore[arg-type]
+            model, tokenizer = import_encoder(source, revision)  # type: ignore[arg-type]
             # On a GPU, rounding the weights once saves autocast doing so on every call.
             is_halved = place.type != "cpu" and precision in HALVES
             model.to(place, HALVES[precision] if is_halved else torch.float32)
         if implementation is not None:
             model.set_implementation(implementation)
-        self._batcher = Batcher(model.eval(), tokenizer, batch_words, batch_size, precision)
+        self._batcher = Batcher(model.eval(), tokenizer, batch_words, batch_size, precision, head)
         self._word_splitting = word_splitting or tokenizer.word_splitting
         guard_forks()
 
     @property
     def model(self) -> ElmoModel:
+        """The model, without any softmax or task head."""
         return self._batcher.model
 
     @property
     def tokenizer(self) -> ElmoTokenizer:
+        """The model's tokenizer."""
         return self._batcher.tokenizer
 
     def split(self, text: str) -> list[str]:
-        """The words that a string's rows stand for."""
+        """Return a string's words. Its array from `embed` has a row for each of them."""
         return split_words(text, self._word_splitting)
 
     @overload
@@ -94,13 +108,17 @@ class Embedder:
     def embed(
         self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
     ) -> list[Vectors] | Vectors:
-        """A float32 array [words, width] for each sentence, in the order given.
+        """Embed sentences of any number and length.
 
         Args:
-            sentences: Each a string or a list of words.
+            sentences: Each is a string or a list of words.
             layers: "mix", "top", "average", "sum", a layer's number, or "all", which puts an axis
                 of layers in front.
-            pool: "mean" or "max" over the words. The result is then one array, a row a sentence.
+            pool: "mean" or "max" over each sentence's words.
+
+        Returns:
+            A float32 array [words, width] for each sentence, in the order given. With `pool`, it is
+            one array [sentences, width].
         """
         selection = self._selection(layers, pool)
         results = self._batcher.embed(list(self._words(sentences)), selection)
@@ -111,7 +129,7 @@ class Embedder:
     def embed_lazily(
         self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
     ) -> Iterator[Vectors]:
-        """Like `embed`, one sentence's array at a time. It reads only a few batches ahead."""
+        """Yield what `embed` returns, a sentence at a time, reading only a few batches ahead."""
         return self._batcher.embed_lazily(self._words(sentences), self._selection(layers, pool))
 
     def _selection(self, layers: str | int, pool: str | None) -> LayerSelection:

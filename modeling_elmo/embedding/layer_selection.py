@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..model.bilm import State
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
+from ..model.packing import State
 from .options import LAYER_NAMES, POOLS
 
 
-class Reading(NamedTuple):
+class BatchOutput(NamedTuple):
     """What a model made of a batch. The mix is computed only if it is wanted."""
 
     layers: Sequence[Tensor]
@@ -44,7 +44,7 @@ class LayerSelection:
         layers = [config.num_hidden_layers + 1] if self.layers == "all" else []
         return *layers, *([] if self.pool else [words]), config.hidden_size
 
-    def select(self, output: Reading) -> list[NDArray[np.float32]]:
+    def select(self, output: BatchOutput) -> list[NDArray[np.float32]]:
         """Each [batch, positions, width]. There are several only for all layers."""
         layers = output.layers
         if self.layers == "mix":

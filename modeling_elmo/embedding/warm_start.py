@@ -6,7 +6,7 @@ from itertools import cycle, islice
 import torch
 
 from ..model.base_model import ElmoModel
-from ..model.bilm import State
+from ..model.packing import State
 from ..model.tokenization import ElmoTokenizer
 from .batches import Batcher, Words
 from .layer_selection import LayerSelection

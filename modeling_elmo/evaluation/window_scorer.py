@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from ..data.corpus.windows import Window
-from ..model.bilm import State
 from ..model.language_model import ElmoForLanguageModeling
+from ..model.packing import State
+from ..ops.bilm import read_stack
+from ..ops.cross_entropy import score_targets
+from ..ops.token_encoder import encode_distinct
 
 DIRECTIONS = ("forward", "backward")
 StreamStates = tuple[State | None, ...]
@@ -25,21 +28,23 @@ def score_window(
     The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
     """
     elmo = model.elmo
-    vectors, word_rows = elmo.token_encoder.encode_distinct(
-        window.input_ids, window.char_ids, window.mask
+    vectors, word_rows = encode_distinct(
+        elmo.token_encoder, window.input_ids, window.char_ids, window.mask
     )
     stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
-    scores = model.forward_softmax.score, model.backward_softmax.score
+    softmaxes = model.forward_softmax, model.backward_softmax
     sums, next_states = [], []
     for direction, state in enumerate(states):
         mask, fresh = window.mask[direction], window.fresh[direction]
         if state is not None:
             parts = zip(stacks[direction].fresh_state(len(mask), vectors), state, strict=True)
             state = State(*(torch.where(fresh[:, :1, None], *pair) for pair in parts))
-        layers, end = stacks[direction](
-            vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
+        layers, end = read_stack(
+            stacks[direction], vectors, word_rows[direction], mask, fresh.cumsum(dim=1), state
         )
-        losses, hits = scores[direction](layers[-1][mask], window.targets[direction][mask])
+        losses, hits = score_targets(
+            softmaxes[direction], layers[-1][mask], window.targets[direction][mask]
+        )
         sums.append(torch.stack([losses.sum(), hits.sum(), mask.sum()]))
         next_states.append(State(end.hidden.detach(), end.cell.detach()))
     return torch.stack(sums), tuple(next_states)

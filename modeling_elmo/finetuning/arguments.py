@@ -1,11 +1,11 @@
-"""The settings of a fine-tuning run. Flags have Trainer's names where Trainer has one."""
+"""The flags of a fine-tuning run, and the checks that need no file."""
 
-from dataclasses import dataclass
+import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.tasks.task_files import TASK_FORMATS, TASKS
-from ..flags import check_ranges, flag, parse_overrides
+from ..flags import Parser, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.words import SPLITTING_RULES
@@ -14,47 +14,60 @@ if TYPE_CHECKING:
     from ..model.configuration import ElmoConfig
 
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
-DATA, MODEL, TRAINING = "data", "model", "training"
-_TUNED_DROPOUT = 0.25  # a task has far less text than pretraining
+_TUNED_DROPOUT = 0.25  # A task has far less text than pretraining.
 _SETTABLE = {*HEAD_OPTIONS, "dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"}
 
 
-@dataclass(kw_only=True)
-class FinetuningArguments:
-    task: str = flag(DATA, None, "what is labelled: words, a text, a pair, a span", choices=TASKS)
-    train_file: Path = flag(DATA, None, "labelled examples")
-    validation_file: Path | None = flag(DATA, None, "by default, a tenth of the training file")
-    test_file: Path | None = flag(DATA, None, "scored once, at the end")
-    input_format: str | None = flag(DATA, None, "if it is not recognised", choices=TASK_FORMATS)
-    column: tuple[str, ...] = flag(DATA, (), "the text's, or a pair's two; in CoNLL a number")
-    label_column: str | None = flag(DATA, None, "by default the usual name, UPOS, or CoNLL's last")
-    problem_type: str | None = flag(
-        DATA, None, "by default, what the labels look like", choices=PROBLEM_TYPES
-    )
+def declare_flags(parser: Parser) -> None:
+    flag = parser.flag
+    parser.start_group("data")
+    flag("task", "Say what is labelled: each word, a text, a pair, or an answer.", choices=TASKS)
+    flag("train_file", "Train on these labelled examples.", type=Path)
+    text = "Choose the best epoch on these. The default is a tenth of the training file."
+    flag("validation_file", text, type=Path)
+    flag("test_file", "Score these once, at the end.", type=Path)
+    flag("input_format", "Read the files in this format.", choices=TASK_FORMATS)
+    text = "Take the text from this column, or a pair from two. CoNLL's are numbered from 1."
+    flag("column", text, nargs="+", action="extend", default=())
+    text = "Take the labels from this column, and not from the usual name, UPOS or CoNLL's last."
+    flag("label_column", text)
+    flag("problem_type", "Treat the labels so, whatever they look like.", choices=PROBLEM_TYPES)
 
-    model: str = flag(MODEL, None, "a model folder, a Hub id or a checkpoint")
-    output_dir: Path = flag(MODEL, None, "a new or empty folder for the result")
-    freeze_bilm: bool = flag(MODEL, False, "train only the head, on vectors that are computed once")
-    config_overrides: str = flag(MODEL, "{}", "options as JSON: '{\"head_lstm_layers\": 2}'")
-    word_splitting: str | None = flag(MODEL, None, "in place of its own", choices=SPLITTING_RULES)
+    parser.start_group("model")
+    parser.model_flags("Start from this folder, Hub id or checkpoint.")
+    flag("output_dir", "Save the result in this new or empty folder.", type=Path)
+    parser.switch("freeze_bilm", "Train only the head, on vectors that are computed once.")
+    text = "Set options of ElmoConfig, as in '{\"head_lstm_layers\": 2}'."
+    flag("config_overrides", text, default="{}", metavar="JSON")
+    flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
 
-    num_train_epochs: int | None = flag(
-        TRAINING, None, "by default 10, or fewer for a large file; the best is kept", least=1
+    parser.start_group("training")
+    text = "Train for this many epochs and keep the best. The default is 10, or fewer on much text."
+    flag("num_train_epochs", text, type=int, least=1)
+    text, older = "Give each process this many examples at a time.", "per_device_train_batch_size"
+    flag("batch_size", text, older, dest=older, type=int, default=32, least=1)
+    flag(
+        "learning_rate", "Let the head's rate rise to this.", type=float, default=2e-3, least=1e-12
     )
-    per_device_train_batch_size: int = flag(TRAINING, 32, "examples in a batch", least=1)
-    learning_rate: float = flag(TRAINING, 2e-3, "the head's peak", least=1e-12)
-    bilm_learning_rate: float | None = flag(
-        TRAINING, None, "the biLM's peak; by default 0.002, or less for a wide one", least=1e-12
-    )
-    weight_decay: float = flag(TRAINING, 0.01, "of AdamW", least=0)
-    seed: int = flag(TRAINING, 42, "of the head, the order and dropout", least=0, below=2**32)
-    use_cpu: bool = flag(TRAINING, False, "even if there is a GPU")
+    text = "Let the biLM's rate rise to this. The default is 0.002, or less for a wide model."
+    flag("bilm_learning_rate", text, type=float, least=1e-12)
+    flag("weight_decay", "Give AdamW this weight decay.", type=float, default=0.01, least=0)
+    text = "Seed the head, the order and dropout."
+    flag("seed", text, type=int, default=42, least=0, below=2**32)
+    parser.training_device_flags()
 
-    def __post_init__(self) -> None:
+
+class FinetuningArguments(argparse.Namespace):
+    """Has an attribute for each flag, with the given value or else the default."""
+
+    def __init__(self, **given: Any) -> None:
+        declare_flags(parser := Parser())
+        super().__init__(**parser.defaults() | given)
+        self.device: str | None = training_device(self)
         for name in ("task", "model", "train_file", "output_dir"):
             if getattr(self, name) is None:
                 raise InputError(f"--{name} is missing. Give it.")
-        check_ranges(self)
+        parser.check_ranges(self)
         if self.problem_type and self.task not in ("text", "pair"):
             raise InputError("--problem_type is for --task text or pair. Leave it out.")
         self.config_options()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..embedding.batches import plan_batches
+from ..data.batching import plan_batches
 from ..model.task_model import ElmoTaskModel
 from ..model.tokenization import ElmoTokenizer
 from .task import Figures, Split, Task

@@ -1,6 +1,7 @@
 """A whole fine-tuning run: from labelled files to a model folder with its scores."""
 
 import json
+import logging
 import math
 import random
 import time
@@ -21,6 +22,7 @@ from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.task_model import ElmoTaskModel
+from ..ops.devices import check_device
 from ..output_folder import check_unused, create, staging
 from .answering import Answering
 from .arguments import FinetuningArguments
@@ -29,6 +31,8 @@ from .classification import Regression, text_task
 from .loop import Epochs, describe, train
 from .tagging import Tagging
 from .task import Figures, Split, Task
+
+logger = logging.getLogger(__name__)
 
 _SUMMARY = (
     "Fine-tuned with `elmo finetune`. The validation examples chose the epoch, so their scores "
@@ -39,8 +43,10 @@ _SUMMARY = (
 def finetune(arguments: FinetuningArguments) -> None:
     started = time.perf_counter()
     check_unused(arguments.output_dir)
+    if arguments.device is not None:
+        check_device(arguments.device)
     task, files = _read(arguments)
-    encoder, tokenizer = import_encoder(arguments.model)
+    encoder, tokenizer = import_encoder(arguments.model, arguments.revision)
     if arguments.word_splitting:
         tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)
     start = describe_start(arguments.model, encoder.config)
@@ -49,7 +55,7 @@ def finetune(arguments: FinetuningArguments) -> None:
     del encoder  # the model has its own copy of the weights
     splits = {name: Split.of(*file, task, tokenizer.word_splitting) for name, file in files.items()}
     create(arguments.output_dir)
-    print(_as_understood(splits, task, model.config))
+    logger.info(_as_understood(splits, task, model.config))
 
     with ExitStack() as stack:
         batches = {
@@ -76,10 +82,10 @@ def finetune(arguments: FinetuningArguments) -> None:
             named: dict[str, Any] = {f"{name}_{key}": value for key, value in figures.items()}
             named |= {"epoch": epochs.best, "layer_weights": shares}
             (aside / f"{name}_results.json").write_text(json.dumps(named, indent=2) + "\n")
-    print(f"Kept epoch {epochs.best}. Layer weights: {', '.join(f'{x:.2f}' for x in shares)}")
+    logger.info(f"Kept epoch {epochs.best}. Layer weights: {', '.join(f'{x:.2f}' for x in shares)}")
     for name, figures in results.items():
-        print(f"{'test' if name == 'test' else 'validation'}: {describe(figures)}")
-    print(f"Saved to {arguments.output_dir} after {time.perf_counter() - started:.0f} s.")
+        logger.info(f"{'test' if name == 'test' else 'validation'}: {describe(figures)}")
+    logger.info(f"Saved to {arguments.output_dir} after {time.perf_counter() - started:.0f} s.")
 
 
 def _read(arguments: FinetuningArguments) -> tuple[Task, dict[str, tuple[Path, list[Example]]]]:

@@ -1,5 +1,6 @@
 """The stock Trainer, with a score after each epoch and the best epoch's weights at the end."""
 
+import logging
 import math
 import tempfile
 from collections import defaultdict
@@ -15,6 +16,8 @@ from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .task import Figures
+
+logger = logging.getLogger(__name__)
 
 _MOST_EPOCHS, _FEWEST_EPOCHS = 10, 3
 _USUAL_POSITIONS = 1_700_000  # in a whole run, which is some minutes for a small model
@@ -42,7 +45,7 @@ class Epochs(TrainerCallback):
         self.done += 1
         figures = self._validation.evaluate(self._model)
         if args.should_save:
-            tqdm.write(f"epoch {self.done}: loss {loss:.4f}; validation {describe(figures)}")
+            logger.info(f"epoch {self.done}: loss {loss:.4f}; validation {describe(figures)}")
         if not self.best or figures[self._main_figure] > self.figures[self._main_figure]:
             self.best, self.figures = self.done, figures
             trained = ((n, w) for n, w in self._model.named_parameters() if w.requires_grad)
@@ -77,7 +80,7 @@ def _trainer_arguments(
         # Grouping saves padding, but a batch of short sentences would overweight each of its tags.
         train_sampling_strategy="random" if arguments.task == "token" else "group_by_length",
         seed=arguments.seed,
-        use_cpu=arguments.use_cpu or not torch.accelerator.is_available(),
+        use_cpu=arguments.device == "cpu" or not torch.accelerator.is_available(),
         logging_strategy="epoch",
         logging_nan_inf_filter=False,
         save_strategy="no",

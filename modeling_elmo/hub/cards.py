@@ -1,4 +1,4 @@
-"""A saved model's own card, written from its config so that it travels with the weights."""
+"""A model's card. It is written from a record in the config, which travels with the weights."""
 
 import json
 import re
@@ -14,7 +14,11 @@ from transformers import PreTrainedModel
 from .loss_plot import draw_losses
 
 _STAMP = "<!-- Written by modeling_elmo ({}). Once you edit this text, saving leaves it alone. -->"
-_STOCK_FORM = "This model card has been automatically generated."
+# transformers puts this in the blank card that it makes for a repository without one.
+_BLANK_DESCRIPTION = (
+    "This is the model card of a \N{HUGGING FACE} transformers model that has been pushed on the "
+    "Hub. This model card has been automatically generated."
+)
 _METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
 _PLOT = "training_loss.svg"
 _NO_NAME = "path/to/this/folder"
@@ -41,36 +45,7 @@ _USES = {
     "token-classification": ("pipeline", _TAGS_OF_WORDS),
     "question-answering": ("AutoModelForQuestionAnswering", _ANSWERS),
 }
-_TEXT = """\
-# ELMo
-
-Contextual word vectors from a bidirectional LSTM language model
-([Peters et al. 2018](https://aclanthology.org/N18-1202/)).
-
-## Use
-
-```python
-from transformers import {imports}
-
-# After `import modeling_elmo`, trust_remote_code is not needed.
-name = {name}
-{example}
-```
-
-## Architecture
-
-{architecture}
-
-## Where the weights come from
-
-{provenance}
-
-## Limits and biases
-
-The vectors reflect the language, the subjects and the stereotypes of the training text, and no
-bias has been measured for this model. Text should be cut into words as the training text was.
-Perplexities compare only between models with the same vocabulary and splitting rule.
-"""
+_TEMPLATE = Path(__file__).with_name("card_template.md")
 
 
 def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[str, Any]) -> None:
@@ -80,7 +55,7 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
     """
     model.config.provenance = {
         "summary": summary,
-        # Pairs, because config.json sorts the keys of a mapping.
+        # These are pairs, because config.json sorts the keys of a mapping.
         "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
         "weights_checksum": weights_checksum(model),
         **_head_checksum(model),
@@ -99,8 +74,8 @@ def add_provenance(model: PreTrainedModel, title: str, facts: Mapping[str, Any])
 def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None) -> None:
     """Write README.md, unless it holds someone's own words. Metadata that is there is kept."""
     path = folder / "README.md"
-    before = path.read_text("utf-8-sig", "replace") if path.exists() else ""
-    if not _is_replaceable(_METADATA.sub("", before)):
+    before = _read_card(folder)
+    if has_owners_card(folder):
         return
     metadata: Any = ModelCard(before).data if _METADATA.match(before) else ModelCardData()
     task: Any = model.pipeline_tag
@@ -108,13 +83,17 @@ def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None)
     metadata.library_name = "transformers"
     metadata.pipeline_tag = metadata.pipeline_tag or task
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
-    text = _TEXT.format(
-        name=json.dumps(repo_id or _NO_NAME),
-        imports=imports,
-        example=example.format(width=model.config.hidden_size),
-        architecture=_describe_architecture(model),
-        provenance=_describe_provenance(model),
-    ).strip()
+    text = (
+        _TEMPLATE.read_text("utf-8")
+        .format(
+            name=json.dumps(repo_id or _NO_NAME),
+            imports=imports,
+            example=example.format(width=model.config.hidden_size),
+            architecture=_describe_architecture(model),
+            provenance=_describe_provenance(model),
+        )
+        .strip()
+    )
     if curves := (model.config.provenance or {}).get("losses"):
         (folder / _PLOT).write_text(draw_losses(curves), "utf-8")
     path.write_text(f"---\n{metadata.to_yaml()}\n---\n\n{text}\n\n{_stamp(text)}\n", "utf-8")
@@ -123,24 +102,38 @@ def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None)
 def rename_in_card(folder: Path, repo_id: str) -> None:
     """Make the example in a saved card load the model from the Hub."""
     path = folder / "README.md"
-    before = path.read_text("utf-8-sig", "replace") if path.exists() else ""
-    if (metadata := _METADATA.match(before)) and _is_replaceable(before[metadata.end() :]):
+    before = _read_card(folder)
+    if (metadata := _METADATA.match(before)) and _is_stamped(before[metadata.end() :]):
         text = before[metadata.end() :].strip().rpartition("\n")[0].strip()
         text = re.sub('(?m)^name = ".*"$', lambda _: f"name = {json.dumps(repo_id)}", text)
         path.write_text(f"{metadata[0]}\n{text}\n\n{_stamp(text)}\n", "utf-8")
+
+
+def has_owners_card(folder: Path) -> bool:
+    """Whether the card has any text but an untouched one of ours or of transformers."""
+    text = _METADATA.sub("", _read_card(folder)).strip()
+    if not text or _is_stamped(text):
+        return False
+    data = ModelCardData(library_name="transformers")
+    return text != ModelCard.from_template(data, model_description=_BLANK_DESCRIPTION).text.strip()
+
+
+def _read_card(folder: Path) -> str:
+    path = folder / "README.md"
+    return path.read_text("utf-8-sig", "replace") if path.exists() else ""
 
 
 def _stamp(text: str) -> str:
     return _STAMP.format(f"{zlib.crc32(text.strip().encode()):08x}")
 
 
-def _is_replaceable(text: str) -> bool:
+def _is_stamped(text: str) -> bool:
     body, _, last_line = text.strip().rpartition("\n")
-    return not last_line or last_line == _stamp(body) or _STOCK_FORM in text
+    return last_line == _stamp(body)
 
 
 def weights_checksum(model: PreTrainedModel) -> str:
-    """Covers the token encoder and the biLM, so that it is the same under every head."""
+    """Return a checksum of the token encoder and the biLM, which is the same under any head."""
     return _checksum(model.base_model, ("token_encoder.", "bilm."))
 
 
@@ -200,7 +193,7 @@ def _describe_provenance(model: PreTrainedModel) -> str:
 
 
 def _as_code(value: object) -> str:
-    """One line in a code span that nothing in it can close, so a file's name stays text."""
+    """Put a value in a code span that nothing in it can close, so a file's name stays text."""
     plain = isinstance(value, str) and value.isprintable()
     text = str(value) if plain else json.dumps(value)
     longest = max(map(len, re.findall("`+", text)), default=0)

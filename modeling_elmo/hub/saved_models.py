@@ -16,13 +16,13 @@ Model = TypeVar("Model", bound=ElmoPreTrainedModel)
 _CURE = "Give a folder or Hub id that holds the output of `elmo pretrain` or `elmo convert`."
 
 
-def saved_classes(name: str) -> list[str]:
-    """The names of the classes that the model in this folder or Hub repository was saved from."""
+def saved_classes(name: str, revision: str | None = None) -> list[str]:
+    """Return the names of the classes from which the model in this place was saved."""
     path = Path(name)
     if not path.is_dir() and (path.exists() or path.is_absolute() or name.startswith(".")):
         raise InputError(f"{name} is not a folder. {_CURE}")
     try:
-        config, _ = ElmoConfig.get_config_dict(name)
+        config, _ = ElmoConfig.get_config_dict(name, revision=revision)
     except (OSError, TypeError, ValueError) as error:
         raise _unloadable(name, error) from error
     if config.get("model_type") != ElmoConfig.model_type:
@@ -30,20 +30,26 @@ def saved_classes(name: str) -> list[str]:
     return config.get("architectures") or []
 
 
-def load_saved(name: str, model_class: type[Model]) -> tuple[Model, ElmoTokenizer]:
-    """`name` is a folder or a Hub id. The code saved with the model is not run."""
-    saved_classes(name)
+def load_saved(
+    name: str, model_class: type[Model], revision: str | None = None
+) -> tuple[Model, ElmoTokenizer]:
+    """Load a folder or a Hub id with the package's code, and never with the code saved there."""
+    saved_classes(name, revision)
     try:
-        model = model_class.from_pretrained(name)
-        tokenizer = ElmoTokenizer.from_pretrained(name)
+        model = model_class.from_pretrained(name, revision=revision)
+        tokenizer = ElmoTokenizer.from_pretrained(name, revision=revision or "main")
     except InputError:
         raise
     except (OSError, KeyError, ValueError, SafetensorError) as error:
         raise _unloadable(name, error) from error
 
     config = model.config
-    ours = len(tokenizer), tokenizer.char_vocab_size, tokenizer.max_word_length
-    if ours != (config.vocab_size, config.char_vocab_size, config.max_word_length):
+    sizes = (
+        len(tokenizer) + config.vocab_padding,
+        tokenizer.char_vocab_size,
+        tokenizer.max_word_length,
+    )
+    if sizes != (config.vocab_size, config.char_vocab_size, config.max_word_length):
         raise InputError(
             f"{name}: the tokenizer is another model's. Save this model's tokenizer "
             "in the same place."
@@ -52,10 +58,10 @@ def load_saved(name: str, model_class: type[Model]) -> tuple[Model, ElmoTokenize
 
 
 def describe_start(name: str | None, config: ElmoConfig) -> dict[str, Any]:
-    """For the card of a model that is trained further: this one's name and its own record."""
+    """Return a starting model's name and record, for the card of the model trained from it."""
     if name is None:
         return {}
-    is_private = Path(name).exists() or "://" in name  # a local path, or a URL with a password
+    is_private = Path(name).exists() or "://" in name  # A URL may hold a password.
     facts = {"name": Path(urlsplit(name).path).resolve().name if is_private else name}
     for title, pairs in (config.provenance or {}).get("sections", []):
         facts.update({f"{title}, {key}": value for key, value in pairs})

@@ -1,6 +1,7 @@
-"""The files that are copied into every model folder, so that it loads without this package.
+"""The model and its tokenizer. Every other file here is saved beside a model's weights.
 
-They must stay flat and import each other only as `from .sibling import name`, the one form that
-transformers follows. A copy and the package can live in one process, so no file may test another
-file's classes with `isinstance`.
+`auto_classes.py` says in which order to read them. They must stay in one flat folder and import
+each other only as `from .sibling import name`, which is the one form that transformers follows.
+A saved copy and the package can live in one process, so `isinstance` cannot recognise a class of
+another file.
 """

@@ -1,5 +1,6 @@
-"""`ElmoModel`: a tokenized batch to contextual vectors."""
+"""`ElmoModel` turns a tokenized batch into contextual vectors."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor
 from transformers.utils import ModelOutput, can_return_tuple
 
-from .bilm import BiLM, State
+from .bilm import BiLM
 from .configuration import ElmoConfig
 from .errors import InputError
-from .pretrained import ElmoPreTrainedModel
-from .resizing import with_rows
+from .extensions import accelerated
+from .packing import State
+from .pretrained import ElmoPreTrainedModel, load_task_mix
 from .scalar_mix import ScalarMix
 from .spelling import special_char_ids
 from .token_encoder import TokenEncoder
@@ -20,13 +22,13 @@ from .words import BOS_ID, EOS_ID, PAD_ID
 
 @dataclass
 class ElmoOutput(ModelOutput):
-    """All vectors are `hidden_size` wide and zero at padding.
+    """What `ElmoModel` returns. All vectors are zero at padding.
 
     Attributes:
         last_hidden_state: The mix of all layers, [batch, positions, hidden_size].
         pooler_output: The mean of the mix over words, without the markers, [batch, hidden_size].
-        hidden_states: Layers 0 to L, if asked for.
-        state: The final LSTM state, if asked for or if one was given.
+        hidden_states: Layers 0 to L, each shaped like the mix, if they were asked for.
+        state: The LSTMs' final state, if it was asked for or if one was given.
     """
 
     last_hidden_state: Tensor | None = None
@@ -36,7 +38,18 @@ class ElmoOutput(ModelOutput):
 
 
 class ElmoModel(ElmoPreTrainedModel):
-    """`token_encoder`, then `bilm`, then `scalar_mix`."""
+    """ELMo itself: `token_encoder`, then `bilm`, then `scalar_mix`.
+
+    Args:
+        config: The model's sizes and options.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer
+        >>> model = ElmoModel(ElmoConfig.from_preset("tiny")).eval()
+        >>> batch = ElmoTokenizer()(["The bank closed."], return_tensors="pt")
+        >>> model(**batch).last_hidden_state.shape  # four words between <S> and </S>
+        torch.Size([1, 6, 128])
+    """
 
     _keys_to_ignore_on_load_unexpected = [  # noqa: RUF012
         *ElmoPreTrainedModel._keys_to_ignore_on_load_unexpected,
@@ -65,29 +78,34 @@ class ElmoModel(ElmoPreTrainedModel):
         state: tuple[Tensor, Tensor] | None = None,
         return_state: bool = False,
         output_hidden_states: bool | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> ElmoOutput:
         """Embed a batch from `ElmoTokenizer`. The model keeps nothing between calls.
 
         Args:
-            input_ids: [batch, positions]. Only models with a word embedding need them.
-            char_ids: [batch, positions, max_word_length]. Only character models need them.
-            attention_mask: [batch, positions], 0 at padding. By default, where the ids are 0.
-            token_type_ids: Like the mask. Where it changes, a new text starts from a fresh state.
-            state: An earlier output's `state`, to go on from. None is a fresh state: zero, or
-                with `config.warm_start` the model's saved one.
+            input_ids: [batch, positions]. Only a model with a word embedding needs them.
+            char_ids: [batch, positions, max_word_length]. Only a character model needs them.
+            attention_mask: [batch, positions], 0 at padding. By default, an id of 0 is padding.
+            token_type_ids: Shaped like the mask. Where it changes, a new text starts.
+            state: An earlier output's `state`, to go on from. None means a fresh state.
             return_state: Return the final state even though none was given.
             output_hidden_states: Return every layer too.
+            inputs_embeds: [batch, positions, projection_size], used in place of the token
+                encoder's output.
+
+        Returns:
+            An `ElmoOutput`, whose `last_hidden_state` is [batch, positions, hidden_size].
         """
-        if kwargs.get("inputs_embeds") is not None:
-            raise InputError("ELMo takes no inputs_embeds. Pass token vectors to model.bilm.")
-        mask = self.real_positions(input_ids, char_ids, attention_mask)
-        wants_state = return_state or state is not None
-        layers, end = self._layers(input_ids, char_ids, mask, token_type_ids, state, wants_state)
+        mask = self.real_positions(input_ids, char_ids, attention_mask, inputs_embeds)
+        return_state = return_state or state is not None
+        layers, end = self.compute_layers(
+            input_ids, char_ids, mask, token_type_ids, state, return_state, inputs_embeds
+        )
         mix = self.scalar_mix(layers)
 
-        is_word = (mask & ~self.is_marker(input_ids, char_ids)).unsqueeze(2)
-        # Summed in at least float32: a long text overflows half precision.
+        # The mean is summed in at least float32, as a long text overflows half precision.
+        is_word = self.is_word(input_ids, char_ids, mask, token_type_ids).unsqueeze(2)
         total = (mix * is_word).sum(dim=1, dtype=torch.promote_types(mix.dtype, torch.float32))
         if output_hidden_states is None:
             output_hidden_states = self.config.output_hidden_states
@@ -95,37 +113,44 @@ class ElmoModel(ElmoPreTrainedModel):
             last_hidden_state=mix,
             pooler_output=(total / is_word.sum(dim=1).clamp(min=1)).to(mix.dtype),
             hidden_states=layers if output_hidden_states else None,
-            state=end if wants_state else None,
+            state=end,
         )
 
-    def _layers(
+    @accelerated
+    def compute_layers(
         self,
         input_ids: Tensor | None,
         char_ids: Tensor | None,
         mask: Tensor,
         token_type_ids: Tensor | None,
         state: tuple[Tensor, Tensor] | None,
-        wants_state: bool,
+        return_state: bool,
+        inputs_embeds: Tensor | None = None,
     ) -> tuple[tuple[Tensor, ...], State | None]:
-        on_host = mask.cpu()  # both parts plan by it, and this way an accelerator waits once
-        vectors, word_rows = self.token_encoder.encode_distinct(input_ids, char_ids, on_host)
-        return self.bilm(vectors, on_host, token_type_ids, state, word_rows, wants_state)
-
-    def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
-        """Follow the tokenizer after `add_tokens`: pass `len(tokenizer)`."""
-        self.config.vocab_size = new_num_tokens
-        if (embedding := self.token_encoder.word_embedding) is not None:
-            embedding.weight = with_rows(embedding.weight, new_num_tokens)
-            embedding.num_embeddings = new_num_tokens
+        """Return layers 0 to L, each [batch, positions, hidden_size], and the final state."""
+        tokens = self.token_encoder(input_ids, char_ids) if inputs_embeds is None else inputs_embeds
+        layers, end = self.bilm(tokens, mask, token_type_ids, state)
+        return layers, end if return_state else None
 
     def real_positions(
-        self, input_ids: Tensor | None, char_ids: Tensor | None, attention_mask: Tensor | None
+        self,
+        input_ids: Tensor | None,
+        char_ids: Tensor | None,
+        attention_mask: Tensor | None,
+        inputs_embeds: Tensor | None = None,
     ) -> Tensor:
-        """The boolean mask [batch, positions] of what is not padding."""
-        self.token_encoder.check_inputs(input_ids, char_ids)
-        ids = input_ids if char_ids is None else char_ids[..., 0]
+        """Check the inputs, and return a boolean mask [batch, positions] of all but the padding."""
+        ids = input_ids if char_ids is None else char_ids
+        if inputs_embeds is None:
+            self.token_encoder.check_inputs(input_ids, char_ids)
+        elif ids is None:
+            ids = inputs_embeds.new_ones(inputs_embeds.shape[:2])
         assert ids is not None
+        ids = ids if char_ids is None else ids[..., 0]
         mask = ids != PAD_ID if attention_mask is None else attention_mask.bool()
+        wanted = [*mask.shape, self.config.projection_size]
+        if inputs_embeds is not None and (given := list(inputs_embeds.shape)) != wanted:
+            raise InputError(f"inputs_embeds is {given}, but must be {wanted}.")
         if ids.dim() != 2 or mask.shape != ids.shape:
             raise InputError(
                 f"The ids are {list(ids.shape)} and the mask is {list(mask.shape)}, but both must "
@@ -134,10 +159,31 @@ class ElmoModel(ElmoPreTrainedModel):
         return mask
 
     def is_marker(self, input_ids: Tensor | None, char_ids: Tensor | None) -> Tensor:
-        if self.token_encoder.char_cnn is None:
+        """Return a boolean mask [batch, positions] of `<S>` and `</S>`."""
+        if self.token_encoder.char_cnn is None or char_ids is None:
             assert input_ids is not None
             return (input_ids == BOS_ID) | (input_ids == EOS_ID)
-        assert char_ids is not None
         specials = special_char_ids(self.config.char_vocab_size)
         first = char_ids[..., 1]
         return (first == specials.begin_sentence) | (first == specials.end_sentence)
+
+    def is_word(
+        self,
+        input_ids: Tensor | None,
+        char_ids: Tensor | None,
+        mask: Tensor,
+        token_type_ids: Tensor | None,
+    ) -> Tensor:
+        """Return `mask` without the markers. If there are no ids, they are each text's two ends."""
+        if input_ids is not None or not (char_ids is None or self.token_encoder.char_cnn is None):
+            return mask & ~self.is_marker(input_ids, char_ids)
+        is_second = torch.zeros_like(mask) if token_type_ids is None else token_type_ids != 0
+        texts = torch.stack([mask & ~is_second, mask & is_second])  # [2, batch, positions]
+        counts = texts.cumsum(dim=2)
+        return (texts & (counts > 1) & (counts < counts[..., -1:])).any(dim=0)
+
+    def _finish_loading(
+        self, place: str | os.PathLike[str] | None, report: dict[str, Any], options: dict[str, Any]
+    ) -> None:
+        """A fine-tuned model learned its mix in its head, which this class does not have."""
+        load_task_mix(self, place, report["unexpected_keys"], options)

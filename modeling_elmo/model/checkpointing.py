@@ -1,4 +1,4 @@
-"""Gradient checkpointing: computing a part again in the backward pass instead of keeping it."""
+"""Gradient checkpointing, which saves memory by computing a part again in the backward pass."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +8,12 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 
-class Checkpoints(nn.Module):
-    gradient_checkpointing = False  # set by the model's `gradient_checkpointing_enable`
+class CheckpointedModule(nn.Module):
+    gradient_checkpointing = False  # The model's `gradient_checkpointing_enable` sets this.
 
     def call(self, part: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `part(*arguments)`, with checkpointing if that is turned on."""
         if self.gradient_checkpointing and self.training and torch.is_grad_enabled():
-            # Never the reentrant kind, which silently loses the gradient of a state in a tuple.
+            # The reentrant kind would silently lose the gradient of a state in a tuple.
             return checkpoint(part, *arguments, use_reentrant=False)
         return part(*arguments)

@@ -1,4 +1,4 @@
-"""`ElmoConfig`: the sizes and options of a model."""
+"""`ElmoConfig` holds the sizes and options of a model."""
 
 import math
 import os
@@ -22,22 +22,69 @@ def _original_filters() -> list[list[int]]:
 
 
 class ElmoConfig(SavesOwnCode, PreTrainedConfig):
-    """The defaults are the paper's model, the `original` preset. Options are keyword-only."""
+    """The sizes and options of a model. The defaults are those of the paper's model.
+
+    All arguments are keyword-only.
+
+    Args:
+        vocab_size: `len(tokenizer)`. It sizes the word embedding and the softmax.
+        vocab_padding: How many of those rows `resize_token_embeddings` added for no word.
+        char_embedding_size: The width of a character's vector. None leaves the character CNN out.
+        char_vocab_size: `tokenizer.char_vocab_size`.
+        max_word_length: The tokenizer's. It counts a word's characters and two boundary marks.
+        char_filters: The CNN's filters, as `[width, count]` pairs.
+        char_activation: "relu" or "tanh".
+        num_highways: The number of highway layers after the CNN.
+        word_embedding_size: The width of a word embedding. None leaves it out.
+        token_projection: Project the token encoder's features to `projection_size`.
+        num_hidden_layers: The number of LSTM layers in each direction.
+        cell_size: The width of an LSTM's cell.
+        projection_size: The width of an LSTM's input and output.
+        lstm_projection: Project the LSTM's output. Without it, the two widths must be equal.
+        cell_clip: The largest magnitude in a cell, or None.
+        projection_clip: The largest magnitude in a projected output, or None.
+        skip_connections: From the second LSTM layer on, add a layer's input to its output.
+        dropout: The rate of dropout on each LSTM layer's input and on the top output.
+        variational_dropout: Use one dropout mask for all the positions of a row.
+        warm_start: Start texts from a state that is saved with the weights, and not from zero.
+        mix_dropout: The rate of dropout on the mix.
+        mix_layer_norm: Normalise each vector before mixing.
+        mix_l2_penalty: The factor of the penalty on the mix's weights, which a task's loss has.
+        softmax: "full", "sampled" or "adaptive".
+        num_negatives: The number of words that a sampled softmax draws.
+        adaptive_cutoffs: The ids at which the clusters of an adaptive softmax start.
+        share_softmax: Use one softmax for both directions.
+        head_size: The width of each direction of a task head's BiLSTM.
+        head_lstm_layers: The number of those BiLSTM layers.
+        head_dropout: The rate of dropout in a task head.
+        head_input_layer: The one layer that a task head reads. None gives it a mix of all.
+        use_crf: Give a tagger a conditional random field.
+        freeze_bilm: Train only the task head.
+        provenance: Where the weights came from. The model card is written from it.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig
+        >>> ElmoConfig().hidden_size
+        1024
+        >>> ElmoConfig.from_preset("small", num_hidden_layers=3).hidden_size
+        256
+    """
 
     model_type = "elmo"
     keys_to_ignore_at_inference = ["state", "hidden_states"]  # noqa: RUF012
 
     if TYPE_CHECKING:
-        num_labels: int = 2  # the base class has it as a property, but types it as optional
+        num_labels: int = 2  # The base class has this property, but types it as optional.
 
     format_version: int = FORMAT_VERSION
     vocab_size: int = len(MARKERS)
+    vocab_padding: int = 0
 
-    # Token encoder. An embedding size of None leaves that kind of input out.
+    # Token encoder
     char_embedding_size: int | None = 16
     char_vocab_size: int = BYTE_CHAR_VOCAB_SIZE
     max_word_length: int = 50
-    char_filters: list[list[int]] = field(default_factory=_original_filters)  # [width, count]
+    char_filters: list[list[int]] = field(default_factory=_original_filters)
     char_activation: str = "relu"
     num_highways: int = 2
     word_embedding_size: int | None = None
@@ -52,8 +99,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     projection_clip: float | None = 3.0
     skip_connections: bool = True
     dropout: float = 0.1
-    variational_dropout: bool = False  # one mask for all the positions of a row
-    warm_start: bool = False  # texts start from a state saved with the weights, not from zero
+    variational_dropout: bool = False
+    warm_start: bool = False
 
     # ScalarMix
     mix_dropout: float = 0.0
@@ -62,7 +109,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
 
     # Language model
     softmax: str = "full"
-    num_negatives: int = 8192  # of the sampled softmax
+    num_negatives: int = 8192
     adaptive_cutoffs: list[int] = field(default_factory=lambda: [2000, 10_000, 50_000])
     share_softmax: bool = True
 
@@ -70,11 +117,10 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     head_size: int = 128
     head_lstm_layers: int = 1
     head_dropout: float = 0.3
-    head_input_layer: int | None = None  # the one layer that a head reads, in place of a mix
+    head_input_layer: int | None = None
     use_crf: bool = False
     freeze_bilm: bool = False
 
-    # Where the weights came from. The model card is written from it.
     provenance: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -87,7 +133,9 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         if name not in PRESETS:
             raise InputError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
         config = cls(**{**PRESETS[name], **options})
-        config.char_filters = [list(pair) for pair in config.char_filters]  # never the preset's own
+        config.char_filters = [
+            list(pair) for pair in config.char_filters
+        ]  # The preset's is shared.
         return config
 
     # Derived sizes are properties, because from_pretrained(x=...) sets options after __init__.
@@ -125,6 +173,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         self._check_whole("char_vocab_size", MIN_CHAR_VOCAB_SIZE)
         self._check_whole("max_word_length", MIN_WORD_LENGTH)
         self._check_whole("num_highways", 0)
+        self._check_whole("vocab_padding", 0)
         self._check_whole("head_size", 1)
         self._check_whole("head_lstm_layers", 0)
         only, top = self.head_input_layer, self.num_hidden_layers
@@ -204,7 +253,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any
     ) -> None:
         """Save config.json, and the code that its `auto_map` names."""
-        self.check()  # never write a folder that would not load
+        self.check()  # A folder that would not load must never be written.
         copy_code(save_directory)
         # A user's subclass may have just added itself. Entries whose file is not here are stale.
         present = {

@@ -1,14 +1,23 @@
-"""The one error that is the user's to fix."""
+"""The error that the user can fix."""
 
 import importlib.util
 
 
 class InputError(ValueError):
-    """Bad input. The message gives the cause and the cure, so commands print nothing else."""
+    """Raised for a bad argument or file. The message names the cause and the cure.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, InputError
+        >>> try:
+        ...     ElmoConfig(dropout=2.0)
+        ... except InputError as error:
+        ...     print(error)
+        dropout is 2.0, but must be at least 0 and below 1.
+    """
 
 
 def require_extra(extra: str, module: str, what: str) -> None:
-    """Name the extra that `what` needs, if its `module` is not installed."""
+    """Raise an error that names the extra, if the `module` that `what` needs is missing."""
     if importlib.util.find_spec(module) is None:
         raise InputError(
             f'{what} needs the {extra} extra. In a clone of modeling_elmo: pip install ".[{extra}]"'

@@ -1,4 +1,4 @@
-"""transformers' `generate` on one direction of the biLM, at a constant cost a word."""
+"""Text generation with one direction of the biLM, at a constant cost for each new word."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +9,20 @@ from transformers import GenerationMixin
 from transformers.generation.utils import ALL_CACHE_NAMES
 from transformers.utils import ModelOutput
 
-from .bilm import State
 from .errors import InputError
+from .packing import State
 from .tokenization import ElmoTokenizer
 from .words import BOS_ID, EOS_ID, PAD_ID, UNK_ID
 
-_CACHE = ALL_CACHE_NAMES[0]  # its name changes between versions
+_CACHE = ALL_CACHE_NAMES[0]  # The name of this argument differs among transformers' versions.
 
 
 @dataclass
-class Memory:
-    """Takes the place of a transformer's cache."""
+class LstmCache:
+    """The LSTMs' state, which takes the place of a transformer's cache of keys and values."""
 
     state: State
-    length: int  # the positions that it has read
+    length: int  # This many positions have been read.
 
     def get_seq_length(self) -> int:
         return self.length
@@ -32,11 +32,11 @@ class Memory:
 
 
 @dataclass
-class Reading:
+class GenerationStep:
     """What one step of generation needs besides the new words."""
 
     is_backward: bool
-    memory: Memory | None
+    cache: LstmCache | None
 
 
 @dataclass
@@ -48,8 +48,8 @@ class NextWordOutput(ModelOutput):
     attentions: None = None
 
 
-class Generates(GenerationMixin):
-    """For `ElmoForLanguageModeling`, whose `forward` hands a `Reading` on to `next_word`."""
+class ElmoGenerationMixin(GenerationMixin):
+    """Gives the language model `generate`. Its `forward` hands each step on to `next_word`."""
 
     config: Any
     device: Any
@@ -71,14 +71,19 @@ class Generates(GenerationMixin):
         direction: str = "forward",
         **kwargs: Any,
     ) -> Any:
-        """As in transformers. The prompt is what the tokenizer gives, padded on either side.
-
-        The result holds the prompt as it was given, and the new words after it.
+        """Continue a prompt, with the options of transformers' `generate`.
 
         Args:
-            char_ids: Without them, an unknown word of the prompt is read as `<UNK>`.
+            inputs: The prompt's word ids [batch, positions], padded on either side.
+            input_ids: The same, under the tokenizer's name for them.
+            char_ids: Their spellings. Without them, an unknown word is read as `<UNK>`.
+            attention_mask: [batch, positions], 0 at padding.
             direction: "backward" takes the prompt as an ending, and puts the new words before it.
-            tokenizer: Spells the new words. By default, the one that was saved with the model.
+            **kwargs: Options such as `max_new_tokens`. The `tokenizer` spells the new words, and
+                is by default the one that was saved with the model.
+
+        Returns:
+            The word ids of the prompt as it was given, with those of the new words.
         """
         if direction not in ("forward", "backward"):
             raise InputError(f"direction is {direction!r}, but must be forward or backward.")
@@ -102,7 +107,8 @@ class Generates(GenerationMixin):
             raise InputError("A prompt needs its opening marker. Tokenize with special tokens.")
 
         given = kwargs.get("generation_config") or (args[0] if args else self.generation_config)
-        banned = [PAD_ID, opening, UNK_ID]
+        rows, padding = self.config.vocab_size, self.config.vocab_padding
+        banned = [PAD_ID, opening, UNK_ID, *range(rows - padding, rows)]
         for name, value in {"suppress_tokens": banned, "pad_token_id": PAD_ID}.items():
             if getattr(given, name, None) is None:
                 kwargs.setdefault(name, value)
@@ -132,10 +138,11 @@ class Generates(GenerationMixin):
         prompt_char_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> dict[str, Any]:
-        memory = kwargs.get(_CACHE)
-        done = 0 if memory is None else memory.length
+        """Spell the words that have not been read yet. transformers calls this at each step."""
+        cache = kwargs.get(_CACHE)
+        done = 0 if cache is None else cache.length
         ids, in_prompt = input_ids[:, done:], max(0, prompt_mask.shape[1] - done)
-        # On the host, which plans by it, so that an accelerator need not be asked for it.
+        # The mask stays on the CPU, so that reading it does not wait for a GPU.
         mask = torch.ones(ids.shape, dtype=torch.bool, device="cpu")
         mask[:, :in_prompt] = prompt_mask[:, done:]
         char_ids = None
@@ -144,32 +151,29 @@ class Generates(GenerationMixin):
             char_ids = torch.from_numpy(spelled).to(ids).reshape(*ids.shape, -1)
             if prompt_char_ids is not None:
                 char_ids[:, :in_prompt] = prompt_char_ids[:, done:]
-        reading = Reading(is_backward, memory)
+        reading = GenerationStep(is_backward, cache)
         return {"input_ids": ids, "char_ids": char_ids, "attention_mask": mask, "reading": reading}
 
     def next_word(
-        self, input_ids: Any, char_ids: Tensor | None, mask: Any, reading: Reading
+        self, input_ids: Any, char_ids: Tensor | None, mask: Any, reading: GenerationStep
     ) -> NextWordOutput:
-        """Only one direction runs, and only the last position gets logits."""
-        bilm, encoder, memory = self.elmo.bilm, self.elmo.token_encoder, reading.memory
+        """Run one direction on the new words, and return logits for the last position only."""
+        bilm, cache = self.elmo.bilm, reading.cache
         stack = bilm.backward_stack if reading.is_backward else bilm.forward_stack
-        if mask.shape[1] == 1:  # looking for repeats would wait for an accelerator
-            vectors = encoder(input_ids, char_ids)[:, 0]
-            rows = torch.arange(len(vectors), device=vectors.device)[:, None]
-        else:
-            vectors, rows = encoder.encode_distinct(input_ids, char_ids, mask)
-        layers, state = stack(vectors, rows, mask, None, memory and memory.state)
+        spellings = None if char_ids is None else char_ids.flatten(0, 1)
+        vectors = self.elmo.token_encoder(input_ids.flatten(), spellings).unflatten(0, mask.shape)
+        layers, state = stack(vectors, mask, None, cache and cache.state)
         last = (mask * torch.arange(mask.shape[1], device="cpu")).amax(dim=1).to(vectors.device)
         top = layers[-1].take_along_dim(last[:, None, None], dim=1)  # [batch, 1, size]
         logits = self.softmaxes[-1 if reading.is_backward else 0](top)
-        length = mask.shape[1] + (0 if memory is None else memory.length)
-        return NextWordOutput(logits=logits, **{_CACHE: Memory(state, length)})  # type: ignore[arg-type]
+        length = mask.shape[1] + (0 if cache is None else cache.length)
+        return NextWordOutput(logits=logits, **{_CACHE: LstmCache(state, length)})  # type: ignore[arg-type]
 
     def _speller(self, tokenizer: ElmoTokenizer | None) -> ElmoTokenizer | None:
-        if self.config.char_embedding_size is None:
+        if (config := self.config).char_embedding_size is None:
             return None
         tokenizer = self.saved_tokenizer() if tokenizer is None else tokenizer
-        if tokenizer is None or len(tokenizer) != self.config.vocab_size:
+        if tokenizer is None or len(tokenizer) + config.vocab_padding != config.vocab_size:
             raise InputError(
                 "This model reads characters, and needs its tokenizer to spell the words that it "
                 "writes. Call generate(..., tokenizer=tokenizer)."

@@ -1,40 +1,41 @@
-"""`ElmoForLanguageModeling`: the biLM with the softmax that it is trained through."""
+"""`ElmoForLanguageModeling` is the biLM with the softmax that it is trained through.
 
-from collections.abc import Iterable
+Its loss is that of section 3.1 of the paper.
+"""
+
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin
 from transformers.utils import ModelOutput, can_return_tuple
 
-from ..ops.transfers import download, upload
 from .base_model import ElmoModel
-from .bilm import State
 from .configuration import ElmoConfig
 from .errors import InputError
-from .generation import Generates, NextWordOutput, Reading
+from .generation import ElmoGenerationMixin, GenerationStep, NextWordOutput
+from .packing import State
 from .pretrained import ElmoPreTrainedModel
 from .softmax import new_softmax
 
 IGNORED_LABEL = -100
 NO_SOFTMAX = (
     "this model has no softmax, so it gives vectors but no probabilities. Train one with "
-    "`elmo pretrain --model_name_or_path MODEL --train_file TEXT --output_dir NEW`."
+    "`elmo pretrain --model MODEL --train_file TEXT --output_dir NEW`."
 )
 
 
 @dataclass
 class ElmoLanguageModelOutput(ModelOutput):
-    """
+    """What `ElmoForLanguageModeling` returns.
+
     Attributes:
-        loss: The mean of the two directions' losses a target, in nats, given `labels`.
-        logits: At each position, for the next word. [batch, positions, vocabulary].
-        backward_logits: At each position, for the previous word.
-        hidden_states: Layers 0 to L, if asked for.
-        state: The final LSTM state, if asked for or if one was given.
+        loss: The mean over both directions' targets, in nats, if `labels` were given.
+        logits: Each position's scores for the next word, [batch, positions, vocabulary].
+        backward_logits: Each position's scores for the previous word, of the same shape.
+        hidden_states: Layers 0 to L, if they were asked for.
+        state: The LSTMs' final state, if it was asked for or if one was given.
     """
 
     loss: Tensor | None = None
@@ -45,8 +46,21 @@ class ElmoLanguageModelOutput(ModelOutput):
 
 
 # transformers looks for GenerationMixin among the direct bases.
-class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin):  # type: ignore[misc]
-    """The forward top layer predicts the next word, and the backward one the previous word."""
+class ElmoForLanguageModeling(ElmoPreTrainedModel, ElmoGenerationMixin, GenerationMixin):  # type: ignore[misc]
+    """The forward top layer predicts the next word, and the backward one the previous word.
+
+    Args:
+        config: The model's sizes and options. `vocab_size` must be the tokenizer's length.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
+        >>> tokenizer = ElmoTokenizer(["the", "bank", "closed"])
+        >>> config = ElmoConfig.from_preset("tiny", vocab_size=len(tokenizer))
+        >>> batch = tokenizer(["the bank closed"], return_tensors="pt")
+        >>> output = ElmoForLanguageModeling(config)(**batch, labels=batch["input_ids"])
+        >>> output.loss.shape, output.logits.shape
+        (torch.Size([]), torch.Size([1, 5, 7]))
+    """
 
     accepts_loss_kwargs = True
     _required_modules = (*ElmoPreTrainedModel._required_modules, "softmaxes")
@@ -58,15 +72,17 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
         self.softmaxes = nn.ModuleList(
             new_softmax(config) for _ in range(1 if config.share_softmax else 2)
         )
-        self.loss_type = "ForCausalLM"  # tells Trainer that a row's first label is not a target
+        self.loss_type = "ForCausalLM"  # This tells Trainer that the first label is not a target.
         self.post_init()
 
     @property
     def forward_softmax(self) -> Any:
+        """The output layer that predicts the next word."""
         return self.softmaxes[0]
 
     @property
     def backward_softmax(self) -> Any:
+        """The output layer that predicts the previous word. By default it is the same one."""
         return self.softmaxes[-1]
 
     @can_return_tuple
@@ -81,19 +97,24 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
         return_state: bool = False,
         output_hidden_states: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
-        reading: Reading | None = None,
+        reading: GenerationStep | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> ElmoLanguageModelOutput | NextWordOutput:
-        """Takes the arguments of `ElmoModel`, and:
+        """Predict each position's neighbours. The other arguments are those of `ElmoModel`.
 
         Args:
-            labels: The word ids, not shifted: usually `input_ids`. Padding and -100 are left out.
-            num_items_in_batch: Targets a direction over all accumulated batches, from Trainer.
-            reading: From `generate`.
+            labels: The word ids [batch, positions], not shifted. Usually they are `input_ids`.
+                Padding and labels of -100 are left out of the loss.
+            num_items_in_batch: One direction's targets in all accumulated batches, from Trainer.
+            reading: Only `generate` passes this.
+
+        Returns:
+            An `ElmoLanguageModelOutput`, whose `logits` are [batch, positions, vocabulary].
         """
         if reading is not None:
             return self.next_word(input_ids, char_ids, attention_mask, reading)
-        mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
+        mask = self.elmo.real_positions(input_ids, char_ids, attention_mask, inputs_embeds)
         encoded = self.elmo(
             input_ids,
             char_ids,
@@ -102,12 +123,13 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
             state=state,
             return_state=return_state,
             output_hidden_states=True,
+            inputs_embeds=inputs_embeds,
             return_dict=True,
             **kwargs,
         )
-        # Each half of the top layer alone: the mix has already seen the word to be predicted.
-        ahead, behind = encoded.hidden_states[-1].chunk(2, dim=2)
-        logits, backward_logits = self.forward_softmax(ahead), self.backward_softmax(behind)
+        # Each half of the top layer is used alone, as the other half has seen the word to predict.
+        forward, backward = encoded.hidden_states[-1].chunk(2, dim=2)
+        logits, backward_logits = self.forward_softmax(forward), self.backward_softmax(backward)
 
         loss = None
         if labels is not None:
@@ -116,10 +138,12 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
                     f"labels is {list(labels.shape)}, but must be {list(mask.shape)} like the "
                     "input. Pass input_ids, not shifted."
                 )
-            left, right = _neighbours(mask, token_type_ids, logits.device)
+            texts = torch.zeros_like(labels) if token_type_ids is None else token_type_ids
+            previous_words = _previous_labels(labels, mask, texts)
+            next_words = _previous_labels(labels.flip(1), mask.flip(1), texts.flip(1)).flip(1)
             loss = (
-                _loss(logits, left, labels.flatten()[right], num_items_in_batch)
-                + _loss(backward_logits, right, labels.flatten()[left], num_items_in_batch)
+                _loss(logits, next_words, num_items_in_batch)
+                + _loss(backward_logits, previous_words, num_items_in_batch)
             ) / 2
         if output_hidden_states is None:
             output_hidden_states = self.config.output_hidden_states
@@ -130,12 +154,6 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
             hidden_states=encoded.hidden_states if output_hidden_states else None,
             state=encoded.state,
         )
-
-    def resize_token_embeddings(self, new_num_tokens: int) -> None:  # type: ignore[override]
-        softmaxes: Iterable[Any] = self.softmaxes
-        for softmax in softmaxes:
-            softmax.resize(new_num_tokens)
-        self.elmo.resize_token_embeddings(new_num_tokens)
 
     def _freeze(self) -> None:
         # The loss never sees the mix, and a trainable weight with no gradient stops DDP.
@@ -148,22 +166,17 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, Generates, GenerationMixin): 
         return super()._loading_problem(report, allows_new_shapes)
 
 
-def _neighbours(mask: Tensor, token_type_ids: Tensor | None, device: torch.device) -> list[Tensor]:
-    """Flat positions of all pairs of words that follow each other in one text."""
-    texts = mask if token_type_ids is None else torch.stack([mask.long(), token_type_ids.long()])
-    is_real, *types = download(texts).reshape(1 if token_type_ids is None else 2, -1)
-    positions = np.flatnonzero(is_real)
-    left, right = positions[:-1], positions[1:]
-    together = left // max(mask.shape[1], 1) == right // max(mask.shape[1], 1)
-    for ids in types:
-        together &= ids[left] == ids[right]
-    return upload([left[together], right[together]], device)
+def _previous_labels(labels: Tensor, mask: Tensor, text_ids: Tensor) -> Tensor:
+    """Return each word's previous label in its text, or -100. Padding is stepped over."""
+    positions = torch.arange(mask.shape[1], device=mask.device).expand_as(mask)
+    latest = positions.masked_fill(~mask, -1).cummax(dim=1).values  # [batch, positions]
+    previous = latest.roll(1, dims=1).masked_fill(positions == 0, -1)
+    has_previous, previous = mask & (previous >= 0), previous.clamp(min=0)
+    has_previous &= text_ids.gather(1, previous) == text_ids
+    return labels.gather(1, previous).masked_fill(~has_previous, IGNORED_LABEL)
 
 
-def _loss(logits: Tensor, positions: Tensor, targets: Tensor, count: Tensor | int | None) -> Tensor:
-    scores = logits.flatten(0, 1).index_select(0, positions)  # [targets, vocabulary]
-    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-    total = nn.functional.cross_entropy(
-        scores, targets, ignore_index=IGNORED_LABEL, reduction="sum"
-    )
+def _loss(logits: Tensor, targets: Tensor, count: Tensor | int | None) -> Tensor:
+    logits = logits.flatten(0, 1).to(torch.promote_types(logits.dtype, torch.float32))
+    total = nn.functional.cross_entropy(logits, targets.flatten(), reduction="sum")
     return total / ((targets != IGNORED_LABEL).sum().clamp(min=1) if count is None else count)

@@ -1,142 +1,88 @@
-"""One LSTM layer: its weights, and the forms of input that it takes."""
+"""One LSTM layer with a projection (Sak et al. 2014), as in section 3.4 of the paper.
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+`nn.LSTM` cannot take its place, because published weights need the two clips.
+"""
+
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 from transformers import initialization
 
-from ..ops.dispatch import fast_directions, fast_recurrence, repeated_product
-from ..ops.reference_lstm import Clips, LayerState, in_blocks, recur
 from .configuration import ElmoConfig
-from .errors import InputError
+from .extensions import accelerated
 
-# The input product is taken for up to this many words at once, which is enough for full speed.
+LayerState = tuple[Tensor, Tensor]  # hidden [texts, projection_size], cell [texts, cell_size]
+
 _BLOCK_WORDS = 256
-_ACCELERATOR_BLOCK_WORDS = 8192
-
-
-class GateInputs(nn.Linear):
-    """The input's share of the gates, in the order input, forget, candidate, output."""
-
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        # A forget bias of 1 lets a new layer remember.
-        initialization.copy_(
-            self.bias, torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(self.out_features // 4)
-        )
 
 
 class LstmLayer(nn.Module):
-    """Reads vectors of `projection_size` in order, and gives one of the same size for each."""
-
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
         self.size, self.cell_size = config.projection_size, config.cell_size
+        self.cell_clip, self.projection_clip = config.cell_clip, config.projection_clip
+        # These are W x + b and U h, each for all four gates at once.
         self.input_gates = GateInputs(self.size, 4 * self.cell_size)
         self.state_gates = nn.Linear(self.size, 4 * self.cell_size, bias=False)
         self.projection = (
             nn.Linear(self.cell_size, self.size, bias=False) if config.lstm_projection else None
         )
-        self.cell_clip = config.cell_clip
-        self.projection_clip = config.projection_clip
 
+    @accelerated
     def forward(
-        self,
-        inputs: Tensor,
-        state: LayerState | None = None,
-        batch_sizes: list[int] | None = None,
-        rows: Tensor | None = None,
-        resets: Tensor | None = None,
+        self, inputs: Tensor, state: LayerState | None = None, batch_sizes: list[int] | None = None
     ) -> tuple[Tensor, LayerState]:
-        """Return the outputs, laid out like the inputs, and each text's final state.
+        """Return the outputs, shaped like the inputs, and each text's final state.
 
         Args:
-            inputs: [texts, steps, size], or with `batch_sizes` packed as [words, size]: step by
-                step, the longest text first.
-            state: Where each text starts. None is zero.
-            batch_sizes: How many texts are still running at each step.
-            rows: [words]. Makes `inputs` a table, in which these are the packed words' rows.
-            resets: Boolean [words]. True where a text goes on from a zero state.
+            inputs: [texts, steps, size], or [words, size] in the order of a `PackedSequence`.
+            state: The state from which each text starts. None means zero.
+            batch_sizes: For packed inputs, the number of texts that have a word at each step.
         """
         if batch_sizes is None:
             texts, steps, _ = inputs.shape
-            outputs, state = self.forward(
-                inputs.transpose(0, 1).flatten(0, 1), state, [texts] * steps
-            )
+            packed = inputs.transpose(0, 1).flatten(0, 1)
+            outputs, state = self.forward(packed, state, [texts] * steps)
             return outputs.reshape(steps, texts, self.size).transpose(0, 1), state
-
         if state is None:
             texts = max(batch_sizes, default=0)
             state = inputs.new_zeros(texts, self.size), inputs.new_zeros(texts, self.cell_size)
-        if not batch_sizes:
-            return inputs.new_zeros(0, self.size), state
 
-        self._check_shapes(inputs, state, batch_sizes, rows)
-        if fast := fast_recurrence(self, inputs, state, batch_sizes, rows, resets):
-            return fast
-        return recur(
-            self._input_gates_by_step(inputs, batch_sizes, rows),
-            state,
-            repeated_product(self.state_gates, len(batch_sizes)),
-            self.projection and repeated_product(self.projection, len(batch_sizes)),
-            self.clips,
-            resets,
-        )
+        # The cell sums over a whole text, so it is kept in at least float32.
+        hidden, cell = state[0], state[1].to(torch.promote_types(state[1].dtype, torch.float32))
+        all_steps = []
+        for from_input in self._input_gates_by_step(inputs, batch_sizes):
+            n = len(from_input)  # The longest texts come first, and the others have ended.
+            gates = from_input.to(cell.dtype) + self.state_gates(hidden[:n])
+            input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
 
-    @property
-    def clips(self) -> Clips:
-        return Clips(self.cell_clip, self.projection_clip)
+            c = forget_gate.sigmoid() * cell[:n] + input_gate.sigmoid() * candidate.tanh()
+            c = _clip(c, self.cell_clip)  # [n, cell_size]
+            h = (output_gate.sigmoid() * c.tanh()).to(from_input.dtype)
+            if self.projection is not None:
+                h = _clip(self.projection(h), self.projection_clip)  # [n, size]
 
-    def _input_gates_by_step(
-        self, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
-    ) -> Iterator[Tensor]:
-        """The input product does not depend on the state, so it is taken for many steps at once."""
-        blocks = in_blocks(batch_sizes, _BLOCK_WORDS if inputs.is_cpu else _ACCELERATOR_BLOCK_WORDS)
-        words = [sum(sizes) for sizes in blocks]
-        products: Iterator[Tensor]
-        if rows is None:
-            products = map(repeated_product(self.input_gates, len(words)), inputs.split(words))
-        else:
-            table = repeated_product(self.input_gates, 1)(inputs)  # [distinct, 4 * cell_size]
-            products = (table.index_select(0, block) for block in rows.split(words))
-        for product, sizes in zip(products, blocks, strict=True):
-            yield from product.split(sizes)
+            all_steps.append(h)
+            hidden, cell = torch.cat([h, hidden[n:]]), torch.cat([c, cell[n:]])
+        return torch.cat(all_steps or [inputs]), (hidden, cell.to(state[1].dtype))
 
-    def _check_shapes(
-        self, inputs: Tensor, state: LayerState, batch_sizes: list[int], rows: Tensor | None
-    ) -> None:
-        """The kernels trust these, and would reach outside a tensor of another shape."""
-        texts, words = batch_sizes[0], sum(batch_sizes)
-        given = [(len(inputs if rows is None else rows), *inputs.shape[1:])]
-        given += [tuple(part.shape) for part in state]
-        wanted = [(words, self.size), (texts, self.size), (texts, self.cell_size)]
-        if given != wanted:
-            raise InputError(f"The inputs and state have shapes {given}, but must have {wanted}.")
-        if batch_sizes[-1] < 1 or batch_sizes != sorted(batch_sizes, reverse=True):
-            raise InputError("batch_sizes must be positive, and must never rise.")
+    def _input_gates_by_step(self, inputs: Tensor, batch_sizes: list[int]) -> Iterator[Tensor]:
+        """W x + b does not depend on the state, so it is computed for several steps at once."""
+        steps = inputs.split(batch_sizes)
+        count = max(1, _BLOCK_WORDS // max([1, *batch_sizes]))
+        for first in range(0, len(steps), count):
+            block = slice(first, first + count)
+            yield from self.input_gates(torch.cat(steps[block])).split(batch_sizes[block])
 
 
-def read_directions(
-    layers: Sequence[Any],
-    inputs: Tensor,
-    state: LayerState,
-    batch_sizes: list[int],
-    rows: Tensor | None = None,
-    resets: Tensor | None = None,
-) -> tuple[Tensor, LayerState]:
-    """One layer of each direction, on packed words. An accelerator runs them in one product.
+class GateInputs(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Start the forget gate with a bias of 1, so that a new layer remembers."""
+        super().reset_parameters()
+        biases = torch.tensor([0.0, 1.0, 0.0, 0.0])  # input, forget, candidate, output
+        initialization.copy_(self.bias, biases.repeat_interleave(self.out_features // 4))
 
-    The arguments and results are a layer's, with an axis of directions in front. A table has none.
-    """
-    if fast := fast_directions(layers, LstmLayer, inputs, state, batch_sizes, rows, resets):
-        return fast
-    results = []
-    for n, layer in enumerate(layers):
-        words, own_rows = (inputs[n], None) if rows is None else (inputs, rows[n])
-        more = () if resets is None else (resets[n],)
-        outputs, end = layer(words, (state[0][n], state[1][n]), batch_sizes, own_rows, *more)
-        results.append((outputs, *end))
-    outputs, hidden, cell = map(torch.stack, zip(*results, strict=True))
-    return outputs, (hidden, cell)
+
+def _clip(values: Tensor, limit: float | None) -> Tensor:
+    return values if limit is None else values.clamp(-limit, limit)

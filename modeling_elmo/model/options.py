@@ -4,7 +4,7 @@ from typing import Any
 
 from .errors import InputError, require_extra
 
-IMPLEMENTATIONS = ("auto", "torch", "triton")
+IMPLEMENTATIONS = ("auto", "torch", "triton", "plain")
 SOFTMAXES = ("full", "sampled", "adaptive")
 HEAD_OPTIONS = {
     *("head_size", "head_lstm_layers", "head_dropout", "head_input_layer"),

@@ -1,8 +1,7 @@
-"""What all ELMo model classes share: starting values, strict loading, and saving with a card."""
+"""What all ELMo model classes share: transformers' interface, strict loading, and saving."""
 
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -10,48 +9,58 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ..hub.cards import write_card
-from ..ops.dispatch import SETTING
-from ..ops.precision import use_precision
 from .configuration import ElmoConfig
 from .errors import InputError
+from .extensions import hub
 from .options import check_implementation
 from .remote_code import SavesOwnCode
-from .token_encoder import TokenEncoder
+from .scalar_mix import ScalarMix
 from .tokenization import ElmoTokenizer
 
-_HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
+# These arguments of `from_pretrained` say where the files are, and which weights to take.
+_HUB_OPTIONS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
+_WEIGHT_OPTIONS = ("state_dict", "use_safetensors", "variant")
+_UNUSED_LAYER = -1e4  # This is a weight of the mix whose share is exactly zero.
 
 
 class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
+    """The base of `ElmoModel`, the language model and the task models."""
+
     config: ElmoConfig
     config_class = ElmoConfig
     base_model_prefix = "elmo"
     supports_gradient_checkpointing = True
-    accepts_loss_kwargs = False  # or Trainer takes **kwargs as a promise to scale the loss
-    # So that from_pretrained(warm_start=False) can leave a saved initial state out.
+    accepts_loss_kwargs = False  # Trainer would take **kwargs as a promise to scale the loss.
+    # This lets from_pretrained(warm_start=False) leave a saved initial state out.
     _keys_to_ignore_on_load_unexpected = [r"\.initial_(hidden|cell)$"]  # noqa: RUF012
-    # Stock loading fills these with random numbers and warns, which would give useless vectors.
+    # transformers would fill these with random numbers and only warn, giving useless vectors.
     _required_modules: tuple[str, ...] = ("token_encoder", "bilm")
-    pipeline_tag = "feature-extraction"  # for the card
+    pipeline_tag = "feature-extraction"  # The model card shows this.
     _origin: tuple[str, dict[str, Any]] | None = None
     _saved_tokenizer: ElmoTokenizer | None = None
 
     def __init__(self, config: ElmoConfig, *args: Any, **kwargs: Any) -> None:
-        config.check()  # from_pretrained(x=...) sets options without checking them
+        config.check()  # from_pretrained(x=...) sets options without checking them.
         super().__init__(config, *args, **kwargs)
 
     def _init_weights(self, module: nn.Module) -> None:
-        # Each module starts itself, so that it is the same when used alone. While this runs,
-        # transformers makes torch.nn.init leave loaded weights as they are.
+        # Each module initialises itself, so that it is the same when it is used alone. While this
+        # runs, transformers makes torch.nn.init leave loaded weights as they are.
         if hasattr(module, "reset_parameters"):
             module.reset_parameters()  # type: ignore[operator]
 
     def _freeze(self) -> None:
         """Turn off the gradients of the weights that this class does not train."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep the user's Hub token out of a pickled model."""
+        state = super().__getstate__()
+        if self._origin is not None:
+            state["_origin"] = self._origin[0], {**self._origin[1], "token": None, "proxies": None}
+        return state
+
     def saved_tokenizer(self) -> ElmoTokenizer | None:
-        """The one in the place that this model was loaded from, fetched on first use."""
+        """Return the tokenizer from the place that this model was loaded from, if it was."""
         if self._saved_tokenizer is None and self._origin is not None:
             place, options = self._origin
             self._saved_tokenizer = ElmoTokenizer.from_pretrained(place, **options)
@@ -61,30 +70,64 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         """Choose the code that computes this model. The choice is not saved with it.
 
         Args:
-            name: "auto" uses the compiled kernels on a CPU where it can, and Triton's where they
-                were measured to win: in half precision on Hopper GPUs. "torch" uses only
-                PyTorch's operators. "triton" is "auto" with Triton's kernels on any GPU.
+            name: "plain" runs only the code of this folder. The others need the `modeling_elmo`
+                package, and are "plain" without it. "auto" uses its compiled kernels on a CPU
+                where it can. "torch" uses only PyTorch's operators, arranged for speed. "triton"
+                is "auto" with Triton's kernels on a GPU.
         """
         check_implementation(name)
         for module in self.modules():
-            setattr(module, SETTING, name)
+            module.elmo_implementation = name  # type: ignore[assignment]
 
-    def _rounding_to(self, precision: str) -> AbstractContextManager[None]:
-        # A released copy of the code has a setting of its own, which this method reaches.
-        return use_precision(precision)
+    def get_input_embeddings(self) -> nn.Module:
+        """Return the token encoder. Its output for `(input_ids, char_ids)` is `inputs_embeds`."""
+        return self.base_model.get_submodule("token_encoder")
+
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        """Replace the token encoder with another one."""
+        self.base_model.token_encoder = value
+
+    def resize_token_embeddings(  # type: ignore[override]
+        self,
+        new_num_tokens: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        mean_resizing: bool = True,
+    ) -> nn.Module:
+        """Resize the word embedding and the softmax, as is needed after `add_tokens`.
+
+        Args:
+            new_num_tokens: `len(tokenizer)`. None keeps the present number of words.
+            pad_to_multiple_of: Add rows for no word, up to a multiple of this.
+            mean_resizing: Start new rows as the mean of the old ones, and not at random.
+
+        Returns:
+            The token encoder.
+        """
+        config, encoder = self.config, self.get_input_embeddings()
+        if new_num_tokens is None and pad_to_multiple_of is None:
+            return encoder
+        words = new_num_tokens or config.vocab_size - config.vocab_padding
+        rows = words + -words % (pad_to_multiple_of or 1)
+        for softmax in getattr(self, "softmaxes", ()):
+            softmax.resize(rows, mean_resizing)
+        if (embedding := getattr(encoder, "word_embedding", None)) is not None:
+            embedding.weight = resize_rows(embedding.weight, rows, mean_resizing)
+            embedding.num_embeddings = rows
+        config.vocab_size, config.vocab_padding = rows, rows - words
+        return encoder
 
     def enable_input_require_grads(self) -> None:
-        """The stock method looks for a table of word vectors, which ELMo need not have."""
-        encoders = (module for module in self.modules() if isinstance(module, TokenEncoder))
-        self._require_grads_hooks = [e.register_forward_hook(_require_grad) for e in encoders]
+        """Make the token vectors require a gradient, as adapters need with checkpointing."""
+        self._require_grads_hooks = [self.get_input_embeddings().register_forward_hook(_track)]
 
     @classmethod
     def from_pretrained(
         cls, pretrained_model_name_or_path: str | os.PathLike[str] | None, *args: Any, **kwargs: Any
     ) -> Any:
-        """As in transformers, but weights that disagree with the config are an error.
+        """Load a model from a folder or a Hub id, with the arguments that transformers takes.
 
-        With `ignore_mismatched_sizes=True`, those of the wrong shape start afresh.
+        Weights that disagree with the config are an error. With `ignore_mismatched_sizes=True`,
+        those of the wrong shape are initialised anew.
         """
         wants_report = kwargs.pop("output_loading_info", False)
         allows_new_shapes = kwargs.pop("ignore_mismatched_sizes", False)
@@ -98,11 +141,17 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         model, report = loaded
         if problem := cls._loading_problem(report, allows_new_shapes):
             raise InputError(f"{pretrained_model_name_or_path}: {problem}")
-        model._freeze()  # loading makes every weight trainable
+        options = {key: kwargs[key] for key in (*_HUB_OPTIONS, *_WEIGHT_OPTIONS) if key in kwargs}
+        model._finish_loading(pretrained_model_name_or_path, report, options)
         if (name := pretrained_model_name_or_path) is not None:
             place = os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
             model._origin = place, {key: kwargs[key] for key in _HUB_OPTIONS if key in kwargs}
         return loaded if wants_report else model
+
+    def _finish_loading(
+        self, place: str | os.PathLike[str] | None, report: dict[str, Any], options: dict[str, Any]
+    ) -> None:
+        self._freeze()  # Loading makes every weight trainable.
 
     @classmethod
     def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:
@@ -128,19 +177,55 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        """As in transformers, with the code and a model card beside the weights."""
+        """Save the weights, the config and this code, and with the package also a model card."""
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
-        if is_main_process:
-            write_card(self, Path(save_directory))
+        if is_main_process and hub is not None:
+            hub.write_card(self, Path(save_directory))
 
     def _upload_modified_files(
         self, working_dir: str | os.PathLike[str], repo_id: str, *args: Any, **kwargs: Any
     ) -> Any:
-        # Both ways of pushing end here, having just put the Hub's card or a blank form over ours.
-        write_card(self, Path(working_dir), repo_id)
+        # Both ways of pushing end here, having just put the Hub's card or a blank one over ours.
+        if hub is not None:
+            hub.write_card(self, Path(working_dir), repo_id)
         return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
 
 
-def _require_grad(module: nn.Module, inputs: object, output: Tensor) -> None:
+def resize_rows(weight: Tensor, rows: int, mean_resizing: bool) -> nn.Parameter:
+    """Cut or extend `weight` to this many rows."""
+    old = weight.detach()
+    new = old.mean(dim=0).expand(max(0, rows - len(old)), *old.shape[1:])
+    new = new if mean_resizing else old.std() * torch.randn_like(new)
+    return nn.Parameter(torch.cat([old[:rows], new]), requires_grad=weight.requires_grad)
+
+
+class _HeadMix(PreTrainedModel):
+    """Holds only a task head's mix, so that transformers finds it in any form of checkpoint."""
+
+    config_class = ElmoConfig
+    _keys_to_ignore_on_load_unexpected = [".*"]  # noqa: RUF012
+
+    def __init__(self, config: ElmoConfig, head_name: str) -> None:
+        super().__init__(config)
+        mix = ScalarMix(config.num_hidden_layers + 1 if config.head_input_layer is None else 1)
+        self.add_module(head_name, nn.ModuleDict({"encoder": nn.ModuleDict({"scalar_mix": mix})}))
+        self.post_init()
+
+
+@torch.no_grad()
+def load_task_mix(model: Any, place: Any, unused_keys: Iterable[str], options: Any) -> None:
+    """If the checkpoint has a task head, copy the head's mix into that of `model`."""
+    for key in unused_keys:
+        if key.endswith(".encoder.scalar_mix.gamma"):
+            head_name, config = key.partition(".")[0], model.config
+            holder = _HeadMix.from_pretrained(place, head_name, config=config, **options)
+            learned: Any = holder.get_submodule(key.removesuffix(".gamma"))
+            model.scalar_mix.gamma.copy_(learned.gamma)
+            model.scalar_mix.weights.copy_(learned.weights)
+            if config.head_input_layer is not None:  # The head read only this layer.
+                model.scalar_mix.weights.fill_(_UNUSED_LAYER)[config.head_input_layer] = 0
+
+
+def _track(module: nn.Module, inputs: object, output: Tensor) -> None:
     if torch.is_grad_enabled():
         output.requires_grad_(True)

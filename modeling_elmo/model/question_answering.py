@@ -1,4 +1,4 @@
-"""`ElmoForQuestionAnswering`: the span of a context that answers a question."""
+"""`ElmoForQuestionAnswering` finds the span of a context that answers a question."""
 
 from typing import Any
 
@@ -10,8 +10,7 @@ from transformers.utils import can_return_tuple
 from .configuration import ElmoConfig
 from .errors import InputError
 from .language_model import IGNORED_LABEL
-from .task_encoder import PairEncoder
-from .task_model import ElmoTaskModel
+from .task_model import ElmoTaskModel, PairEncoder
 from .tokenization import ElmoTokenizer
 
 MAX_ANSWER_WORDS = 30
@@ -29,7 +28,17 @@ class SpanHead(nn.Module):
 
 
 class ElmoForQuestionAnswering(ElmoTaskModel):
-    """The question is the pair's first text. Position 0 stands for "no answer"."""
+    """Reads a question and a context as a pair. Position 0 stands for "no answer".
+
+    Args:
+        config: The model's sizes and options.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, ElmoForQuestionAnswering, ElmoTokenizer
+        >>> model = ElmoForQuestionAnswering(ElmoConfig.from_preset("tiny"))
+        >>> sorted(model.answer("Who won?", "Ada won.", tokenizer=ElmoTokenizer()))
+        ['answer', 'end', 'score', 'start']
+    """
 
     pipeline_tag = "question-answering"
     head_name = "qa_outputs"
@@ -48,13 +57,33 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
         token_type_ids: Tensor | None = None,
         start_positions: Tensor | None = None,
         end_positions: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> QuestionAnsweringModelOutput:
-        """The positions are of the answer's first and last word. Any past the end are left out."""
+        """Score each position as an answer's end points. Other arguments are as in `ElmoModel`.
+
+        Args:
+            start_positions: The position of each answer's first word, [batch].
+            end_positions: That of its last word. Positions past the end are left out of the loss.
+
+        Returns:
+            `start_logits` and `end_logits`, each [batch, positions], and with positions the `loss`.
+        """
         if token_type_ids is None:  # peft drops them. The context opens with the third marker.
-            mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
+            if input_ids is None and char_ids is None and inputs_embeds is not None:
+                raise InputError(
+                    "inputs_embeds cannot show where the context starts. Pass token_type_ids too."
+                )
+            mask = self.elmo.real_positions(input_ids, char_ids, attention_mask, inputs_embeds)
             token_type_ids = (mask & self.elmo.is_marker(input_ids, char_ids)).cumsum(dim=1) > 2
-        encoded = self.encode(input_ids, char_ids, attention_mask, token_type_ids, **kwargs)
+        encoded = self.encode(
+            input_ids,
+            char_ids,
+            attention_mask,
+            token_type_ids,
+            inputs_embeds=inputs_embeds,
+            **kwargs,
+        )
         scores = self.qa_outputs(encoded.layers, encoded.mask, token_type_ids)
         loss: Any = None
         if start_positions is not None and end_positions is not None:
@@ -74,9 +103,17 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
         tokenizer: ElmoTokenizer | None = None,
         max_answer_words: int = MAX_ANSWER_WORDS,
     ) -> dict[str, Any]:
-        """The `answer`, its `start` and `end` in the context's characters, and its `score`.
+        """Answer one question.
 
-        It is empty if the model finds none. The tokenizer is by default the model's saved one.
+        Args:
+            question: Raw text.
+            context: The raw text that may hold the answer.
+            tokenizer: By default, the one that was saved with the model.
+            max_answer_words: The length of the longest answer to consider.
+
+        Returns:
+            The `answer`, which is empty if the model finds none, its `start` and `end` among the
+            context's characters, and its probability as `score`.
         """
         if not all(isinstance(text, str) and text.strip() for text in (question, context)):
             raise InputError("The question and the context must each be a string with words.")
@@ -88,7 +125,7 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
         batch = tokenizer(question, context, return_offsets_mapping=True, return_tensors="pt")
         opening = batch.sequence_ids().index(1)
         offsets = batch.pop("offset_mapping")[0, opening:-1].tolist()
-        modes = {module: module.training for module in self.modules()}  # as Trainer leaves them
+        modes = {module: module.training for module in self.modules()}  # Restored below.
         try:
             output = self.eval()(**batch.to(self.device), return_dict=True)
         finally:
@@ -105,7 +142,7 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
 def best_span(
     start_logits: Tensor, end_logits: Tensor, context: range, max_words: int = MAX_ANSWER_WORDS
 ) -> tuple[range, float]:
-    """For one row, the answer's words, counted within the context, and its probability."""
+    """Return one row's answer as a range of the context's words, and its probability."""
     starts, ends = (logits.float().log_softmax(dim=0) for logits in (start_logits, end_logits))
     inside, longest = slice(context.start, context.stop), min(max_words, len(context))
     following = nn.functional.pad(ends[inside], (0, longest - 1), value=-torch.inf)

@@ -1,12 +1,13 @@
-"""Saving the code beside the weights, for users who do not have the package."""
+"""Saving this code beside the weights, so that a model loads without the package."""
 
 import os
-import shutil
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from transformers.dynamic_module_utils import get_relative_import_files
+
 from .errors import InputError
+from .extensions import hub
 
 ENTRY = "auto_classes"
 MODEL_AUTO_MAP = {
@@ -21,32 +22,59 @@ TOKENIZER_AUTO_MAP = {"AutoTokenizer": [None, f"{ENTRY}.ElmoTokenizer"]}
 
 
 class SavesOwnCode:
-    """Keeps stock saving, which writes one class and its imports, away from our `auto_map`."""
+    """Takes over from transformers, which would save only one class and its imports."""
 
     @classmethod
     def register_for_auto_class(cls, *args: Any, **kwargs: Any) -> None:
-        """Loading as remote code calls this. Only a user's own subclass needs it."""
+        """Have a subclass of your own saved with its models. ELMo's classes always are."""
         if cls.__module__.rpartition(".")[0] != __package__:
             super().register_for_auto_class(*args, **kwargs)  # type: ignore[misc]
 
+    def _upload_modified_files(
+        self, working_dir: str | os.PathLike[str], repo_id: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        if hub is not None:
+            with hub.repository_copy(repo_id, kwargs.get("token"), kwargs.get("revision")) as copy:
+                check_code(copy, repo_id)
+        return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)  # type: ignore[misc]
+
+
+def read_code() -> dict[str, bytes]:
+    """Return the contents of every file that a saved model needs, by name."""
+    entry = Path(__file__).with_name(f"{ENTRY}.py")
+    paths = sorted({entry, *map(Path, get_relative_import_files(entry))})
+    return {path.name: _read(path) for path in paths}
+
+
+def check_code(folder: Path, label: str | None = None) -> set[str]:
+    """Return the names of the files that an earlier save left, and that may be replaced.
+
+    It is an error if saving would replace a file that someone has written or edited.
+    """
+    code = read_code()
+    # Only the package can recognise the files of other versions.
+    untouched, edited = (set(), set()) if hub is None else hub.find_saved_code(folder)
+    for name in sorted({*code, *edited} - untouched):
+        if (folder / name).exists() and _read(folder / name) != code.get(name):
+            raise InputError(
+                f"{label or folder}/{name} would be overwritten or left unused, and may hold "
+                "someone's changes. Save to an empty folder, or move that file away."
+            )
+    return untouched
+
 
 def copy_code(folder: str | os.PathLike[str]) -> None:
-    """Copy every file that the auto maps need into `folder`."""
-    folder = Path(folder)
-    sources = _sources()
-    if not (folder / sources[-1].name).exists():
-        for source in sources:
-            if (folder / source.name).exists():
-                raise InputError(
-                    f"{folder / source.name} would be overwritten by the model's own file of that "
-                    "name. Save to an empty folder."
-                )
+    """Put this code in `folder`, in place of any that an earlier save left there."""
+    folder, code = Path(folder), read_code()
+    for name in sorted(check_code(folder) - code.keys()):
+        (folder / name).unlink()
     folder.mkdir(parents=True, exist_ok=True)
-    for source in reversed(sources):  # the entry first, as it marks the others as ours
-        shutil.copyfile(source, folder / source.name)
+    for name, content in code.items():
+        (folder / name).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
+        (folder / name).write_bytes(content)
+    if hub is not None:
+        hub.record_saved_code(folder, code)
 
 
-@cache
-def _sources() -> list[Path]:
-    entry = Path(__file__).with_name(f"{ENTRY}.py")
-    return [*sorted(set(entry.parent.glob("[a-z]*.py")) - {entry}), entry]
+def _read(path: Path) -> bytes:
+    return path.read_bytes().replace(b"\r\n", b"\n")  # Git changes line endings on Windows.

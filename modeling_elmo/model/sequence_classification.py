@@ -1,4 +1,4 @@
-"""`ElmoForSequenceClassification`: labels or numbers for a text or a pair of texts."""
+"""`ElmoForSequenceClassification` gives a text, or a pair of texts, labels or numbers."""
 
 from typing import Any
 
@@ -8,8 +8,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
 from .configuration import ElmoConfig
-from .task_encoder import PairEncoder, sides
-from .task_model import ElmoTaskModel
+from .task_model import ElmoTaskModel, PairEncoder, text_masks
 
 
 class SequenceHead(nn.Module):
@@ -20,12 +19,24 @@ class SequenceHead(nn.Module):
 
     def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
         vectors = self.encoder(layers, mask, text_ids)
-        first, second = (_pool(vectors, side) for side in sides(mask, text_ids))
+        first, second = (_pool(vectors, side) for side in text_masks(mask, text_ids))
         both = torch.cat([first, second, (first - second).abs(), first * second], dim=1)
         return self.text_scores(both)
 
 
 class ElmoForSequenceClassification(ElmoTaskModel):
+    """A classifier or a regressor of texts, or of pairs of texts.
+
+    Args:
+        config: The model's sizes and options. `num_labels` and `problem_type` are as for BERT.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, ElmoForSequenceClassification, ElmoTokenizer
+        >>> model = ElmoForSequenceClassification(ElmoConfig.from_preset("tiny", num_labels=3))
+        >>> model(**ElmoTokenizer()(["A fine film."], return_tensors="pt")).logits.shape
+        torch.Size([1, 3])
+    """
+
     pipeline_tag = "text-classification"
 
     def __init__(self, config: ElmoConfig) -> None:
@@ -41,10 +52,25 @@ class ElmoForSequenceClassification(ElmoTaskModel):
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
-        """`labels` and `config.problem_type` are as for BERT."""
-        encoded = self.encode(input_ids, char_ids, attention_mask, token_type_ids, **kwargs)
+        """Score every label for every row. The other arguments are those of `ElmoModel`.
+
+        Args:
+            labels: A class or a number for each row, [batch], or several, [batch, num_labels].
+
+        Returns:
+            `logits` [batch, num_labels], and with labels the `loss`.
+        """
+        encoded = self.encode(
+            input_ids,
+            char_ids,
+            attention_mask,
+            token_type_ids,
+            inputs_embeds=inputs_embeds,
+            **kwargs,
+        )
         logits = self.classifier(encoded.layers, encoded.mask, token_type_ids)
         loss: Any = None
         if labels is not None:
@@ -65,7 +91,7 @@ class ElmoForSequenceClassification(ElmoTaskModel):
 
 
 def _pool(vectors: Tensor, mask: Tensor) -> Tensor:
-    """The mean and the maximum under the mask, or zeros: [batch, 2 * width]."""
+    """Return the mean and the maximum under the mask, or zeros: [batch, 2 * width]."""
     mask = mask.unsqueeze(2)
     count = mask.sum(dim=1)
     mean = (vectors * mask / count.clamp(min=1).unsqueeze(1)).sum(dim=1)

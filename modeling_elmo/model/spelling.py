@@ -1,4 +1,4 @@
-"""Words as rows of character ids.
+"""Spelling words as rows of character ids.
 
 Id 0 fills a padding position. The characters follow from 1: the 256 bytes, or a model's own table
 and then one id for every character outside it. The last five ids are the `Specials`. For bytes,
@@ -60,14 +60,14 @@ class Speller:
             self.char_vocab_size = MIN_CHAR_VOCAB_SIZE + len(characters)
 
     def spell(self, words: Sequence[str]) -> NDArray[np.int32]:
-        """Return [words, max_word_length]. Pass each distinct word once: that is the saving."""
+        """Return [words, max_word_length]. To save time, pass each distinct word only once."""
         specials = special_char_ids(self.char_vocab_size)
-        room = self.max_word_length - 2
-        characters, lengths = self._encode(words, room)
+        limit = self.max_word_length - 2
+        characters, lengths = self._encode(words, limit)
 
         rows = np.full((len(words), self.max_word_length), specials.filler, dtype=np.int32)
         rows[:, 0] = specials.begin_word
-        rows[:, 1:-1][np.arange(room) < lengths[:, None]] = characters + 1
+        rows[:, 1:-1][np.arange(limit) < lengths[:, None]] = characters + 1
         rows[np.arange(len(words)), lengths + 1] = specials.end_word
 
         markers = {self.bos: specials.begin_sentence, self.eos: specials.end_sentence}
@@ -78,16 +78,16 @@ class Speller:
         return rows
 
     def _encode(
-        self, words: Sequence[str], room: int
+        self, words: Sequence[str], limit: int
     ) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
-        """The first `room` characters of all words end to end, and how many each word has."""
+        """Return the first `limit` characters of all words, joined, and each word's number."""
         bodies: Sequence[bytes | str]
         if self.table is None:
             # "ignore" drops lone surrogates, as AllenNLP does.
-            bodies = encoded = [word.encode("utf-8", "ignore")[:room] for word in words]
+            bodies = encoded = [word.encode("utf-8", "ignore")[:limit] for word in words]
             characters = np.frombuffer(b"".join(encoded), dtype=np.uint8).astype(np.int32)
         else:
-            bodies = cut = [word[:room] for word in words]
+            bodies = cut = [word[:limit] for word in words]
             unknown = len(self.table)
             characters = np.array([self.table.get(c, unknown) for c in "".join(cut)], np.int32)
         return characters, np.array([len(body) for body in bodies], dtype=np.intp)

@@ -1,16 +1,19 @@
-"""What the task models share: a biLM that is tuned or frozen, under a head.
+"""What the task models share: a tuned or frozen biLM, and the first layers of a head.
 
-A head holds all of a task's weights, its mix too, under the name that peft trains and saves.
+A head holds all of a task's weights, its mix included, under the name that peft trains and saves.
+It mixes the biLM's layers, reads them with a small BiLSTM, and for a pair compares the two texts.
 """
 
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .base_model import ElmoModel
+from .bilm import BiLM
 from .configuration import ElmoConfig
 from .errors import InputError
+from .lstm import LstmLayer
 from .pretrained import ElmoPreTrainedModel
 from .scalar_mix import ScalarMix
 
@@ -18,10 +21,12 @@ from .scalar_mix import ScalarMix
 class Encoded(NamedTuple):
     layers: Tensor  # [batch, positions, layers, hidden_size]
     mask: Tensor  # [batch, positions]
-    hidden_states: Any  # the same layers as a tuple, if they were asked for
+    hidden_states: Any  # These are the same layers as a tuple, if they were asked for.
 
 
 class ElmoTaskModel(ElmoPreTrainedModel):
+    """An `ElmoModel` named `elmo`, under a head whose name is `head_name`."""
+
     _keys_to_ignore_on_load_unexpected = ElmoModel._keys_to_ignore_on_load_unexpected
     head_name = "classifier"
 
@@ -32,7 +37,7 @@ class ElmoTaskModel(ElmoPreTrainedModel):
 
     @property
     def scalar_mix(self) -> ScalarMix:
-        """The task's own. That of `elmo` is not used."""
+        """The mix that the head learns. The task does not use that of `elmo`."""
         return getattr(self, self.head_name).encoder.scalar_mix
 
     def _freeze(self) -> None:
@@ -40,8 +45,9 @@ class ElmoTaskModel(ElmoPreTrainedModel):
         self.train(self.training)
 
     def train(self, mode: bool = True) -> Any:
+        """Set the mode. A frozen biLM never drops out, so that its vectors can be cached."""
         super().train(mode)
-        if self.config.freeze_bilm:  # no dropout either, so that its vectors can be kept
+        if self.config.freeze_bilm:
             self.elmo.eval()
         return self
 
@@ -53,9 +59,11 @@ class ElmoTaskModel(ElmoPreTrainedModel):
         token_type_ids: Tensor | None,
         layers: Tensor | None = None,
         output_hidden_states: bool | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> Encoded:
-        mask = self.elmo.real_positions(input_ids, char_ids, attention_mask)
+        """Run the biLM, unless its `layers` [batch, positions, layers, hidden_size] are given."""
+        mask = self.elmo.real_positions(input_ids, char_ids, attention_mask, inputs_embeds)
         if layers is None:
             output = self.elmo(
                 input_ids,
@@ -63,6 +71,7 @@ class ElmoTaskModel(ElmoPreTrainedModel):
                 mask,
                 token_type_ids,
                 output_hidden_states=True,
+                inputs_embeds=inputs_embeds,
                 return_dict=True,
                 **kwargs,
             )
@@ -83,3 +92,146 @@ class ElmoTaskModel(ElmoPreTrainedModel):
                 "ignore_mismatched_sizes=True."
             )
         return super()._loading_problem(report, allows_new_shapes)
+
+
+class HeadLstmLayer(LstmLayer):
+    """An LSTM layer whose weights have other names than the biLM's.
+
+    peft finds the biLM's by name, and an adapter inside a head would be saved but never loaded.
+    """
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__(config)
+        for name in ("input", "state"):
+            self.add_module(f"from_{name}", self._modules.pop(f"{name}_gates"))
+
+    input_gates: Any = property(lambda self: self.from_input)
+    state_gates: Any = property(lambda self: self.from_state)
+
+
+class SmallBiLstm(nn.Module):
+    """One ordinary BiLSTM layer. It uses `BiLM`, which skips padding and separates a pair."""
+
+    def __init__(self, input_size: int, config: ElmoConfig) -> None:
+        super().__init__()
+        self.narrowing = nn.Linear(input_size, config.head_size)
+        plain = ElmoConfig(
+            num_hidden_layers=1,
+            cell_size=config.head_size,
+            projection_size=config.head_size,
+            lstm_projection=False,
+            cell_clip=None,
+            dropout=0.0,
+        )
+        self.lstm = BiLM(plain)
+        for stack in (self.lstm.forward_stack, self.lstm.backward_stack):
+            stack.layers[0] = HeadLstmLayer(plain)
+        self.dropout = nn.Dropout(config.head_dropout)
+
+    def forward(self, vectors: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
+        layers, _ = self.lstm(self.narrowing(vectors), mask, text_ids)
+        return self.dropout(layers[-1])
+
+
+class TaskEncoder(nn.Module):
+    """Turns the layers [batch, positions, layers, hidden_size] into [batch, positions, width]."""
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__()
+        only = config.head_input_layer
+        self.mixed = range(config.num_hidden_layers + 1) if only is None else [only]
+        self.scalar_mix = ScalarMix(
+            len(self.mixed), config.mix_dropout, config.mix_layer_norm, config.mix_l2_penalty
+        )
+        self.dropout = nn.Dropout(config.head_dropout)
+        widths = [config.hidden_size] + [2 * config.head_size] * config.head_lstm_layers
+        self.lstms = nn.ModuleList(SmallBiLstm(width, config) for width in widths[:-1])
+        self.width = widths[-1]
+
+    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
+        vectors = self.dropout(self.scalar_mix([layers[:, :, depth] for depth in self.mixed]))
+        for lstm in self.lstms:
+            vectors = lstm(vectors, mask, text_ids)
+        return vectors
+
+
+class PairEncoder(TaskEncoder):
+    """Each word also learns how it compares with the other text, in rows that have two."""
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__(config)
+        self.comparison = Comparison(self.width, config)
+
+    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
+        vectors = super().forward(layers, mask, text_ids)
+        first, second = text_masks(mask, text_ids)
+        is_pair = first.any(dim=1) & second.any(dim=1)
+        if is_pair.any():
+            compared = self.comparison(vectors, layers[:, :, 0], first, second)
+            return vectors + compared * is_pair[:, None, None]
+        if self.training:  # A trainable weight with no gradient would stop DDP.
+            return vectors + 0 * sum(weight.sum() for weight in self.comparison.parameters())
+        return vectors
+
+
+class Comparison(nn.Module):
+    """Aligns two texts softly, by meaning and by spelling, as ESIM does (Chen et al. 2017)."""
+
+    def __init__(self, width: int, config: ElmoConfig) -> None:
+        super().__init__()
+        self.sharpness = nn.Parameter(torch.empty(2))  # These scale the two similarities.
+        self.from_vectors = nn.Linear(4 * width, width)
+        self.from_match = nn.Linear(2, width)
+        self.dropout = nn.Dropout(config.head_dropout)
+        self.lstm = SmallBiLstm(width, config) if config.head_lstm_layers else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.sharpness, 5.0)
+
+    def forward(self, vectors: Tensor, tokens: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """`tokens` is layer 0, and `first` and `second` are each text's mask."""
+        features = self._attend(vectors, tokens, first, second)
+        features = features + self._attend(vectors, tokens, second, first)
+        aligned, match = features.split([vectors.shape[2], 2], dim=2)
+        related = torch.cat([vectors, aligned, vectors - aligned, vectors * aligned], dim=2)
+        compared = self.dropout((self.from_vectors(related) + self.from_match(match)).relu())
+        return compared if self.lstm is None else self.lstm(compared, first | second, second)
+
+    def _attend(self, vectors: Tensor, tokens: Tensor, own: Tensor, other: Tensor) -> Tensor:
+        """Give each word under `own` an aligned vector and two measures of its best match."""
+        # Each text is gathered alone, or a long context would cost the square of its length.
+        here, there = _positions(own), _positions(other)
+        in_context, in_spelling = (
+            _normalize(_gather(x, here)) @ _normalize(_gather(x, there)).mT
+            for x in (vectors, tokens)
+        )  # [batch, own words, other words]
+        is_padding = ~other.gather(1, there.squeeze(2)).unsqueeze(1)
+        similarity = self.sharpness[0] * in_context + self.sharpness[1] * in_spelling
+        attention = similarity.masked_fill(is_padding, torch.finfo(similarity.dtype).min).softmax(2)
+        aligned = attention @ _gather(vectors, there)
+        best = in_spelling.masked_fill(is_padding, -1).amax(dim=2, keepdim=True)
+        is_same_word = (50 * (best - 1)).exp()
+        found = torch.cat([aligned, best, is_same_word], dim=2)
+        spread = found.new_zeros(*own.shape, found.shape[2])
+        return spread.scatter(1, here.expand_as(found), found) * own.unsqueeze(2)
+
+
+def text_masks(mask: Tensor, text_ids: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return the masks of each row's first text and of its second, which may be empty."""
+    second = torch.zeros_like(mask) if text_ids is None else mask & (text_ids != 0)
+    return mask & ~second, second
+
+
+def _positions(mask: Tensor) -> Tensor:
+    """Return each row's positions under the mask, padded with others: [batch, longest, 1]."""
+    order = (~mask).byte().argsort(dim=1, stable=True)
+    return order[:, : int(mask.sum(dim=1).max()), None]
+
+
+def _gather(vectors: Tensor, positions: Tensor) -> Tensor:
+    return vectors.gather(1, positions.expand(-1, -1, vectors.shape[2]))
+
+
+def _normalize(vectors: Tensor) -> Tensor:
+    return nn.functional.normalize(vectors, dim=-1, eps=1e-4)

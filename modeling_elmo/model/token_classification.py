@@ -1,17 +1,22 @@
-"""`ElmoForTokenClassification`: a tag for each word."""
+"""`ElmoForTokenClassification` gives each word a tag."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import TokenClassifierOutput
 from transformers.utils import can_return_tuple
 
 from .configuration import ElmoConfig
-from .crf import Crf
 from .errors import InputError
 from .language_model import IGNORED_LABEL
-from .task_encoder import TaskEncoder
-from .task_model import ElmoTaskModel
+from .task_model import ElmoTaskModel, TaskEncoder
+
+_NEVER = -1e9  # This score is finite, so that gradients are too.
+_MARGIN = 1e-3  # The best path's tags win by at least this much, even in a tie.
+
+Combine = Callable[[Tensor, int], Tensor]
 
 
 class TokenHead(nn.Module):
@@ -26,7 +31,17 @@ class TokenHead(nn.Module):
 
 
 class ElmoForTokenClassification(ElmoTaskModel):
-    """With `config.use_crf`, in evaluation mode, `logits.argmax(-1)` is the best valid path."""
+    """A tagger. With a CRF, in evaluation mode, `logits.argmax(-1)` is the best valid path.
+
+    Args:
+        config: The model's sizes and options, among them `num_labels` and `use_crf`.
+
+    Example:
+        >>> from modeling_elmo import ElmoConfig, ElmoForTokenClassification, ElmoTokenizer
+        >>> model = ElmoForTokenClassification(ElmoConfig.from_preset("tiny", num_labels=3))
+        >>> model(**ElmoTokenizer()(["Zürich is calm"], return_tensors="pt")).logits.shape
+        torch.Size([1, 5, 3])
+    """
 
     pipeline_tag = "token-classification"
 
@@ -43,12 +58,27 @@ class ElmoForTokenClassification(ElmoTaskModel):
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> TokenClassifierOutput:
-        """`labels` is [batch, positions], with -100 at the markers. The loss is a mean a word."""
-        encoded = self.encode(input_ids, char_ids, attention_mask, token_type_ids, **kwargs)
+        """Score every tag at every position. The other arguments are those of `ElmoModel`.
+
+        Args:
+            labels: [batch, positions], with -100 at the markers and wherever no tag is known.
+
+        Returns:
+            `logits` [batch, positions, num_labels], and with labels the mean `loss` of a word.
+        """
+        encoded = self.encode(
+            input_ids,
+            char_ids,
+            attention_mask,
+            token_type_ids,
+            inputs_embeds=inputs_embeds,
+            **kwargs,
+        )
         logits = self.classifier(encoded.layers, encoded.mask, token_type_ids)
-        is_word = encoded.mask & ~self.elmo.is_marker(input_ids, char_ids)
+        is_word = self.elmo.is_word(input_ids, char_ids, encoded.mask, token_type_ids)
         crf = self.classifier.crf
 
         loss: Any = None
@@ -70,3 +100,81 @@ class ElmoForTokenClassification(ElmoTaskModel):
             names: Any = self.config.id2label
             logits = crf.logits(logits, is_word, [str(names[tag]) for tag in range(len(names))])
         return TokenClassifierOutput(loss, logits, encoded.hidden_states)
+
+
+class Crf(nn.Module):
+    """A linear-chain conditional random field over scores [batch, positions, tags].
+
+    The chain is the positions under the boolean mask. One more state, after the tags, stands for
+    both edges of a text.
+    """
+
+    def __init__(self, num_tags: int) -> None:
+        super().__init__()
+        self.transitions = nn.Parameter(torch.empty(num_tags + 1, num_tags + 1))  # [from, to]
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.transitions)
+
+    def loss(self, scores: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
+        """Return the summed negative log-likelihood. Where a label is negative, any tag will do."""
+        tags = torch.arange(scores.shape[2], device=scores.device)
+        is_wrong = (labels >= 0).unsqueeze(2) & (labels.unsqueeze(2) != tags)
+        scores = _in_full_precision(scores)
+        both = torch.cat([scores, scores.masked_fill(is_wrong, _NEVER)])
+        _, totals = _forward_algorithm(both, mask.repeat(2, 1), self.transitions, torch.logsumexp)
+        all_paths, right_paths = totals.chunk(2)
+        return (all_paths - right_paths).sum()
+
+    @torch.no_grad()
+    def logits(self, scores: Tensor, mask: Tensor, names: Sequence[str]) -> Tensor:
+        """Return how far the best path through each tag is behind the best path of all.
+
+        So `argmax`, which is what pipelines take, gives the best path that is valid BIO.
+        """
+        scores = _in_full_precision(scores)
+        is_allowed = torch.tensor(allowed_transitions(names), device=scores.device)
+        transitions = self.transitions.to(scores.dtype).masked_fill(~is_allowed, _NEVER)
+        before, best = _forward_algorithm(scores, mask, transitions, torch.amax)
+        onward = scores + _forward_algorithm(
+            scores.flip(1), mask.flip(1), transitions.T, torch.amax
+        )[0].flip(1)
+
+        tag, path = torch.full_like(best, len(names), dtype=torch.long), []
+        for choices, is_word in zip(onward.unbind(1), mask.unbind(1), strict=True):
+            path.append((transitions[tag, :-1] + choices).argmax(dim=1))
+            tag = torch.where(is_word, path[-1], tag)
+        behind = (before + onward - best[:, None, None]).clamp(-1e4, -_MARGIN)
+        behind.scatter_(2, torch.stack(path, dim=1).unsqueeze(2), 0.0)
+        return behind * mask.unsqueeze(2)
+
+
+def allowed_transitions(names: Sequence[str]) -> list[list[bool]]:
+    """Return a table [from, to] with the edge last. If B-X exists, I-X follows only it or I-X."""
+    states, known = [*names, ""], set(names)
+    return [
+        [
+            not (new.startswith("I-") and f"B{new[1:]}" in known) or old in (new, f"B{new[1:]}")
+            for new in states
+        ]
+        for old in states
+    ]
+
+
+def _forward_algorithm(
+    scores: Tensor, mask: Tensor, transitions: Tensor, combine: Combine
+) -> tuple[Tensor, Tensor]:
+    """Combine the paths that arrive at each tag, shaped like `scores`, and all paths, [batch]."""
+    scores = nn.functional.pad(scores, (0, 1), value=_NEVER)  # No word has the edge as its tag.
+    so_far = torch.full_like(scores[:, 0], _NEVER)  # [batch, states]
+    so_far[:, -1] = 0
+    arriving = []
+    for step, is_word in zip(scores.unbind(1), mask.unbind(1), strict=True):
+        arriving.append(combine(so_far.unsqueeze(2) + transitions, 1))
+        so_far = torch.where(is_word.unsqueeze(1), arriving[-1] + step, so_far)
+    return torch.stack(arriving, dim=1)[..., :-1], combine(so_far + transitions[:, -1], 1)
+
+
+def _in_full_precision(scores: Tensor) -> Tensor:
+    return scores.to(torch.promote_types(scores.dtype, torch.float32))

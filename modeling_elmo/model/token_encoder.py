@@ -1,38 +1,23 @@
-"""The token encoder: each word alone to a vector, from its characters, its id or both."""
+"""The token encoder gives each word a vector that does not depend on its sentence.
 
-from functools import cache
+This is x in section 3.1 of the paper: a CNN over the word's characters, highway layers, and a
+projection. A model may have a word embedding too, or in place of the characters.
+"""
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ..ops.dispatch import fast_linear
-from ..ops.transfers import download, upload
-from .char_cnn import CharacterCNN
-from .checkpointing import Checkpoints
+from .checkpointing import CheckpointedModule
 from .configuration import ElmoConfig
 from .errors import InputError
+from .extensions import accelerated
+from .spelling import special_char_ids
 
-# Among so few words, looking for repeats costs more than encoding them again.
-_FEW_WORDS = 24
-
-
-class TokenProjection(nn.Linear):
-    """Starts four times as large as a stock layer, which makes early training faster."""
-
-    def reset_parameters(self) -> None:
-        bound = 4 / self.in_features**0.5
-        nn.init.uniform_(self.weight, -bound, bound)
-        nn.init.zeros_(self.bias)
+# Words are convolved this many at a time, as each one's feature maps take up to 400 kB.
+_BLOCK_WORDS = 64
 
 
-class TokenEncoder(Checkpoints):
-    """`input_ids` [...] and `char_ids` [..., max_word_length] to vectors [..., projection_size].
-
-    It needs only the input that its config uses.
-    """
-
+class TokenEncoder(CheckpointedModule):
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
         self.max_word_length = config.max_word_length
@@ -48,13 +33,20 @@ class TokenEncoder(Checkpoints):
             else nn.Identity()
         )
 
+    @accelerated
     def forward(
         self,
         input_ids: Tensor | None = None,
         char_ids: Tensor | None = None,
         word_vectors: Tensor | None = None,
     ) -> Tensor:
-        """`word_vectors` are the word embedding's rows, if the caller has looked them up."""
+        """Return a vector for each word: [..., projection_size].
+
+        Args:
+            input_ids: [...]. Only a model with a word embedding needs them.
+            char_ids: [..., max_word_length]. Only a model with a character CNN needs them.
+            word_vectors: The word embedding's rows, if the caller has already looked them up.
+        """
         self.check_inputs(input_ids, char_ids)
         features = []
         if self.word_embedding is not None:
@@ -63,34 +55,7 @@ class TokenEncoder(Checkpoints):
             )
         if self.char_cnn is not None:
             features.append(self.call(self.char_cnn, char_ids))
-        return fast_linear(
-            self.projection, torch.cat(features, dim=-1) if features[1:] else features[0]
-        )
-
-    def encode_distinct(
-        self, input_ids: Tensor | None, char_ids: Tensor | None, mask: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Encode each distinct word under the boolean `mask` once. The mask may be on the CPU.
-
-        Returns their vectors [distinct, projection_size], and for each position the row that holds
-        its vector, shaped like `mask` and 0 outside it.
-        """
-        self.check_inputs(input_ids, char_ids)
-        words = None if self.word_embedding is None or input_ids is None else input_ids.flatten()
-        spellings = None if self.char_cnn is None or char_ids is None else char_ids.flatten(0, -2)
-        given = [ids for ids in (words, spellings) if ids is not None]
-        real, device = np.flatnonzero(download(mask)), given[0].device
-        if len(real) == mask.numel() <= _FEW_WORDS:  # nothing is left out
-            return self(words, spellings), upload([real.reshape(mask.shape)], device)[0]
-        places, multipliers = upload([real, _multipliers(self.max_word_length + 1)], device)
-        if len(places) <= _FEW_WORDS:
-            examples, rows = places, torch.arange(len(places), device=places.device)
-        else:
-            keys = torch.column_stack([ids.index_select(0, places) for ids in given])
-            firsts, rows = _distinct_rows(keys, multipliers)
-            examples = places[firsts]
-        vectors = self(*(ids if ids is None else ids[examples] for ids in (words, spellings)))
-        return vectors, rows.new_zeros(mask.numel()).index_copy(0, places, rows).view(mask.shape)
+        return self.projection(torch.cat(features, dim=-1))
 
     def check_inputs(self, input_ids: Tensor | None, char_ids: Tensor | None) -> None:
         if not all(ids is None or torch.is_tensor(ids) for ids in (input_ids, char_ids)):
@@ -101,8 +66,8 @@ class TokenEncoder(Checkpoints):
             return
         if char_ids is None:
             raise InputError(
-                "This model reads characters, so it needs char_ids. Pass all that the tokenizer "
-                "returns: model(**batch)."
+                "This model reads characters, so it needs char_ids. Pass them beside input_ids, "
+                "or pass all that the tokenizer returns: model(**batch)."
             )
         if char_ids.shape[-1] != self.max_word_length:
             raise InputError(
@@ -111,16 +76,71 @@ class TokenEncoder(Checkpoints):
             )
 
 
-@cache
-def _multipliers(count: int) -> NDArray[np.int64]:
-    return np.random.default_rng(0).integers(2**62, size=count)
+class CharacterCNN(nn.Module):
+    """Turns character ids [..., max_word_length] into features [..., all filters]."""
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__()
+        assert config.char_embedding_size is not None
+        self.embedding = nn.Embedding(config.char_vocab_size, config.char_embedding_size)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(config.char_embedding_size, count, width)
+            for width, count in config.char_filters
+        )
+        self.activation = nn.ReLU() if config.char_activation == "relu" else nn.Tanh()
+        self.output_size = sum(count for _, count in config.char_filters)
+        self.highways = nn.Sequential(
+            *(Highway(self.output_size) for _ in range(config.num_highways))
+        )
+        self.widest_filter = max(width for width, _ in config.char_filters)
+        self.filler = special_char_ids(config.char_vocab_size).filler
+
+    def forward(self, char_ids: Tensor) -> Tensor:
+        if char_ids.dim() == 2:  # [words, max_word_length]
+            return self.highways(self.activation(self.pool(char_ids)))
+        # Most words of a batch of texts are repeats, so each spelling is encoded only once.
+        spellings, rows = char_ids.reshape(-1, char_ids.shape[-1]).unique(
+            dim=0, return_inverse=True
+        )
+        return nn.functional.embedding(rows.view(char_ids.shape[:-1]), self.forward(spellings))
+
+    @accelerated
+    def pool(self, words: Tensor) -> Tensor:
+        """Slide each filter over each word, and keep its maximum: [words, all filters]."""
+        maxima = []
+        for block in words.split(_BLOCK_WORDS):
+            # Spellings end in filler. One window of it gives the same maximum as many do.
+            length = max((block != self.filler).any(dim=0).nonzero().flatten().tolist(), default=0)
+            block = block[:, : length + 1 + self.widest_filter]
+            characters = self.embedding(block).transpose(1, 2)  # [words, embedding, length]
+            maxima.append(torch.cat([conv(characters).amax(2) for conv in self.convolutions], 1))
+        return torch.cat(maxima)
 
 
-def _distinct_rows(rows: Tensor, multipliers: Tensor) -> tuple[Tensor, Tensor]:
-    """One index into `rows` for each distinct row, and for each row which of those it equals."""
-    # unique(dim=0) compares rows one pair at a time. Sorting hashes is many times faster, and as
-    # the rows themselves are then compared, a collision only has a word encoded twice.
-    order = (rows * multipliers[: rows.shape[1]]).sum(dim=1).argsort(stable=True)
-    ordered = rows.index_select(0, order)
-    is_new = nn.functional.pad((ordered[1:] != ordered[:-1]).any(dim=1), (1, 0), value=True)
-    return order[is_new], torch.empty_like(order).index_copy(0, order, is_new.cumsum(0) - 1)
+class Highway(nn.Module):
+    """A gate chooses, feature by feature, between a transform of the input and the input itself."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.transform = nn.Linear(size, size)
+        self.gate = HighwayGate(size, size)
+
+    @accelerated
+    def forward(self, features: Tensor) -> Tensor:
+        gate = self.gate(features).sigmoid()
+        return gate * self.transform(features).relu() + (1 - gate) * features
+
+
+class HighwayGate(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Start nearly shut, so that a new highway passes its input on."""
+        super().reset_parameters()
+        nn.init.constant_(self.bias, -2.0)
+
+
+class TokenProjection(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Start four times as large as `nn.Linear` does, which makes early training faster."""
+        bound = 4 / self.in_features**0.5
+        nn.init.uniform_(self.weight, -bound, bound)
+        nn.init.zeros_(self.bias)

@@ -1,4 +1,4 @@
-"""`ElmoTokenizer`: text to word ids and character ids, one position a word."""
+"""`ElmoTokenizer` turns text into word ids and character ids, with one position for each word."""
 
 import copy
 import json
@@ -18,16 +18,20 @@ from transformers.utils import PaddingStrategy
 
 from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
-from .samples import Text, as_samples, for_backend, offsets_of, without_surrogates, words_of
 from .spelling import Speller
-from .words import BOS_ID, EOS_ID, MARKERS, PAD_ID, UNK_ID, word_splitter
+from .words import BOS_ID, EOS_ID, MARKERS, PAD_ID, UNK_ID, without_surrogates, word_splitter
+
+Text = str | Sequence[str]  # This is raw text, or a list of words.
 
 # The model has no limit on length, but libraries that truncate need a finite number.
 _NOMINAL_MAX_LENGTH = 100_000
 
 
 class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
-    """Returns `input_ids` [B, T], `char_ids` [B, T, max_word_length] and `attention_mask`.
+    """Splits text into words, puts `<S>` and `</S>` around them, and numbers and spells each.
+
+    It is called like any tokenizer of transformers. It returns `input_ids` and `attention_mask`,
+    each [batch, positions], and `char_ids` [batch, positions, max_word_length].
 
     Args:
         vocab: The known words, most frequent first. They get ids from 4, after the markers. Other
@@ -38,6 +42,14 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         markers: The words that stand for padding, a text's start, its end and an unknown word.
         cut_before_lookup: Look up only the `max_word_length - 2` code points that open a word.
         do_lower_case: Look up and spell each word in lower case.
+
+    Example:
+        >>> from modeling_elmo import ElmoTokenizer
+        >>> batch = ElmoTokenizer(["the", "bank"])(["the river bank"], return_tensors="pt")
+        >>> batch["input_ids"].tolist()  # "river" is <UNK>
+        [[1, 4, 3, 5, 2]]
+        >>> batch["char_ids"].shape
+        torch.Size([1, 5, 50])
     """
 
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
@@ -94,7 +106,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
     def convert_to_native_format(
         cls, trust_remote_code: bool = False, **kwargs: Any
     ) -> dict[str, Any]:
-        """From the saved files to `__init__`'s arguments. Defaults must not stand in for a file."""
+        """Read the arguments of `__init__` from the saved files, none of which may be missing."""
         tokenizer_file = kwargs.pop("tokenizer_file", None)
         if tokenizer_file is None or "characters" not in kwargs:
             raise InputError(
@@ -105,21 +117,23 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return {**kwargs, "vocab": saved["model"]["vocab"]}
 
     def update_post_processor(self) -> None:
-        """The template is fixed, as both directions need their opening marker."""
+        """Refuse to drop one marker, because each direction starts from one of them."""
         if not (self.add_bos_token and self.add_eos_token):
             raise InputError(
                 "ELMo's two markers go together. To leave both out, pass add_special_tokens=False."
             )
 
     def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raise an error, because there are no word pieces to learn."""
         raise InputError("ELMo has whole words, not learned pieces. Use ElmoTokenizer(your_words).")
 
     @property
     def word_splitting(self) -> str:
+        """The rule by which raw text is split into words."""
         return self._word_splitting
 
     def with_word_splitting(self, rule: str) -> "ElmoTokenizer":
-        """A copy that cuts raw text by another rule."""
+        """Return a copy that splits raw text by another rule."""
         changed = copy.deepcopy(self)
         changed._tokenizer.pre_tokenizer = word_splitter(rule)
         changed._word_splitting = changed.init_kwargs["word_splitting"] = rule
@@ -127,31 +141,35 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
 
     @property
     def markers(self) -> tuple[str, ...]:
+        """The words for padding, a text's start, its end and an unknown word."""
         return self._markers
 
     @property
     def do_lower_case(self) -> bool:
+        """Whether words are looked up and spelled in lower case."""
         return self._do_lower_case
 
     @property
     def spells_in_bytes(self) -> bool:
+        """Whether words are spelled in UTF-8 bytes, and not from a table of characters."""
         return self._speller.table is None
 
     @property
     def max_word_length(self) -> int:
+        """The width of `char_ids`, which includes two marks for the word's boundaries."""
         return self._speller.max_word_length
 
     @property
     def char_vocab_size(self) -> int:
-        """What the model's `char_vocab_size` must be."""
+        """The number of character ids. The model's `char_vocab_size` must be the same."""
         return self._speller.char_vocab_size
 
     def spell(self, words: Sequence[str]) -> NDArray[np.int32]:
-        """The character ids of each word: [words, max_word_length]."""
+        """Return the character ids of each word: [words, max_word_length]."""
         return self._speller.spell(list(map(self._cased, words)) if self._do_lower_case else words)
 
     def look_up(self, word: str) -> int:
-        """The id that the word has in `input_ids`."""
+        """Return the id that the word has in `input_ids`."""
         word = self._cased(word)
         if self._cut_before_lookup and word not in self._markers:
             word = word[: self.max_word_length - 2]
@@ -176,19 +194,19 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return_length: bool = False,
         **options: Any,
     ) -> BatchEncoding:
-        samples, is_batch = as_samples(text, text_pair, is_split_into_words)
+        samples, is_batch = _as_samples(text, text_pair, is_split_into_words)
         whole = self._backend_for_call(is_split_into_words, **options).encode_batch(
-            [for_backend(sample) for sample in samples],
+            [_for_backend(sample) for sample in samples],
             add_special_tokens=add_special_tokens,
             is_pretokenized=is_split_into_words,
         )
-        owners, encodings = [], []  # a sample that overflows has several rows
+        owners, encodings = [], []  # A sample that overflows has several rows.
         for owner, encoding in enumerate(whole):
             rows = [encoding, *encoding.overflowing] if return_overflowing_tokens else [encoding]
             owners += [owner] * len(rows)
             encodings += rows
         words = [
-            words_of(encoding, samples[owner], self._markers)
+            _words_of(encoding, samples[owner], self._markers)
             for encoding, owner in zip(encodings, owners, strict=True)
         ]
 
@@ -205,7 +223,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         if return_special_tokens_mask:
             fields["special_tokens_mask"] = [encoding.special_tokens_mask for encoding in encodings]
         if return_offsets_mapping:
-            fields["offset_mapping"] = list(map(offsets_of, encodings, words))
+            fields["offset_mapping"] = list(map(_offsets_of, encodings, words))
         if return_length:
             fields["length"] = [len(encoding) for encoding in encodings]
         if return_overflowing_tokens:
@@ -214,7 +232,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         if not is_batch and return_tensors is None and not return_overflowing_tokens:
             fields = {name: rows if name == "length" else rows[0] for name, rows in fields.items()}
         if return_tensors is not None and not any(words):
-            # No position at all. Nested lists cannot say how wide the missing ones would be.
+            # With no position at all, nested lists cannot give the tensors their shapes.
             fields["char_ids"] = np.zeros((len(words), 0, self.max_word_length), dtype=np.int64)
             for name in fields.keys() & {"input_ids", "attention_mask", "token_type_ids"}:
                 fields[name] = np.zeros((len(words), 0), dtype=np.int64)
@@ -231,13 +249,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         padding_side: str | None = None,
         **_: Any,
     ) -> Tokenizer:
-        """A backend with this call's settings. It shares the vocabulary, so it is cheap to make.
+        """Make a backend with this call's settings. It shares the vocabulary, so this is cheap.
 
-        The stock class changes one backend in place, which lets threads see each other's settings.
+        The base class changes one backend in place, which lets threads see each other's settings.
         """
         backend = Tokenizer(self._tokenizer.model)
         backend.post_processor = self._tokenizer.post_processor
-        if not is_split_into_words:  # or given words would be split again
+        if not is_split_into_words:  # Given words must not be split again.
             backend.pre_tokenizer = self._tokenizer.pre_tokenizer
         if truncation_strategy != TruncationStrategy.DO_NOT_TRUNCATE:
             backend.enable_truncation(
@@ -265,7 +283,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return [self.look_up(word) if word else found for word, found in pairs]
 
     def _spell_rows(self, rows: list[list[str | None]], as_lists: bool) -> list[Any]:
-        """Each row's [positions, max_word_length], from one spelling of each distinct word."""
+        """Return [positions, max_word_length] for each row, spelling each distinct word once."""
         numbers: dict[str | None, int] = {None: 0}
         indices = [[numbers.setdefault(word, len(numbers)) for word in row] for row in rows]
         table = np.zeros((len(numbers), self.max_word_length), dtype=np.int64)
@@ -296,7 +314,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
     def _add_tokens(
         self, new_tokens: Sequence[str | AddedToken], special_tokens: bool = False
     ) -> int:
-        """Add whole words. The stock method would find "rich" inside "Zürich"."""
+        """Add whole words. The base class would find "rich" inside "Zürich"."""
         vocab = self.get_vocab()
         known = len(vocab)
         for token in new_tokens:
@@ -304,7 +322,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         if len(vocab) > known:
             self._tokenizer.model = _lookup_model(vocab, self._markers[UNK_ID])
         special = [t for t in new_tokens if special_tokens or getattr(t, "special", False)]
-        self._tokenizer.add_special_tokens(special)  # so that decode() can skip them
+        self._tokenizer.add_special_tokens(special)  # This lets decode() skip them.
         return len(vocab) - known
 
     def save_pretrained(
@@ -331,7 +349,7 @@ def _number_words(
 
 
 def _lookup_model(vocab: dict[str, int], unk: str) -> WordPiece:
-    # A lookup of whole words, as no entry starts with this prefix. With WordLevel, the
+    # This looks up whole words, as no entry starts with the prefix. With WordLevel, the
     # token-classification pipeline glues punctuation to the word before it.
     return WordPiece(
         vocab,
@@ -339,3 +357,74 @@ def _lookup_model(vocab: dict[str, int], unk: str) -> WordPiece:
         continuing_subword_prefix=" \0 ",
         max_input_chars_per_word=max(map(len, vocab)),
     )
+
+
+def _as_samples(
+    text: Any, text_pair: Any, given_words: bool
+) -> tuple[list[tuple[Text, ...]], bool]:
+    """Return a call's input as samples of one or two texts, and whether it was a batch."""
+
+    def is_text(value: object) -> bool:
+        if given_words:
+            return isinstance(value, list | tuple) and all(isinstance(w, str) for w in value)
+        return isinstance(value, str)
+
+    is_batch = isinstance(text, Iterable) and not isinstance(text, str) and not is_text(text)
+    if not is_batch:
+        entries = [text if text_pair is None else (text, text_pair)]
+    elif text_pair is None:
+        entries = list(text)
+    elif isinstance(text_pair, str) or len(text_pair) != len(text):
+        raise InputError("text_pair must be a list with one entry for each entry of text.")
+    else:
+        entries = list(zip(text, text_pair, strict=True))
+
+    samples: list[tuple[Any, ...]] = []
+    for index, entry in enumerate(entries):
+        if is_text(entry):
+            samples.append((entry,))
+        elif isinstance(entry, list | tuple) and len(entry) == 2 and all(map(is_text, entry)):
+            samples.append(tuple(entry))
+        else:
+            raise InputError(
+                f"Entry {index} is neither a text nor a pair of texts. A text is a string, or with "
+                "is_split_into_words=True a list of strings."
+            )
+    return samples, is_batch
+
+
+def _for_backend(sample: tuple[Text, ...]) -> Any:
+    """The backend refuses lone surrogates and drops empty words, so it gets stand-ins for them."""
+    texts = tuple(
+        without_surrogates(text)
+        if isinstance(text, str)
+        else [without_surrogates(word) or "\0" for word in text]
+        for text in sample
+    )
+    return texts if len(texts) == 2 else texts[0]
+
+
+def _words_of(
+    encoding: Encoding, sample: tuple[Text, ...], markers: Sequence[str]
+) -> list[str | None]:
+    """Return the word at each position as the user wrote it, known or not. None is padding."""
+    words: list[str | None] = []
+    for word_id, is_real, side, number, (start, end) in zip(
+        encoding.ids,
+        encoding.attention_mask,
+        encoding.type_ids,
+        encoding.word_ids,
+        encoding.offsets,
+        strict=True,
+    ):
+        if number is None:
+            words.append(markers[word_id] if is_real else None)
+        else:
+            text = sample[side]
+            words.append(text[start:end] if isinstance(text, str) else text[number])
+    return words
+
+
+def _offsets_of(encoding: Encoding, words: list[str | None]) -> list[tuple[int, int]]:
+    """Return the backend's offsets, but give an empty word no length."""
+    return [span if word else (0, 0) for span, word in zip(encoding.offsets, words, strict=True)]

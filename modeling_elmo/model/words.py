@@ -1,18 +1,18 @@
-"""What a word is: the markers, and the rules that cut raw text into words."""
+"""The marker words, and the rules that split raw text into words."""
 
+import re
 from functools import cache
 
 from tokenizers import Regex
 from tokenizers.pre_tokenizers import Split
 
 from .errors import InputError
-from .samples import without_surrogates
 
 PAD, BOS, EOS, UNK = MARKERS = ("<PAD>", "<S>", "</S>", "<UNK>")
-PAD_ID, BOS_ID, EOS_ID, UNK_ID = range(len(MARKERS))  # every vocabulary starts with the markers
+PAD_ID, BOS_ID, EOS_ID, UNK_ID = range(len(MARKERS))  # Every vocabulary starts with the markers.
 
-_VISIBLE = r"[^\s\x{1c}-\x{1f}]"  # everything that Python's str.split() keeps
-_LETTERS = r"[\p{L}\p{M}\p{N}_\x{200c}\x{200d}]"  # joiners sit inside Persian and Indic words
+_VISIBLE = r"[^\s\x{1c}-\x{1f}]"  # This is all that Python's str.split() keeps.
+_LETTERS = r"[\p{L}\p{M}\p{N}_\x{200c}\x{200d}]"  # Persian and Indic words have joiners inside.
 _PATTERNS = {
     "punctuation": "|".join(
         [
@@ -27,11 +27,17 @@ _PATTERNS = {
     "character": _VISIBLE,
 }
 SPLITTING_RULES = tuple(_PATTERNS)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def without_surrogates(text: str) -> str:
+    """Replace lone surrogates, which cannot be encoded, and keep the text's length."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 @cache
 def word_splitter(rule: str) -> Split:
-    """The pre-tokenizer that cuts raw text by `rule`."""
+    """Return the pre-tokenizer that splits raw text by `rule`."""
     if rule not in SPLITTING_RULES:
         raise InputError(
             f"word_splitting is {rule!r}, but must be one of {', '.join(SPLITTING_RULES)}."
@@ -40,7 +46,7 @@ def word_splitter(rule: str) -> Split:
 
 
 def split_words(text: str, rule: str) -> list[str]:
-    """The words that the tokenizer finds in raw text, as they stand there."""
+    """Return the words that the tokenizer finds in raw text, exactly as they are written."""
     if rule == "whitespace":
         return text.split()
     return [text[start:end] for start, end in word_offsets(text, rule)]

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from functools import cache, partial
 
 import torch
+from transformers import PreTrainedModel
 
-from ..embedding.options import PRECISIONS
-from ..model.base_model import ElmoModel
 from ..model.errors import InputError
 from .cpu.features import x86_features
 from .cpu.onednn import has_onednn
+from .guards import implementation_of
+from .options import PRECISIONS
+from .precision import use_precision
 
 Device = str | int | torch.device
 
@@ -29,7 +31,7 @@ def check_device(device: Device) -> None:
 
 
 def precisions_of(device: torch.device) -> list[str]:
-    """Those that it has hardware for. Any other would be slower than fp32."""
+    """Return the precisions that it has hardware for. Any other would be slower than fp32."""
     if device.type == "cpu":
         has = {"bf16": "avx512bf16" in x86_features(), "int8": True} if has_onednn() else {}
     else:
@@ -47,12 +49,17 @@ def check_precision(precision: str, device: torch.device) -> None:
 
 
 @contextmanager
-def computing_in(precision: str, model: ElmoModel) -> Iterator[None]:
-    """For this thread alone, whatever autocast its caller has turned on."""
+def computing_in(precision: str, model: PreTrainedModel) -> Iterator[None]:
+    """Set the precision for this thread alone, whatever autocast its caller has turned on."""
     if (kind := model.device.type) == "cpu":
         if precision != "fp32" and model.dtype != torch.float32:
             raise InputError(f"On a CPU, {precision} starts from float32. Call model.float().")
-        with torch.autocast("cpu", enabled=False), model._rounding_to(precision):
+        if precision != "fp32" and implementation_of(model) == "plain":
+            raise InputError(f"The plain implementation has no {precision}. Use another, or fp32.")
+        # Code that release 0.1.0 saved with a model has a setting of its own.
+        rounding = getattr(type(model), "_rounding_to", None)
+        setting = rounding(model, precision) if rounding else use_precision(precision)
+        with torch.autocast("cpu", enabled=False), setting:
             yield
     else:
         with torch.autocast(kind, HALVES.get(precision), precision in HALVES):
@@ -61,6 +68,6 @@ def computing_in(precision: str, model: ElmoModel) -> Iterator[None]:
 
 @cache
 def guard_forks() -> None:
-    """A forked child, as of `datasets.map`, hangs on OpenMP threads that only its parent has."""
+    """Keep a forked child, as in `datasets.map`, from waiting on its parent's OpenMP threads."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

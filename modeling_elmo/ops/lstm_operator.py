@@ -1,4 +1,4 @@
-"""`--torch_compile`. The LSTM's loops stay one operator, as unrolling them takes many minutes."""
+"""The LSTM as one custom operator, because `torch.compile` takes many minutes to unroll it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,21 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..training.batch_loss import BatchLoss
 from .batched_lstm import BatchedRecurrence
-from .dispatch import SETTING, batched_kernel, product_dtype
+from .guards import implementation_of, product_dtype
+from .lstm import batched_kernel
 from .reference_lstm import Clips, LayerState
 
 
-def compile_loss(loss: BatchLoss) -> None:
-    """A graph break is an error."""
-    loss.read_directions = _read_directions
-    # PyTorch's own random numbers, so that dropout, and so the loss, is as without compiling.
-    options = {"fallback_random": True}
-    loss.forward = torch.compile(loss.forward, fullgraph=True, dynamic=False, options=options)  # type: ignore[method-assign,arg-type]
-
-
-def _read_directions(
+def read_directions(
     layers: Sequence[Any],
     inputs: Tensor,
     state: LayerState,
@@ -28,6 +20,7 @@ def _read_directions(
     rows: Tensor | None,
     resets: Tensor,
 ) -> tuple[Tensor, LayerState]:
+    """Compute what `lstm.read_directions` does, in a form that compiles without a break."""
     if rows is not None:
         inputs = torch.nn.functional.embedding(rows, inputs)
     first, operands = layers[0], [inputs, *state]
@@ -35,7 +28,7 @@ def _read_directions(
         operands += [layer.input_gates.weight, layer.input_gates.bias, layer.state_gates.weight]
         # An operator's list cannot hold None.
         operands += [inputs.new_empty(0) if layer.projection is None else layer.projection.weight]
-    settings = batch_sizes, first.cell_clip, first.projection_clip, getattr(first, SETTING, "auto")
+    settings = batch_sizes, first.cell_clip, first.projection_clip, implementation_of(first)
     outputs, hidden, cell, *_ = _forward(operands, resets, *settings, product_dtype(operands[3]))
     return outputs, (hidden, cell)
 
@@ -61,7 +54,7 @@ _SETTINGS = (
     schema=f"(Tensor[] operands, Tensor resets, {_SETTINGS}) -> Tensor[]",
 )
 def _forward(operands: list[Tensor], resets: Tensor, *settings: Any) -> list[Tensor]:
-    """The outputs, the final state, and the rest of the tape."""
+    """Return the outputs, the final state, and the other tensors that `_backward` needs."""
     results, tape = _kernel(operands[0], resets, *settings).forward(*_none_for_empty(operands))
     return [*results, *(resets.new_empty(0) if part is None else part for part in tape[1:])]
 
@@ -92,7 +85,7 @@ def _forward_shapes(operands: list[Tensor], resets: Tensor, *settings: Any) -> l
 def _backward(
     operands: list[Tensor], tape: list[Tensor], grads: list[Tensor], resets: Tensor, *settings: Any
 ) -> list[Tensor]:
-    """As `_forward`'s operands, with the weights' gradients stacked by direction."""
+    """Return a gradient for each operand, with those of the weights stacked by direction."""
     given, kernel = _none_for_empty(operands), _kernel(operands[0], resets, *settings)
     needed = [operand is not None for operand in given]
     found = kernel.stacked_gradients(given, _none_for_empty(tape), grads, needed)

@@ -1,4 +1,4 @@
-"""`Predictor`: sentences in, and words or surprisals out."""
+"""`Predictor` writes text, scores it, and suggests words for a position."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import torch
 
 from ..data.formats.sentences import GivenSentence, word_lists
-from ..loading import Source, import_checkpoint
+from ..loading import Source, import_language_model
 from ..model.errors import InputError
-from ..model.language_model import NO_SOFTMAX
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import BOS_ID, EOS_ID, PAD_ID
 from ..ops.devices import Device, check_device
@@ -18,34 +17,50 @@ from .surprisal import Surprisals, surprisals
 
 
 class Predictor:
-    """A sentence is a string, which the tokenizer's rule cuts, or a list of words.
+    """Uses a language model on sentences, each of which is a string or a list of words.
 
     Args:
         source: Anything that `import_checkpoint` takes, if it has a softmax, or a language model
             and its tokenizer as a pair. That model is put in evaluation mode, and is not copied.
         device: A PyTorch device. None leaves the model where it is, which is the CPU once loaded.
+        revision: The branch, tag or commit of a Hub id.
+
+    Example:
+        >>> from modeling_elmo import Predictor
+        >>> predictor = Predictor("elmo-tiny")
+        >>> predictor.generate("the cat", max_new_tokens=3)[0][:2]
+        ['the', 'cat']
+        >>> len(predictor.score(["the cat sat"])[0].forward)  # a surprisal for each word
+        3
+        >>> len(predictor.substitute("the _ sat", top_k=5))
+        5
     """
 
     def __init__(
-        self, source: Source | tuple[Any, ElmoTokenizer], device: Device | None = None
+        self,
+        source: Source | tuple[Any, ElmoTokenizer],
+        device: Device | None = None,
+        *,
+        revision: str | None = None,
     ) -> None:
         if device is not None:
             check_device(device)
-        pair: Any = source
-        if not (isinstance(source, tuple | list) and source and hasattr(source[0], "forward")):
-            pair = import_checkpoint(pair)
-        self.model, self.tokenizer = pair
-        if not hasattr(self.model, "softmaxes"):
-            raise InputError(NO_SOFTMAX.replace("this", "This", 1))
+        model, self.tokenizer = import_language_model(source, revision)
+        self.model: Any = model
         self.model.to(device).eval()
 
     def generate(
         self, prompt: GivenSentence = "", backward: bool = False, **options: Any
     ) -> list[list[str]]:
-        """The prompt's words and new ones after them, or with `backward` before them.
+        """Continue a prompt.
 
-        `options` are those of transformers' `generate`, such as `num_beams` or `do_sample`. There
-        is one list of words for each of `num_return_sequences`.
+        Args:
+            prompt: The text's opening, or with `backward` its ending.
+            backward: Write the new words before the prompt.
+            **options: Those of transformers' `generate`, such as `num_beams` or `do_sample`.
+
+        Returns:
+            A list of words, the prompt's included, for each of `num_return_sequences`.
         """
         words = self._words(prompt)
         batch = self.tokenizer([words], is_split_into_words=True, return_tensors="pt")
@@ -65,20 +80,26 @@ class Predictor:
         return results
 
     def score(self, sentences: Iterable[GivenSentence]) -> list[Surprisals]:
-        """Each sentence's and word's surprisal in both directions."""
+        """Return each sentence's and word's surprisal in bits, in both directions."""
         return list(self.score_lazily(sentences))
 
     def score_lazily(self, sentences: Iterable[GivenSentence]) -> Iterator[Surprisals]:
-        """Like `score`, reading only one batch ahead."""
+        """Yield what `score` returns, a sentence at a time, reading only one batch ahead."""
         lists = word_lists(sentences, self.tokenizer.word_splitting)
         return surprisals(self.model, self.tokenizer, lists)
 
     def substitute(
         self, sentence: GivenSentence, word: str | int = BLANK, top_k: int = 10
     ) -> list[tuple[str, float]]:
-        """The best words to put in the place of one, each with its share of the probability.
+        """Suggest words for one position, given both of its sides.
 
-        `word` is a word that the sentence has once, or a position from 0.
+        Args:
+            sentence: The sentence that has this position.
+            word: A word that the sentence has once, or a position counted from 0.
+            top_k: The number of suggestions.
+
+        Returns:
+            The best words, each with its share of the probability.
         """
         words = self._words(sentence)
         if top_k < 1:

@@ -32,6 +32,7 @@ def substitutes(
         behind[len(before) + 2]
     )
     fit[[*range(len(MARKERS)), *map(tokenizer.look_up, _UNKNOWN_WORDS)]] = -math.inf
+    fit[len(tokenizer) :] = -math.inf  # A resized softmax may have rows for no word.
     best = fit.topk(min(max(count, _CANDIDATES), int(fit.isfinite().sum()))).indices
     words = tokenizer.convert_ids_to_tokens(best.tolist())
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import torch
 
+from ..data.batching import BATCH_WORDS, plan_batches, read_ahead
 from ..model.language_model import ElmoForLanguageModeling
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import UNK_ID
-
-_BATCH_POSITIONS = 4096
+from ..ops.cross_entropy import score_targets
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,12 @@ class Surprisals:
 def surprisals(
     model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, sentences: Iterable[list[str]]
 ) -> Iterator[Surprisals]:
-    batch: list[list[str]] = []
-    longest = 0
-    for words in sentences:
-        if batch and (len(batch) + 1) * (max(longest, len(words)) + 2) > _BATCH_POSITIONS:
-            yield from _score(model, tokenizer, batch)
-            batch, longest = [], 0
-        batch.append(words)
-        longest = max(longest, len(words))
-    if batch:
-        yield from _score(model, tokenizer, batch)
+    for group in read_ahead(sentences, BATCH_WORDS):
+        results: dict[int, Surprisals] = {}
+        for rows in plan_batches([len(words) + 2 for words in group]):
+            scored = _score(model, tokenizer, [group[row] for row in rows])
+            results.update(zip(rows, scored, strict=True))
+        yield from map(results.pop, range(len(group)))
 
 
 @torch.no_grad()
@@ -57,9 +53,9 @@ def _score(
     ).to(model.device)
     ids, pairs = batch["input_ids"], batch["attention_mask"][:, 1:].bool()
     ahead, behind = model.elmo(**batch, output_hidden_states=True).hidden_states[-1].chunk(2, dim=2)
-    # Through `score`, which never holds all the logits. Each pair of neighbours gives one of each.
-    forward, _ = model.forward_softmax.score(ahead[:, :-1][pairs], ids[:, 1:][pairs])
-    backward, _ = model.backward_softmax.score(behind[:, 1:][pairs], ids[:, :-1][pairs])
+    # Each pair of neighbouring words gives one target in each direction.
+    forward, _ = score_targets(model.forward_softmax, ahead[:, :-1][pairs], ids[:, 1:][pairs])
+    backward, _ = score_targets(model.backward_softmax, behind[:, 1:][pairs], ids[:, :-1][pairs])
     bits = torch.stack([forward, backward]).cpu().double() / math.log(2)
     results = []
     for words, own, row in zip(

@@ -21,11 +21,11 @@ config_overrides:
 
 num_train_epochs: 3
 batching: sentences
-per_device_train_batch_size: 16
+batch_size: 16
 learning_rate: 0.002
 weight_decay: 0
 
 save_strategy: epoch
-per_device_eval_batch_size: 16
+eval_batch_size: 16
 logging_steps: 20
 preview_steps: 20

@@ -10,9 +10,9 @@ preset: original
 config_overrides: {softmax: sampled, num_negatives: 8192, dropout: 0.1}
 
 num_train_epochs: 10
-per_device_train_batch_size: 128
+batch_size: 128
 window_length: 20
-fresh_line_share: 0  # the state is always carried: `elmo convert --warm-up` suits the result
+fresh_line_share: 0  # the state is always carried: `elmo convert --warm_up` suits the result
 optim: adagrad
 learning_rate: 0.2
 lr_scheduler_type: constant
@@ -21,4 +21,4 @@ loss_scale: 20
 max_grad_norm: 10
 
 save_steps: 5000
-per_device_eval_batch_size: 32
+eval_batch_size: 32

@@ -17,10 +17,10 @@ config_overrides:
 
 num_train_epochs: 10
 batching: sentences
-per_device_train_batch_size: 64
+batch_size: 64
 learning_rate: 0.004
 weight_decay: 0
 
 save_strategy: epoch
 save_total_limit: 3
-per_device_eval_batch_size: 16
+eval_batch_size: 16

@@ -14,13 +14,13 @@ config_overrides:
   dropout: 0.15
 
 max_steps: 7000
-per_device_train_batch_size: 32
+batch_size: 32
 window_length: 24
 keep_line_order: true
 learning_rate: 0.004
 weight_decay: 0.1
 
 save_steps: 1000
-per_device_eval_batch_size: 16
+eval_batch_size: 16
 logging_steps: 250
 preview_steps: 1000

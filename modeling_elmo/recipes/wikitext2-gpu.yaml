@@ -13,7 +13,7 @@ config_overrides:
   variational_dropout: true
 
 num_train_epochs: 30
-per_device_train_batch_size: 128
+batch_size: 128
 window_length: 50
 fresh_line_share: 0
 keep_line_order: true
@@ -26,6 +26,6 @@ weight_dropout: 0.4
 average_last: 0.3
 
 save_steps: 1000
-per_device_eval_batch_size: 16
+eval_batch_size: 16
 logging_steps: 100
 preview_steps: 1000

@@ -1,114 +1,164 @@
-"""The settings of a pretraining run. Flags have Trainer's names where Trainer has one."""
+"""The flags of a pretraining run, and the checks that need no file."""
 
-from dataclasses import dataclass, fields
+import argparse
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from ..data.formats.sentence_files import FORMATS
-from ..flags import check_ranges, flag, parse_overrides
+from ..flags import Parser, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
 from ..model.words import SPLITTING_RULES
 
-_SET_BY_THE_RUN = {"format_version", "vocab_size", "char_vocab_size", "warm_start", "provenance"}
-# The options that leave the token encoder's and the biLM's weights fit for use.
+_SET_BY_THE_RUN = {
+    *("format_version", "vocab_size", "vocab_padding", "char_vocab_size", "warm_start"),
+    "provenance",
+}
+# These options leave the token encoder's and the biLM's weights fit for use.
 TUNABLE_OPTIONS = {
     *("dropout", "variational_dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"),
     *("softmax", "share_softmax", "num_negatives", "adaptive_cutoffs"),
 }
-DATA, MODEL, TRAINING, HARDWARE, OUTPUT = "data", "model", "training", "hardware", "output"
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": ()}
 
 
-@dataclass(kw_only=True)
-class PretrainingArguments:
-    train_file: tuple[Path, ...] = flag(DATA, (), "files, globs or folders")
-    validation_file: tuple[Path, ...] = flag(DATA, (), "held-out text, scored at each checkpoint")
-    input_format: str | None = flag(DATA, None, "by default, each file's ending", choices=FORMATS)
-    column: tuple[str, ...] = flag(DATA, (), "a table's text columns, unless they are the usual")
-    dataset_name: str | None = flag(DATA, None, "a name for `datasets`, in place of files")
-    dataset_config_name: str | None = flag(DATA, None, "that dataset's subset")
-    dataset_revision: str | None = flag(DATA, None, "its branch or commit")
-    data_dir: str | None = flag(DATA, None, "a folder inside it")
-    train_split: str = flag(DATA, "train", "its split to train on")
-    validation_split: str | None = flag(DATA, None, "its split to hold out")
-    streaming: bool = flag(DATA, False, "read it without storing the download")
-    max_train_words: int | None = flag(DATA, None, "read only this much of the text", least=1)
-    max_sentence_length: int | None = flag(DATA, None, "train on no longer line", least=1)
-    cache_dir: Path | None = flag(DATA, None, "for the prepared text; by default under HF_HOME")
+def declare_flags(parser: Parser) -> None:
+    _data_flags(parser)
+    _model_flags(parser)
+    _training_flags(parser)
+    _hardware_flags(parser)
+    _output_flags(parser)
 
-    preset: str | None = flag(MODEL, None, "a new model's size; by default tiny", choices=PRESETS)
-    model_name_or_path: str | None = flag(MODEL, None, "a model or checkpoint to start from")
-    config_overrides: str = flag(MODEL, "{}", "ElmoConfig options as JSON: '{\"cell_size\": 512}'")
-    dropout: float | None = flag(MODEL, None, "the biLM's dropout, in place of the model's")
-    softmax: str | None = flag(MODEL, None, "in place of the model's", choices=SOFTMAXES)
-    word_splitting: str | None = flag(
-        MODEL, None, "by default punctuation, or the model's own", choices=SPLITTING_RULES
-    )
-    do_lower_case: bool = flag(MODEL, False, "the model reads every word in lower case")
-    spelling: str | None = flag(
-        MODEL, None, "by default UTF-8 bytes", choices=["bytes", "characters"]
-    )
-    min_count: int = flag(MODEL, 2, "rarer words are predicted as <UNK>", least=1)
-    max_vocab_size: int = flag(MODEL, 50_000, "the most words, besides the markers", least=1)
-    vocab_file: Path | None = flag(MODEL, None, "the words to predict, one a line, as in bilm-tf")
-    new_vocabulary: bool = flag(MODEL, False, "replace a starting model's words and softmax")
 
-    num_train_epochs: float = flag(TRAINING, 1.0, "passes over the text", least=1e-9, most=1e9)
-    max_steps: int | None = flag(TRAINING, None, "steps, whatever the epochs", least=1)
-    batching: str = flag(
-        TRAINING, "windows", "of packed lines, or padded", choices=["windows", "sentences"]
-    )
-    per_device_train_batch_size: int = flag(TRAINING, 32, "rows that a process takes", least=1)
-    gradient_accumulation_steps: int | None = flag(
-        TRAINING, None, "such batches in a step; by default accelerate's, which is 1", least=1
-    )
-    window_length: int = flag(TRAINING, 20, "words in a row of a window", least=1)
-    fresh_line_share: float = flag(
-        TRAINING, 0.25, "the share of packed lines read from a zero state", least=0, most=1
-    )
-    keep_line_order: bool = flag(TRAINING, False, "shuffle only blocks of about 4,000 words")
-    optim: str = flag(TRAINING, "adamw", "the optimizer", choices=["adamw", "adagrad"])
-    learning_rate: float | None = flag(TRAINING, None, "at its peak; by default by size", least=0)
-    lr_scheduler_type: str = flag(
-        TRAINING, "linear", "how it falls", choices=["linear", "cosine", "constant"]
-    )
-    warmup_steps: int | None = flag(TRAINING, None, "by default a twentieth of the run", least=0)
-    weight_decay: float = flag(TRAINING, 0.01, "AdamW's weight decay", least=0)
-    loss_scale: float = flag(TRAINING, 1.0, "multiplies the gradient before its clip", least=1e-9)
-    max_grad_norm: float = flag(TRAINING, 1.0, "the gradient's clip; 0 for none", least=0)
-    word_dropout: float = flag(TRAINING, 0.0, "of a batch's distinct words", least=0, below=1)
-    weight_dropout: float = flag(TRAINING, 0.0, "of the recurrent weights", least=0, below=1)
-    average_last: float = flag(
-        TRAINING, 0.0, "save the mean of the weights over this share of the run", least=0, most=1
-    )
-    seed: int = flag(TRAINING, 42, "for the weights, the order and dropout", least=0, below=2**32)
+def _data_flags(parser: Parser) -> None:
+    flag = parser.flag
+    parser.start_group("data")
+    flag("train_file", "Train on these files, globs or folders.", type=Path, **_MANY)
+    flag("validation_file", "Score this held-out text at each checkpoint.", type=Path, **_MANY)
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    flag("column", "Take the text from these columns of a table.", **_MANY)
+    flag("dataset_name", "Train on this dataset of `datasets`, in place of files.")
+    flag("dataset_config_name", "Take this subset of the dataset.")
+    flag("dataset_revision", "Take this branch or commit of the dataset.")
+    flag("data_dir", "Take this folder of the dataset.")
+    flag("train_split", "Train on this split.", default="train")
+    flag("validation_split", "Hold this split out.")
+    parser.switch("streaming", "Read the dataset without storing the download.")
+    flag("max_train_words", "Read only this much of the text.", type=int, least=1)
+    flag("max_sentence_length", "Leave out lines with more words than this.", type=int, least=1)
+    flag("cache_dir", "Keep the prepared text here, and not under HF_HOME.", type=Path)
 
-    use_cpu: bool = flag(HARDWARE, False, "train on the CPU even if there is a GPU")
-    bf16: bool = flag(HARDWARE, False, "mixed precision, as accelerate's own setting")
-    fp16: bool = flag(HARDWARE, False, "the same, for older GPUs")
-    implementation: str = flag(HARDWARE, "auto", "of the model's layers", choices=IMPLEMENTATIONS)
-    gradient_checkpointing: bool = flag(HARDWARE, False, "compute layers twice, to save memory")
-    torch_compile: bool = flag(HARDWARE, False, "compile the model; needs --batching windows")
-    cuda_graphs: bool = flag(HARDWARE, False, "replay steps as one graph, on one GPU; untried")
-    tf32: bool = flag(HARDWARE, True, "round float32 products to TF32 on a GPU; on by default")
 
-    output_dir: Path = flag(OUTPUT, None, "a new or empty folder, or this run's own to resume")
-    save_steps: int = flag(OUTPUT, 500, "save checkpoint-N and validate this often", least=1)
-    save_strategy: str = flag(OUTPUT, "steps", "or after each epoch", choices=["steps", "epoch"])
-    save_total_limit: int = flag(OUTPUT, 2, "checkpoints to keep, besides the best", least=1)
-    load_best_model_at_end: bool = flag(OUTPUT, False, "end with the best checkpoint's weights")
-    per_device_eval_batch_size: int | None = flag(
-        OUTPUT, None, "as `elmo evaluate --batch_size`; by default 1, or 32 on a GPU", least=1
-    )
-    logging_steps: int = flag(OUTPUT, 50, "print the figures this often", least=1)
-    preview_steps: int = flag(OUTPUT, 500, "show predictions this often; 0 for never", least=0)
-    report_to: tuple[str, ...] = flag(OUTPUT, (), "accelerate's trackers, such as tensorboard")
-    push_to_hub: bool = flag(OUTPUT, False, "upload the finished model")
-    hub_model_id: str | None = flag(OUTPUT, None, "its name there; by default the folder's")
-    hub_private_repo: bool = flag(OUTPUT, False, "make a new repository private")
+def _model_flags(parser: Parser) -> None:
+    flag = parser.flag
+    parser.start_group("model")
+    flag("preset", "Give a new model this size. The default is tiny.", choices=PRESETS)
+    text = "Start from this folder, Hub id or checkpoint, and not from a new model."
+    parser.model_flags(text, "model_name_or_path", dest="model_name_or_path")
+    text = "Set options of ElmoConfig, as in '{\"cell_size\": 512}'."
+    flag("config_overrides", text, default="{}", metavar="JSON")
+    flag("dropout", "Give the biLM this rate of dropout.", type=float)
+    flag("softmax", "Train with this kind of softmax.", choices=SOFTMAXES)
+    text = "Split raw text by this rule. The default is punctuation, or a starting model's rule."
+    flag("word_splitting", text, choices=SPLITTING_RULES)
+    parser.switch("do_lower_case", "Make the model read every word in lower case.")
+    flag("spelling", "Spell words in these. The default is bytes.", choices=["bytes", "characters"])
+    flag("min_count", "Predict rarer words as <UNK>.", type=int, default=2, least=1)
+    flag("max_vocab_size", "Predict at most this many words.", type=int, default=50_000, least=1)
+    flag("vocab_file", "Predict the words of this file, which has one on each line.", type=Path)
+    parser.switch("new_vocabulary", "Replace a starting model's words and softmax.")
 
-    def __post_init__(self) -> None:
-        check_ranges(self)
+
+def _training_flags(parser: Parser) -> None:
+    """Checkpoints record these flags under their `dest`, so that must never change."""
+    flag = parser.flag
+    count: dict[str, Any] = {"type": int, "least": 1}
+    number: dict[str, Any] = {"type": float, "least": 0}
+    parser.start_group("training")
+    text = "Pass over the text this many times."
+    flag("num_train_epochs", text, type=float, default=1.0, least=1e-9, most=1e9)
+    flag("max_steps", "Take this many steps, whatever the epochs.", **count)
+    text = "Cut packed lines into windows, or pad whole sentences."
+    flag("batching", text, choices=["windows", "sentences"], default="windows")
+    text, older = "Give each process this many rows at a time.", "per_device_train_batch_size"
+    flag("batch_size", text, older, dest=older, default=32, **count)
+    text = "Add up this many batches in a step. The default is accelerate's setting, or 1."
+    flag("gradient_accumulation_steps", text, **count)
+    flag("window_length", "Put this many words in each row of a window.", default=20, **count)
+    text = "Read this share of the packed lines from a zero state."
+    flag("fresh_line_share", text, default=0.25, most=1, **number)
+    parser.switch("keep_line_order", "Shuffle only blocks of about 4,000 words, and not lines.")
+    flag("optim", "Use this optimizer.", choices=["adamw", "adagrad"], default="adamw")
+    flag("learning_rate", "Rise to this rate. The default depends on the model's size.", **number)
+    text = "Let the rate fall in this way."
+    flag("lr_scheduler_type", text, choices=["linear", "cosine", "constant"], default="linear")
+    text = "Raise the rate over this many steps. The default is a twentieth of the run."
+    flag("warmup_steps", text, type=int, least=0)
+    flag("weight_decay", "Give AdamW this weight decay.", default=0.01, **number)
+    text = "Multiply the gradient by this before it is clipped."
+    flag("loss_scale", text, type=float, default=1.0, least=1e-9)
+    flag("max_grad_norm", "Clip the gradient to this norm, unless it is 0.", default=1.0, **number)
+    text = "Drop this share of a batch's distinct words."
+    flag("word_dropout", text, default=0.0, below=1, **number)
+    text = "Drop this share of the recurrent weights."
+    flag("weight_dropout", text, default=0.0, below=1, **number)
+    text = "Save the mean of the weights over this last share of the run."
+    flag("average_last", text, default=0.0, most=1, **number)
+    text = "Seed the weights, the order and dropout."
+    flag("seed", text, type=int, default=42, least=0, below=2**32)
+
+
+def _hardware_flags(parser: Parser) -> None:
+    flag, switch = parser.flag, parser.switch
+    parser.start_group("hardware")
+    parser.training_device_flags()
+    text = "Compute the products in this precision. The default is accelerate's setting, or fp32."
+    flag("precision", text, choices=["fp32", "bf16", "fp16"])
+    switch("bf16", None)
+    switch("fp16", None)
+    flag("implementation", "Run the model with this code.", choices=IMPLEMENTATIONS, default="auto")
+    switch("gradient_checkpointing", "Compute the layers twice, to save memory.")
+    switch("torch_compile", "Compile the model. This needs --batching windows.")
+    switch("cuda_graphs", "Replay each step as one graph, on one GPU. This is untried.")
+    switch("tf32", "Round float32 products to TF32 on a GPU. --no_tf32 turns it off.", True)
+
+
+def _output_flags(parser: Parser) -> None:
+    flag, switch = parser.flag, parser.switch
+    count: dict[str, Any] = {"type": int, "least": 1}
+    parser.start_group("output")
+    flag("output_dir", "Save in this new or empty folder, or resume the run in it.", type=Path)
+    flag("save_steps", "Save a checkpoint and validate this often.", default=500, **count)
+    text = "Count that interval in steps, or save after each epoch."
+    flag("save_strategy", text, choices=["steps", "epoch"], default="steps")
+    flag("save_total_limit", "Keep this many checkpoints, besides the best.", default=2, **count)
+    switch("load_best_model_at_end", "End with the best checkpoint's weights.")
+    text = "Validate this many stretches side by side. The default is 1, or 32 on a GPU."
+    older = "per_device_eval_batch_size"
+    flag("eval_batch_size", text, older, dest=older, **count)
+    flag("logging_steps", "Report the loss this often.", default=50, **count)
+    text = "Show predictions this often, or never if it is 0."
+    flag("preview_steps", text, type=int, default=500, least=0)
+    flag("report_to", "Log to these trackers of accelerate, such as tensorboard.", **_MANY)
+    switch("push_to_hub", "Upload the finished model.")
+    flag("hub_model_id", "Give it this name on the Hub, and not the folder's.")
+    switch("hub_private_repo", "Make a new repository private.")
+
+
+class PretrainingArguments(argparse.Namespace):
+    """Has an attribute for each flag, with the given value or else the default."""
+
+    def __init__(self, **given: Any) -> None:
+        declare_flags(parser := Parser())
+        super().__init__(**parser.defaults() | given)
+        parser.check_ranges(self)
+        self.device: str | None = training_device(self)
+        asked = self.precision, self.bf16 and "bf16", self.fp16 and "fp16"
+        precisions: set[str] = set(filter(None, asked))
+        if len(precisions) > 1:
+            raise InputError(f"{' and '.join(sorted(precisions))} cannot both hold. Choose one.")
+        self.precision: str | None = min(precisions, default=None)
         check_implementation(self.implementation)
         if self.output_dir is None:
             raise InputError("There is nowhere to save the model. Give --output_dir.")
@@ -119,8 +169,6 @@ class PretrainingArguments:
             raise InputError(f"{recipe} would be read as text. Put a recipe before the flags.")
         if self.validation_split and not self.dataset_name:
             raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
-        if self.bf16 and self.fp16:
-            raise InputError("--bf16 and --fp16 cannot both hold. Choose one.")
         for name in ("torch_compile", "cuda_graphs"):
             if getattr(self, name) and self.batching != "windows":
                 raise InputError(f"--{name} needs fixed shapes. Use --batching windows.")
@@ -128,15 +176,21 @@ class PretrainingArguments:
             raise InputError("--cuda_graphs cannot record --gradient_checkpointing. Choose one.")
         if self.model_name_or_path and (self.preset or self.spelling):
             raise InputError(
-                "--model_name_or_path has its own size and spelling. Leave out --preset and "
-                "--spelling."
+                "--model has its own size and spelling. Leave out --preset and --spelling."
             )
+        if self.revision and not self.model_name_or_path:
+            raise InputError("--revision is for --model. For a dataset, give --dataset_revision.")
 
-    def in_group(self, group: str) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["group"] == group}
+    def replace(self, **changes: Any) -> "PretrainingArguments":
+        return PretrainingArguments(**vars(self) | changes)
+
+    def training_settings(self) -> dict[str, Any]:
+        """Return the settings that decide which steps the run takes."""
+        _training_flags(parser := Parser())
+        return {name: getattr(self, name) for name in parser.defaults()}
 
     def config_options(self) -> dict[str, Any]:
-        """The user's changes to the preset, or to the starting model."""
+        """Return the user's changes to the preset, or to the starting model."""
         # Help reads this file, and must not wait for transformers.
         from transformers import PreTrainedConfig
 

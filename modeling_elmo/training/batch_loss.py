@@ -7,9 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..model.bilm import State, read_packed
+from ..model.errors import InputError
 from ..model.language_model import ElmoForLanguageModeling
-from ..model.lstm import read_directions
+from ..model.packing import State
+from ..ops.bilm import drop_packed, read_packed
+from ..ops.cross_entropy import score_targets
+from ..ops.guards import are_unmodified
+from ..ops.lstm import read_directions
 from .sampled_softmax import sampled_score
 from .step_plan import Batch
 
@@ -21,6 +25,22 @@ class BatchLoss(nn.Module):
         self.model, self.word_dropout = model, word_dropout
         self.vocab_size = model.config.vocab_size
         self.read_directions: Callable[..., Any] = read_directions
+        self.stacks: Any = model.elmo.bilm.forward_stack, model.elmo.bilm.backward_stack
+        layers = [layer for stack in self.stacks for layer in stack.layers]
+        self.has_fast_path = are_unmodified(self.stacks, "LstmStack") and are_unmodified(
+            layers, "LstmLayer"
+        )
+
+    def compile_whole(self) -> None:
+        """Compile `forward` as one graph. A graph break is an error."""
+        from ..ops import lstm_operator
+
+        if not self.has_fast_path:
+            raise InputError("--torch_compile needs the LSTMs' fast path. Leave it out.")
+        self.read_directions = lstm_operator.read_directions
+        # With PyTorch's own random numbers, dropout and the loss are the same as uncompiled.
+        options: Any = {"fallback_random": True}
+        self.forward = torch.compile(self.forward, fullgraph=True, dynamic=False, options=options)  # type: ignore[method-assign]
 
     def forward(
         self, batch: Batch, state: State, table_rows: list[list[Tensor]]
@@ -38,13 +58,11 @@ class BatchLoss(nn.Module):
             kept = torch.dropout(vectors.new_ones(len(vectors), 1), self.word_dropout, True)
             vectors = vectors * kept
 
-        stacks = elmo.bilm.forward_stack, elmo.bilm.backward_stack
-        drop = partial(stacks[0].drop, texts=batch.texts, num_texts=batch.batch_sizes[0])
-        more = drop, batch.resets.bool(), self.read_directions
-        layers, ends = read_packed(stacks, vectors, batch.rows, state, batch.batch_sizes, *more)
+        read = self._read_packed if self.has_fast_path else self._call_each_stack
+        top_layer, end = read(vectors, batch, state)
 
         scores = []
-        tops = layers[-1].flatten(0, 1).chunk(len(softmaxes))  # a shared softmax takes both at once
+        tops = top_layer.flatten(0, 1).chunk(len(softmaxes))  # A shared softmax takes both at once.
         for n, (top, targets) in enumerate(zip(tops, batch.targets, strict=True)):
             softmax: Any = softmaxes[n]
             if targets.candidates is not None:
@@ -52,11 +70,34 @@ class BatchLoss(nn.Module):
                 found = sampled_score(
                     top, weights, biases[:, 0], targets.candidates, self.vocab_size
                 )
-            elif targets.members:
-                found = softmax.score(top, targets.ids, targets.members)
             else:
-                found = softmax.score(top, targets.ids)
+                found = score_targets(softmax, top, targets.ids, targets.members or None)
             scores.append(torch.stack([*found, torch.ones_like(found[0])], dim=1))
         by_word = torch.cat(scores).view(2, -1, 3)  # the loss, whether it was a hit, and 1
         sums = torch.where(batch.is_real[:, None].bool(), by_word, 0).sum(dim=1)
-        return sums, State(*(torch.stack(parts, 2).detach() for parts in zip(*ends, strict=True)))
+        return sums, State(*(part.detach() for part in end))
+
+    def _read_packed(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Tensor, State]:
+        """Return the top layer [2, words, size], and the next state."""
+        stacks, sizes = self.stacks, batch.batch_sizes
+        drop = partial(drop_packed, stacks[0], texts=batch.texts, num_texts=sizes[0])
+        options = drop, batch.resets.bool(), self.read_directions
+        layers, ends = read_packed(stacks, vectors, batch.rows, state, sizes, *options)
+        return layers[-1], State(*(torch.stack(parts, 2) for parts in zip(*ends, strict=True)))
+
+    def _call_each_stack(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Tensor, State]:
+        """Return the same through the model's own code, whatever layers it has."""
+        sizes = torch.tensor(batch.batch_sizes)
+        mask = (torch.arange(batch.batch_sizes[0]) < sizes[:, None]).to(vectors.device)  # [T, B]
+        tops, ends = [], []
+        for n, stack in enumerate(self.stacks):
+            rows, resets = (
+                torch.zeros_like(mask, dtype=torch.long).masked_scatter(mask, packed[n]).T
+                for packed in (batch.rows, batch.resets)
+            )
+            start = State(*(part[n].masked_fill(resets[:, :1, None] > 0, 0) for part in state))
+            inputs = nn.functional.embedding(rows, vectors)
+            layers, end = stack(inputs, mask.T, resets.cumsum(dim=1), start)
+            tops.append(layers[-1].transpose(0, 1)[mask])
+            ends.append(end)
+        return torch.stack(tops), State(*map(torch.stack, zip(*ends, strict=True)))

@@ -19,6 +19,7 @@ from transformers import PreTrainedModel
 
 from .. import output_folder
 from ..model.errors import InputError
+from ..model.remote_code import copy_code
 from ..model.tokenization import ElmoTokenizer
 from ..output_folder import ASIDE
 
@@ -40,7 +41,7 @@ class RunFolder:
             if (self.path / RESULTS).exists():
                 raise InputError(
                     f"{self.path} holds a finished model, without its checkpoints. Share it with "
-                    "`hf upload`, or give it as --model_name_or_path with a new --output_dir."
+                    "`hf upload`, or give it as --model with a new --output_dir."
                 )
             output_folder.check_unused(self.path, apart_from=(_LOCK, _TRACKERS, f"{ASIDE}*"))
 
@@ -136,6 +137,7 @@ class RunFolder:
     def save_model(
         self, model: PreTrainedModel, tokenizer: ElmoTokenizer, results: Mapping[str, Any]
     ) -> None:
+        copy_code(self.path)  # This also removes the code of an earlier version.
         with output_folder.staging(self.path, last="config.json") as aside:
             if (card := self.path / "README.md").exists():  # it may have the user's words by now
                 shutil.copyfile(card, aside / card.name)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..distributed import Team
+from ..distributed import Processes
 from ..model.errors import InputError
 from ..ops.cuda_graphs import in_turn_on
 from .step_plan import Plan
@@ -14,8 +14,8 @@ from .step_plan import Plan
 class ReplayedStep:
     """Calls `step` on plans that have the same shapes, and that are on the GPU."""
 
-    def __init__(self, step: Callable[[Plan], Tensor], team: Team) -> None:
-        if team.size > 1 or team.device.type == "cpu" or not torch.cuda.is_available():
+    def __init__(self, step: Callable[[Plan], Tensor], processes: Processes) -> None:
+        if processes.size > 1 or processes.device.type == "cpu" or not torch.cuda.is_available():
             raise InputError("--cuda_graphs is for one process on an NVIDIA GPU. Leave it out.")
         self._step = step
         self._stream = torch.cuda.Stream()

@@ -15,6 +15,7 @@ from ..data.corpus.writer import Preprocessing
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.language_model import ElmoForLanguageModeling
+from ..model.softmax import AdaptiveSoftmax
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import MARKERS
 from .arguments import PretrainingArguments
@@ -65,7 +66,7 @@ def starting_model(
     if start is not None:
         config = copy.deepcopy(start[0].config)
         # A warm state belongs to the weights that it was computed with.
-        config.update({**arguments.config_options(), "warm_start": False})
+        config.update({**arguments.config_options(), "warm_start": False, "vocab_padding": 0})
         config.dtype = torch.float32
     config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
     _check_fits(config)
@@ -74,13 +75,26 @@ def starting_model(
     model = ElmoForLanguageModeling(config)
     counts = torch.from_numpy(target_counts)
     if config.share_softmax:
-        model.forward_softmax.start_from_counts(counts.sum(dim=0))
+        start_from_counts(model.forward_softmax, counts.sum(dim=0))
     else:
-        model.forward_softmax.start_from_counts(counts[0])
-        model.backward_softmax.start_from_counts(counts[1])
+        start_from_counts(model.forward_softmax, counts[0])
+        start_from_counts(model.backward_softmax, counts[1])
     if start is not None:
         _copy_weights(*start, model, tokenizer)
     return model
+
+
+@torch.no_grad()
+def start_from_counts(softmax: Any, counts: torch.Tensor) -> None:
+    """Start a softmax near the unigram model, so that no step is spent on learning that."""
+    if isinstance(softmax, AdaptiveSoftmax):
+        frequent, *clusters = counts.tensor_split(softmax.bounds[:-1])
+        start_from_counts(softmax.head, torch.cat([frequent, *(c.sum()[None] for c in clusters)]))
+        for tail, cluster in zip(softmax.tails, clusters, strict=True):
+            start_from_counts(tail, cluster)
+    else:
+        smoothed = counts.double() + 1
+        softmax.output.bias.copy_((smoothed / smoothed.sum()).log())
 
 
 def _copy_weights(
@@ -88,11 +102,14 @@ def _copy_weights(
 ) -> None:
     has_same_words = old_tokenizer.get_vocab() == tokenizer.get_vocab()
     weights = old.base_model.state_dict()
-    if _EMBEDDING in weights and not has_same_words:  # a new word starts as <UNK>
+    if _EMBEDDING in weights:  # A new word starts as <UNK>.
         words = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-        weights[_EMBEDDING] = weights[_EMBEDDING][list(map(old_tokenizer.look_up, words))]
+        rows = range(len(words)) if has_same_words else map(old_tokenizer.look_up, words)
+        weights[_EMBEDDING] = weights[_EMBEDDING][list(rows)]
     model.elmo.load_state_dict({name: weights[name] for name in model.elmo.state_dict()})
     if has_same_words and isinstance(old, ElmoForLanguageModeling):
+        if old.config.vocab_padding:
+            old.resize_token_embeddings(len(tokenizer))
         for softmax, trained in (
             (model.backward_softmax, old.backward_softmax),
             (model.forward_softmax, old.forward_softmax),

@@ -43,7 +43,7 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
     rule = "character" if source.holds_proteins else "punctuation"
     lower_case = arguments.do_lower_case
     if arguments.model_name_or_path:
-        start = import_checkpoint(arguments.model_name_or_path)
+        start = import_checkpoint(arguments.model_name_or_path, revision=arguments.revision)
         rule = rule if source.holds_proteins else start[1].word_splitting
         lower_case |= start[1].do_lower_case
     rule = arguments.word_splitting or rule

@@ -11,7 +11,7 @@ import torch
 
 from ..data.corpus.epochs import Epoch
 from ..data.corpus.windows import Batches, Streams, WholeSentences, Window
-from ..distributed import Team
+from ..distributed import Processes
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import ZERO_STATES, mean_loss, score_window
 from ..hub.saved_models import describe_start
@@ -19,7 +19,7 @@ from ..model.errors import InputError
 from .arguments import PretrainingArguments
 from .checkpoint import RunFolder
 from .inputs import Inputs
-from .metrics import Reporter, say
+from .metrics import Reporter, log_on_main
 from .progress import Progress, Schedule
 from .provenance import record_run
 from .resuming import changed_settings, check_same_run, describe_run
@@ -39,16 +39,25 @@ _CUTTING_SETTINGS = ("batching", "window_length", "keep_line_order", "seed")
 
 class TrainingLoop:
     def __init__(
-        self, arguments: PretrainingArguments, inputs: Inputs, folder: RunFolder, team: Team
+        self,
+        arguments: PretrainingArguments,
+        inputs: Inputs,
+        folder: RunFolder,
+        processes: Processes,
     ) -> None:
-        self.arguments, self.inputs, self.folder, self.team = arguments, inputs, folder, team
+        self.arguments, self.inputs, self.folder, self.processes = (
+            arguments,
+            inputs,
+            folder,
+            processes,
+        )
         self._run = describe_run(arguments, inputs)
         self._start = describe_start(arguments.model_name_or_path, inputs.model.config)
         shapes = [weight.shape for weight in inputs.model.parameters()]
         own = self._run, shapes, [getattr(arguments, name) for name in _PACING_SETTINGS]
-        if any(other != own for other in team.gather(own)):
+        if any(other != own for other in processes.gather(own)):
             raise InputError("The machines have different text or flags. Give each the same.")
-        self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, team)
+        self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, processes)
         rows = self.stepper.all_rows
         self._batches: Batches = WholeSentences(inputs.training, rows)
         if arguments.batching == "windows":
@@ -57,10 +66,10 @@ class TrainingLoop:
         self.stepper.rehearse(list(islice(self._epoch_windows(0), _REHEARSED_WINDOWS)))
 
         self.progress, changes = Progress(), []
-        if saved := team.on_main(folder.steps):
-            changes = team.on_all(partial(self._resume, saved[-1]))[0]
+        if saved := processes.on_main(folder.steps):
+            changes = processes.on_all(partial(self._resume, saved[-1]))[0]
         self.progress.recut(rows, len(self._batches))
-        self.progress.processes = team.size
+        self.progress.processes = processes.size
         self.schedule = Schedule(arguments, self.progress, inputs.model.config.projection_size)
         if saved and self.schedule.is_done and any(line.startswith("--") for line in changes):
             raise InputError(
@@ -68,10 +77,13 @@ class TrainingLoop:
                 "new --output_dir, or train for longer."
             )
         if saved and not self.schedule.is_done:
-            say(team, "; ".join([f"Resuming from {folder.checkpoint(saved[-1])}", *changes]) + ".")
+            log_on_main(
+                processes,
+                "; ".join([f"Resuming from {folder.checkpoint(saved[-1])}", *changes]) + ".",
+            )
 
     def run(self, launcher: int | None) -> None:
-        shown = self.arguments, self.inputs, self.progress, self.schedule, self.team
+        shown = self.arguments, self.inputs, self.progress, self.schedule, self.processes
         windows = self._windows()
         with closing(Reporter(*shown)) as reporter:
             while True:
@@ -96,7 +108,7 @@ class TrainingLoop:
         return min(kept, key=mean_loss, default=None)
 
     def record_in_card(self, validation: dict[str, Any] | None = None) -> None:
-        facts = self.arguments, self.inputs, self.progress, self.schedule, self.team
+        facts = self.arguments, self.inputs, self.progress, self.schedule, self.processes
         record_run(*facts, self._start, validation)
 
     def _resume(self, step: int) -> list[str]:
@@ -112,8 +124,8 @@ class TrainingLoop:
             self.folder.load_weights(step, model)
             self.stepper.load_state(self.folder.read_tensors(step), keeps_rows=keeps_order)
         changes = changed_settings(before, self._run)
-        if progress.processes != self.team.size:
-            changes.append(f"the processes were {progress.processes} and are {self.team.size}")
+        if progress.processes != self.processes.size:
+            changes.append(f"the processes were {progress.processes} and are {self.processes.size}")
         if not keeps_order:
             changes.append("the data order changes, so this epoch repeats some text and skips some")
         if before["held_out_text"] != self._run["held_out_text"]:
@@ -139,17 +151,19 @@ class TrainingLoop:
         while True:
             rate = self._step(next(windows))
             # A signal may have reached only some of the processes.
-            stops = self._is_checkpoint_due() or any(self.team.gather(request.poll()))
+            stops = self._is_checkpoint_due() or any(self.processes.gather(request.poll()))
             if stops or reporter.is_due or self.stepper.num_unread >= _MAX_UNREAD_STEPS:
                 self._read_outcomes(reporter)
             reporter.step_taken(rate)
             if stops:
                 break
         self._save()
-        request.signal = max(self.team.gather(request.signal)) or request.signal
+        request.signal = max(self.processes.gather(request.signal)) or request.signal
         if request.signal:
             checkpoint = self.folder.checkpoint(self.progress.step)
-            say(self.team, f"Stopped after saving {checkpoint}. Run the same command to go on.")
+            log_on_main(
+                self.processes, f"Stopped after saving {checkpoint}. Run the same command to go on."
+            )
 
     def _step(self, window: Window) -> float:
         """Return the learning rate."""
@@ -195,23 +209,23 @@ class TrainingLoop:
 
         with self.stepper.average.in_use():
             state = self.stepper.state()
-            self.team.on_main(write)
+            self.processes.on_main(write)
 
     def _validate(self, reporter: Reporter) -> None:
-        progress, team, held_out = self.progress, self.team, self.inputs.validation
+        progress, processes, held_out = self.progress, self.processes, self.inputs.validation
         if held_out and self.lacks_validation:
             resets = self.arguments.batching == "sentences"  # it has never met a carried state
-            usual = 1 if team.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
+            usual = 1 if processes.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
             rows = 1 if resets else self.arguments.per_device_eval_batch_size or usual
             with self.stepper.average.in_use():
-                share = team.rank, team.size
-                figures = evaluate(self.inputs.model, held_out, resets, rows, share, team.sum)
+                share = processes.rank, processes.size
+                figures = evaluate(self.inputs.model, held_out, resets, rows, share, processes.sum)
             progress.validations.append(
-                {"step": progress.step, **figures, "stretches": rows * team.size}
+                {"step": progress.step, **figures, "stretches": rows * processes.size}
             )
             reporter.validated(figures)
-            team.on_main(lambda: self.folder.replace_record(progress.step, self._record()))
-        team.on_main(self._prune)
+            processes.on_main(lambda: self.folder.replace_record(progress.step, self._record()))
+        processes.on_main(self._prune)
 
     def _prune(self) -> None:
         best = self.best_validation()
@@ -225,7 +239,9 @@ class TrainingLoop:
         """Steps can ruin a model without any gradient showing it. It must not replace good ones."""
         encoded = self.inputs.training
         window = next(Streams(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1)))
-        sums, _ = score_window(self.inputs.model.eval(), window.to(self.team.device), ZERO_STATES)
+        sums, _ = score_window(
+            self.inputs.model.eval(), window.to(self.processes.device), ZERO_STATES
+        )
         if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
             raise InputError(
                 "Training has diverged: the model is far worse than guessing. Lower "

@@ -1,8 +1,7 @@
 """What a run shows while it trains, on the terminal and in accelerate's trackers."""
 
-import sys
+import logging
 import time
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -10,13 +9,15 @@ from accelerate.tracking import get_available_trackers
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..distributed import Team
+from ..distributed import Processes
 from ..evaluation.window_scorer import DIRECTIONS, MetricSums, describe_direction, mean_loss
 from ..model.errors import InputError, require_extra
 from .arguments import PretrainingArguments
 from .inputs import Inputs
 from .previews import SHOWN_WORDS, predictions
 from .progress import Progress, Schedule
+
+logger = logging.getLogger(__name__)
 
 
 def check_trackers(names: tuple[str, ...]) -> None:
@@ -30,11 +31,9 @@ def check_trackers(names: tuple[str, ...]) -> None:
         )
 
 
-def say(team: Team, text: str) -> None:
-    if team.is_main:
-        with suppress(OSError):  # a terminal that has been closed must not prevent the save
-            tqdm.write(text)
-            sys.stdout.flush()
+def log_on_main(processes: Processes, text: str) -> None:
+    if processes.is_main:
+        logger.info(text)
 
 
 class Reporter:
@@ -46,21 +45,21 @@ class Reporter:
         inputs: Inputs,
         progress: Progress,
         schedule: Schedule,
-        team: Team,
+        processes: Processes,
     ) -> None:
-        self._arguments, self._inputs, self._team = arguments, inputs, team
+        self._arguments, self._inputs, self._processes = arguments, inputs, processes
         self._progress, self._schedule = progress, schedule
         self._mark = progress.step, progress.words, progress.seconds  # at the last report
         self.restart_clock()
         # Points that a killed run wrote after its last checkpoint are taken back.
         purge = {"tensorboard": {"purge_step": progress.step + 1}}
-        team.accelerator.init_trackers("elmo", init_kwargs=purge)
+        processes.accelerator.init_trackers("elmo", init_kwargs=purge)
         self._bar = tqdm(
             desc="Training",
             total=schedule.last_step,
             initial=progress.step,
             unit="step",
-            disable=None if team.is_main else True,
+            disable=None if processes.is_main else True,
         )
 
     def restart_clock(self) -> None:
@@ -69,7 +68,7 @@ class Reporter:
 
     def close(self) -> None:
         self._bar.close()
-        for tracker in self._team.accelerator.trackers:
+        for tracker in self._processes.accelerator.trackers:
             tracker.finish()
 
     @property
@@ -91,14 +90,16 @@ class Reporter:
             self._report_recent(learning_rate)
         if progress.window == 0:
             self._report_epoch()
-        if self._team.is_main and self._is_preview_due:
+        if self._processes.is_main and self._is_preview_due:
             inputs = self._inputs
             corpus = (inputs.validation or inputs.training).corpus
             words = corpus.sample_line(progress.step // every, SHOWN_WORDS)
-            say(self._team, predictions(inputs.model, inputs.tokenizer, words))
+            log_on_main(self._processes, predictions(inputs.model, inputs.tokenizer, words))
 
     def validated(self, figures: dict[str, Any]) -> None:
-        say(self._team, f"validation at step {self._progress.step}: {_describe(figures)}")
+        log_on_main(
+            self._processes, f"validation at step {self._progress.step}: {_describe(figures)}"
+        )
         self._log("eval", {k: v for k, v in figures.items() if k.startswith(DIRECTIONS)})
 
     @property
@@ -124,7 +125,10 @@ class Reporter:
         self._mark, speed = mark, words / max(seconds, 1e-9)
         left = tqdm.format_interval((self._schedule.last_step - progress.step) * seconds / steps)
         described = _describe(progress.latest_figures)
-        say(self._team, f"step {progress.step}: {described} | {speed:,.0f} words/s, {left} left")
+        log_on_main(
+            self._processes,
+            f"step {progress.step}: {described} | {speed:,.0f} words/s, {left} left",
+        )
         more = {"learning_rate": learning_rate, "words_per_second": speed, "epoch": progress.epochs}
         self._log("train", progress.latest_figures | more)
 
@@ -133,12 +137,12 @@ class Reporter:
         if metrics.num_targets:
             taken = tqdm.format_interval(progress.seconds - progress.epoch_began)
             summary = f"{_describe(metrics.figures())} | {metrics.num_targets:,} words in {taken}"
-            say(self._team, f"epoch {progress.epoch}: {summary}")
+            log_on_main(self._processes, f"epoch {progress.epoch}: {summary}")
         progress.epoch_sums, progress.epoch_began = MetricSums().sums.tolist(), progress.seconds
 
     def _log(self, kind: str, figures: dict[str, float]) -> None:
         named = {f"{kind}/{name}": value for name, value in figures.items()}
-        self._team.accelerator.log(named, step=self._progress.step)
+        self._processes.accelerator.log(named, step=self._progress.step)
 
 
 def _metrics(sums: list[list[float]]) -> MetricSums:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..distributed import Team
+from ..distributed import Processes
 from .arguments import PretrainingArguments
 from .sparse_tables import Table, TouchedRows
 from .update_rules import ADAM_EPSILON, Update, adagrad, adam
@@ -19,16 +19,20 @@ class Optimizer:
     """Of `tables`, only the rows that a step touched are read or written."""
 
     def __init__(
-        self, model: nn.Module, tables: Sequence[Table], arguments: PretrainingArguments, team: Team
+        self,
+        model: nn.Module,
+        tables: Sequence[Table],
+        arguments: PretrainingArguments,
+        processes: Processes,
     ) -> None:
         self._names: dict[Any, str] = {weight: name for name, weight in model.named_parameters()}
         sparse = dict.fromkeys(weight for table in tables for weight in table)
         self.dense = [w for w in self._names if w.requires_grad and w not in sparse]
         self._arguments = arguments
-        self.rate = torch.zeros((), device=team.device)  # set before each step
-        self._scaler = team.accelerator.scaler or torch.amp.GradScaler(enabled=False)
+        self.rate = torch.zeros((), device=processes.device)  # set before each step
+        self._scaler = processes.accelerator.scaler or torch.amp.GradScaler(enabled=False)
         # The scaler judges an optimizer's gradients. Their norm can stand for them all.
-        self._norm = nn.Parameter(torch.zeros((), device=team.device))
+        self._norm = nn.Parameter(torch.zeros((), device=processes.device))
         self._norm_holder = torch.optim.SGD([self._norm])
 
         self._adamw = None
@@ -41,7 +45,9 @@ class Optimizer:
                 self.dense, eps=ADAM_EPSILON, weight_decay=decay, fused=True
             )
             self._state = {w: {name: torch.zeros_like(w) for name in moments} for w in sparse}
-        self._steps = torch.zeros((), dtype=torch.int64, device=team.device)  # but for the skipped
+        self._steps = torch.zeros(
+            (), dtype=torch.int64, device=processes.device
+        )  # but for the skipped
 
     def backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss * self._arguments.loss_scale).backward()

@@ -1,23 +1,27 @@
 """A whole pretraining run, from text to a model folder."""
 
+import logging
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 
-from ..distributed import Team
 from ..evaluation.perplexity import unigram_perplexity
 from ..evaluation.window_scorer import DIRECTIONS
-from ..model.checkpointing import Checkpoints
+from ..model.checkpointing import CheckpointedModule
+from ..model.remote_code import check_code
 from ..model.words import UNK_ID
 from . import previews, upload
+from .accelerator import start_processes
 from .arguments import PretrainingArguments
 from .checkpoint import RunFolder
 from .inputs import read_inputs
 from .loop import TrainingLoop
-from .metrics import check_trackers, say
+from .metrics import check_trackers, log_on_main
 from .provenance import describe_data
 from .signals import find_launcher
+
+logger = logging.getLogger(__name__)
 
 _MANY_UNKNOWN = 0.2
 
@@ -28,58 +32,64 @@ def pretrain(arguments: PretrainingArguments) -> None:
     check_trackers(arguments.report_to)
     # Before the processes meet, as they would not wait long for one that prepares a large corpus.
     inputs = read_inputs(arguments)
-    team = Team(arguments)
+    processes = start_processes(arguments)
     model = inputs.model
-    model.to(team.device)  # type: ignore[arg-type]
+    model.to(processes.device)  # type: ignore[arg-type]
     model.set_implementation(arguments.implementation)
     for module in model.modules():  # transformers' method for this changes its name by version
-        if isinstance(module, Checkpoints):
+        if isinstance(module, CheckpointedModule):
             module.gradient_checkpointing = arguments.gradient_checkpointing
 
     with ExitStack() as stack:
-        stack.callback(team.close)
-        team.on_main(lambda: stack.enter_context(folder.claimed()))
-        loop = TrainingLoop(arguments, inputs, folder, team)
-        repository = arguments.push_to_hub and team.on_main(
+        stack.callback(processes.close)
+        processes.on_main(lambda: stack.enter_context(folder.claimed()))
+        loop = TrainingLoop(arguments, inputs, folder, processes)
+        repository = arguments.push_to_hub and processes.on_main(
             lambda: upload.create_repository(arguments)
         )
         _introduce(loop)
-        is_saved = team.on_main(lambda: folder.is_finished_at(loop.progress.step))
+        is_saved = processes.on_main(lambda: folder.is_finished_at(loop.progress.step))
         is_finished = is_saved and loop.schedule.is_done and not loop.lacks_validation
         if not is_finished:
+            processes.on_main(
+                lambda: check_code(folder.path)
+            )  # The final save must not be refused.
             loop.run(launcher)
-        team.close()
-        team.accelerator.state.destroy_process_group()
-        if not team.is_main:
+        processes.close()
+        processes.accelerator.state.destroy_process_group()
+        if not processes.is_main:
             return
         if is_finished:
-            print(f"This run has already taken its {loop.progress.step} steps.")
+            logger.info(f"This run has already taken its {loop.progress.step} steps.")
         else:
             _finish(loop)
-        print(f"The model is in {folder.path}")
+        logger.info(f"The model is in {folder.path}")
         if repository:
             upload.upload(folder, repository)
-            print(f"It is on the Hub as {repository}")
+            logger.info(f"It is on the Hub as {repository}")
         elif arguments.hub_model_id:
-            print("Nothing was uploaded. For that, run the same command with --push_to_hub.")
+            logger.info("Nothing was uploaded. For that, run the same command with --push_to_hub.")
 
 
 def _introduce(loop: TrainingLoop) -> None:
-    inputs, team = loop.inputs, loop.team
-    say(team, "; ".join(f"{name}: {value}" for name, value in describe_data(inputs).items()))
-    say(
-        team,
+    inputs, processes = loop.inputs, loop.processes
+    log_on_main(
+        processes, "; ".join(f"{name}: {value}" for name, value in describe_data(inputs).items())
+    )
+    log_on_main(
+        processes,
         f"parameters: {inputs.model.num_parameters()}; steps: {loop.schedule.last_step}; "
-        f"processes: {team.size}; device: {team.device.type}; threads: {torch.get_num_threads()}",
+        f"processes: {processes.size}; device: {processes.device.type}; "
+        f"threads: {torch.get_num_threads()}",
     )
     cure = "Raise --max_vocab_size, lower --min_count, or check --word_splitting."
     if inputs.keeps_vocabulary:
-        say(team, "The starting model's vocabulary is kept.")
+        log_on_main(processes, "The starting model's vocabulary is kept.")
         cure = "Pass --new_vocabulary."
     unknown = inputs.training.target_counts[0, UNK_ID] / inputs.training.corpus.num_words
     if unknown > _MANY_UNKNOWN:
         problem = f"{unknown:.0%} of the words are predicted as <UNK>, which flatters the figures."
-        say(team, f"Warning: {problem} {cure}")
+        log_on_main(processes, f"Warning: {problem} {cure}")
 
 
 def _finish(loop: TrainingLoop) -> None:
@@ -99,14 +109,16 @@ def _finish(loop: TrainingLoop) -> None:
         validation = {**validation, "unigram_perplexity": unigram_perplexity(*counts)}
         wanted = (*DIRECTIONS, "unigram")
         results.update({f"eval_{k}": v for k, v in validation.items() if k.startswith(wanted)})
-        print(f"validation: unigram perplexity {validation['unigram_perplexity']:.1f}")
+        logger.info(f"validation: unigram perplexity {validation['unigram_perplexity']:.1f}")
     loop.record_in_card(validation)
     loop.folder.save_model(model, tokenizer, results)
 
     if step != progress.step:
-        print(f"The weights are those of step {step}, which did best on the held-out text.")
+        logger.info(f"The weights are those of step {step}, which did best on the held-out text.")
     if progress.skipped_steps:
-        print(f"{progress.skipped_steps} steps were skipped, as their gradient was not finite.")
+        logger.info(
+            f"{progress.skipped_steps} steps were skipped, as their gradient was not finite."
+        )
     words = (inputs.validation or inputs.training).corpus.sample_line(0, previews.SHOWN_WORDS)
-    print(f"Written greedily: {previews.greedy_sample(model, tokenizer, words[:2])}")
-    print(previews.layer_shapes(model, tokenizer, words))
+    logger.info(f"Written greedily: {previews.greedy_sample(model, tokenizer, words[:2])}")
+    logger.info(previews.layer_shapes(model, tokenizer, words))

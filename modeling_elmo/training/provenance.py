@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..distributed import Team
+from ..distributed import Processes
 from ..evaluation.window_scorer import mean_loss
 from ..hub.cards import record_provenance
 from ..model.words import UNK_ID
@@ -37,7 +37,7 @@ def record_run(
     inputs: Inputs,
     progress: Progress,
     schedule: Schedule,
-    team: Team,
+    processes: Processes,
     start: dict[str, Any],
     validation: dict[str, Any] | None = None,
 ) -> None:
@@ -63,9 +63,9 @@ def record_run(
         "max_grad_norm": arguments.max_grad_norm,
         **{name: getattr(arguments, name) for name in _REGULARISERS if getattr(arguments, name)},
         "seed": arguments.seed,
-        "processes": team.size,
-        "device": team.device.type,
-        "mixed precision": team.accelerator.mixed_precision,
+        "processes": processes.size,
+        "device": processes.device.type,
+        "mixed precision": processes.accelerator.mixed_precision,
         "seconds in steps": round(progress.seconds),
         **{f"latest {name}": value for name, value in progress.latest_figures.items()},
     }

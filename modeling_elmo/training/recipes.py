@@ -1,33 +1,34 @@
 """Recipes: YAML files that hold flags of `elmo pretrain`, which the real flags override."""
 
+import argparse
 import json
 import re
-from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ..data.formats.text import all_lines
-from ..flags import item_type, parse_overrides, takes_many
+from ..flags import Parser, parse_overrides
 from ..model.errors import InputError
-from .arguments import TUNABLE_OPTIONS, PretrainingArguments
+from .arguments import TUNABLE_OPTIONS, PretrainingArguments, declare_flags
 
 _FOLDER = Path(__file__).parents[1] / "recipes"
 _SOURCE = (
     *("train_file", "dataset_name", "dataset_config_name", "dataset_revision", "data_dir"),
     *("streaming", "train_split", "validation_split"),
 )
+_PRECISION, _DEVICE = ("precision", "bf16", "fp16"), ("device", "use_cpu")
 # Each of these flags takes the place of these lines of a recipe.
 _REPLACES = {
     "train_file": _SOURCE,
     "dataset_name": _SOURCE,
-    "model_name_or_path": ("preset", "spelling"),
-    "preset": ("model_name_or_path",),
+    "model_name_or_path": ("preset", "spelling", "revision"),
+    "preset": ("model_name_or_path", "revision"),
     "num_train_epochs": ("max_steps",),
     "save_steps": ("save_strategy",),
-    "fp16": ("bf16",),
-    "bf16": ("fp16",),
+    **dict.fromkeys(_PRECISION, _PRECISION),
+    **dict.fromkeys(_DEVICE, _DEVICE),
 }
 
 
@@ -62,15 +63,17 @@ def read_recipe(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}{where}: this is not YAML. Write `flag: value` lines.") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a recipe. Write `flag: value` lines.")
-    known = {flag.name: flag for flag in fields(PretrainingArguments)}
+    declare_flags(parser := Parser())
     recipe = {}
     for key, value in content.items():
-        flag = known.get(str(key).lower().lstrip("-").replace("-", "_"))
-        if flag is None:
+        flag = parser.flags.get(str(key).lower().lstrip("-").replace("-", "_"))
+        if (
+            flag is None or flag.const is False
+        ):  # A recipe says `streaming: false`, not `no_streaming`.
             raise InputError(f"{path}: there is no flag {key!r}. See `elmo pretrain --help`.")
         try:
             if value is not None:
-                recipe[flag.name] = _converted(flag, value)
+                recipe[flag.dest] = _converted(flag, value)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"{path}: {key} cannot be {str(value)[:60]!r}. See `elmo pretrain --help`."
@@ -87,17 +90,18 @@ def _find(name: str) -> Path:
     return path
 
 
-def _converted(flag: "Field[Any]", value: Any) -> Any:
-    if flag.name == "config_overrides" and isinstance(value, dict):
+def _converted(flag: argparse.Action, value: Any) -> Any:
+    if flag.dest == "config_overrides" and isinstance(value, dict):
         return json.dumps({key: _as_number(option) for key, option in value.items()})
-    values = value if takes_many(flag) and isinstance(value, list) else [value]
-    kind, choices = item_type(flag), flag.metadata.get("choices")
+    takes_many, choices = flag.nargs == "+", flag.choices
+    values = value if takes_many and isinstance(value, list) else [value]
+    kind: Any = bool if flag.nargs == 0 else flag.type or str
     for one in values:
         is_odd = isinstance(one, list | dict) or isinstance(one, bool) != (kind is bool)
         if is_odd or (choices and one not in choices):
             raise ValueError(one)
     converted = tuple(one if kind is bool else kind(str(one)) for one in values)
-    return converted if takes_many(flag) else converted[0]
+    return converted if takes_many else converted[0]
 
 
 def _as_number(value: Any) -> Any:

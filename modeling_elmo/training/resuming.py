@@ -10,7 +10,7 @@ from ..hub.cards import weights_checksum
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer
-from .arguments import TRAINING, PretrainingArguments
+from .arguments import PretrainingArguments
 from .inputs import Inputs
 
 _CURE = "Run the command that made it, or name a new --output_dir."
@@ -24,7 +24,7 @@ def describe_run(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, A
         "text": inputs.training.corpus.digest,
         "held_out_text": inputs.validation and inputs.validation.corpus.digest,
         "starting_weights": None if is_new else weights_checksum(inputs.model),
-        "settings": arguments.in_group(TRAINING),
+        "settings": arguments.training_settings(),
     }
 
 
@@ -38,7 +38,10 @@ def check_same_run(
 def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     old, new = before["settings"], now["settings"]
     changed = (name for name in new if name in old and old[name] != new[name])
-    return [f"--{name} was {old[name]} and is {new[name]}" for name in changed]
+    return [
+        f"--{name.removeprefix('per_device_train_')} was {old[name]} and is {new[name]}"
+        for name in changed
+    ]
 
 
 def _difference(

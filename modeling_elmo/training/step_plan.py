@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..data.corpus.windows import Window
-from ..distributed import Team
+from ..distributed import Processes
 from ..model.language_model import ElmoForLanguageModeling
 from ..ops.packing import by_step
 from ..ops.transfers import upload
@@ -72,9 +72,9 @@ class Planner:
         model: ElmoForLanguageModeling,
         target_counts: Ids,
         arguments: PretrainingArguments,
-        team: Team,
+        processes: Processes,
     ) -> None:
-        config, self._team = model.config, team
+        config, self._processes = model.config, processes
         self._batch_rows = arguments.per_device_train_batch_size
         self._carries_state = arguments.batching == "windows"
         self._directions = [slice(0, 2)] if config.share_softmax else [slice(0, 1), slice(1, 2)]
@@ -108,7 +108,7 @@ class Planner:
         # The processes share their negatives and their frequent words, so the rows that any of
         # them reads are few more than one's own.
         counts, all_ids = zip(
-            *self._team.gather((np.count_nonzero(window.mask.numpy()), own_ids)), strict=True
+            *self._processes.gather((np.count_nonzero(window.mask.numpy()), own_ids)), strict=True
         )
         table_ids, table_slots = [], [[] for _ in batches]  # type: ignore[var-annotated]
         for number, ids in enumerate(map(_distinct, zip(*all_ids, strict=True))):

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data.corpus.windows import Window
-from ..distributed import Team
-from ..model.bilm import State
+from ..distributed import Processes
 from ..model.language_model import ElmoForLanguageModeling
+from ..model.packing import State
 from .arguments import PretrainingArguments
 from .batch_loss import BatchLoss
 from .cuda_graph_step import ReplayedStep
@@ -37,69 +37,71 @@ class Stepper:
         model: ElmoForLanguageModeling,
         target_counts: NDArray[np.int64],
         arguments: PretrainingArguments,
-        team: Team,
+        processes: Processes,
     ) -> None:
-        self.model, self._arguments, self._team = model, arguments, team
+        self.model, self._arguments, self._processes = model, arguments, processes
         batches = arguments.gradient_accumulation_steps
-        batches = batches or team.accelerator.gradient_accumulation_steps
+        batches = batches or processes.accelerator.gradient_accumulation_steps
         rows = arguments.per_device_train_batch_size * batches
-        self.all_rows = rows * team.size
-        self.own_rows = range(team.rank * rows, (team.rank + 1) * rows)
+        self.all_rows = rows * processes.size
+        self.own_rows = range(processes.rank * rows, (processes.rank + 1) * rows)
 
-        self._planner = Planner(model, target_counts, arguments, team)
+        self._planner = Planner(model, target_counts, arguments, processes)
         self._tables = sparse_tables(model)
-        self.optimizer = Optimizer(model, self._tables, arguments, team)
+        self.optimizer = Optimizer(model, self._tables, arguments, processes)
         self.average = WeightAverage(model)
         self._loss = self._prepared(BatchLoss(model, arguments.word_dropout))
         # The LSTMs' state between windows: [direction, rows, layers, width].
         shape = 2, rows, model.config.num_hidden_layers
         widths = model.config.projection_size, model.config.cell_size
-        self._carried = State(*(torch.zeros(*shape, w, device=team.device) for w in widths))
+        self._carried = State(*(torch.zeros(*shape, w, device=processes.device) for w in widths))
 
         self._usual_shapes: list[Any] | None = None
-        self._usual_step = ReplayedStep(self._step, team) if arguments.cuda_graphs else self._step
+        self._usual_step = (
+            ReplayedStep(self._step, processes) if arguments.cuda_graphs else self._step
+        )
         self._own_seed: int | None = None
         self._unread: list[Tensor] = []
         self.bytes_summed = 0  # of gradients, at the latest step
 
     def rehearse(self, windows: Sequence[Window]) -> None:
         """Call it first, with the same windows at every launch, so that a resumed run is alike."""
-        arguments, team = self._arguments, self._team
-        wants_fixed_shapes = arguments.torch_compile or team.device.type != "cpu"
+        arguments, processes = self._arguments, self._processes
+        wants_fixed_shapes = arguments.torch_compile or processes.device.type != "cpu"
         if wants_fixed_shapes and arguments.batching == "windows":
             self._planner.fix_shapes(windows)
         plan = self._planner.plan(windows[0], np.random.default_rng(0))
         if wants_fixed_shapes and arguments.batching == "windows":
             self._usual_shapes = self._shapes(plan)
-        if team.size > 1:
+        if processes.size > 1:
             # DistributedDataParallel lays its buckets out anew after its first pass, and the order
             # in which three or more processes add a number depends on its place there.
             self._loss.train()
             with self._using_tf32():
-                self._backward(plan.on_device(team.device))
+                self._backward(plan.on_device(processes.device))
             self.optimizer.clear()
             self.reset_rows()
 
     def take(self, window: Window, step: int, learning_rate: float) -> None:
         """An accelerator is only given the work. `outcomes` waits for it."""
-        team = self._team
+        processes = self._processes
         # All chance follows from the step's number, so a checkpoint needs no generator's state.
         shared = np.random.default_rng([self._arguments.seed, step, 2**32 - 1])
-        shared_seed, *own_seeds = shared.integers(2**32, size=1 + team.size).tolist()
+        shared_seed, *own_seeds = shared.integers(2**32, size=1 + processes.size).tolist()
         plan = self._planner.plan(window, np.random.default_rng(shared_seed))
         torch.manual_seed(shared_seed)
-        self._own_seed = own_seeds[team.rank] if team.size > 1 else None
+        self._own_seed = own_seeds[processes.rank] if processes.size > 1 else None
         self.optimizer.rate.fill_(learning_rate)
         if not self.model.training:
             self._loss.train()
         with self._using_tf32():
             if self._shapes(plan) == self._usual_shapes:
-                self._unread.append(self._usual_step(plan.on_device(team.device)))
+                self._unread.append(self._usual_step(plan.on_device(processes.device)))
                 return
             # Such steps are too few to repay compiling.
             is_compiled = self._arguments.torch_compile
             with torch.compiler.set_stance("force_eager") if is_compiled else nullcontext():
-                self._unread.append(self._step(plan.on_device(team.device)))
+                self._unread.append(self._step(plan.on_device(processes.device)))
 
     @property
     def num_unread(self) -> int:
@@ -108,7 +110,7 @@ class Stepper:
     def outcomes(self) -> list[Outcome]:
         """Of the steps taken since the last call. Every process must call this."""
         own, self._unread = torch.stack(self._unread).cpu(), []
-        sums = self._team.sum(own[:, :-2]).unflatten(1, (2, 3))
+        sums = self._processes.sum(own[:, :-2]).unflatten(1, (2, 3))
         return [
             Outcome(None if is_skipped else step_sums, scale)
             for step_sums, (is_skipped, scale) in zip(sums, own[:, -2:].tolist(), strict=True)
@@ -122,7 +124,7 @@ class Stepper:
         """Every process must call this, with the average in use."""
         by_row = {k: v.transpose(0, 1).contiguous() for k, v in self._carried._asdict().items()}
         parts = {
-            "carried": self._team.accelerator.gather(by_row),
+            "carried": self._processes.accelerator.gather(by_row),
             "optimizer": self.optimizer.state(),
             "average": self.average.state(),
         }
@@ -147,13 +149,11 @@ class Stepper:
         random numbers, so one seed is not enough.
         """
         if self._arguments.torch_compile:
-            from ..ops.lstm_operator import compile_loss
-
-            compile_loss(loss)
+            loss.compile_whole()
         sparse = [weight for table in self._tables for weight in table]
         for weight in sparse:
             weight.requires_grad_(False)
-        prepared = self._team.accelerator.prepare(loss.train())
+        prepared = self._processes.accelerator.prepare(loss.train())
         for weight in sparse:
             weight.requires_grad_(True)
         return prepared
@@ -165,8 +165,8 @@ class Stepper:
                 torch.manual_seed(self._own_seed)
             sums, touched = self._backward(plan)
         sparse = [grad for rows in touched for grad in rows.gradients()]
-        for grad in sparse if self._team.size > 1 else ():
-            grad.copy_(self._team.accelerator.reduce(grad, "mean"))
+        for grad in sparse if self._processes.size > 1 else ():
+            grad.copy_(self._processes.accelerator.reduce(grad, "mean"))
         self.bytes_summed = sum(tensor.nbytes for tensor in (*self.optimizer.dense, *sparse))
         is_skipped, scale = self.optimizer.step(touched)
         for part in self._carried:  # after a skipped step, it may not be finite either
@@ -179,11 +179,11 @@ class Stepper:
         for n, (batch, slots) in enumerate(zip(plan.batches, plan.table_slots, strict=True)):
             carried = [part[:, n * size : (n + 1) * size] for part in self._carried]
             is_last = n == len(plan.batches) - 1
-            with nullcontext() if is_last else self._team.accelerator.no_sync(self._loss):
+            with nullcontext() if is_last else self._processes.accelerator.no_sync(self._loss):
                 table_rows = [rows.read(own) for rows, own in zip(touched, slots, strict=True)]
                 found, end = self._loss(batch, State(*(p.clone() for p in carried)), table_rows)
                 # The processes' gradients are averaged, and their sum is wanted.
-                self.optimizer.backward(found[:, 0].sum() * self._team.size / plan.num_targets)
+                self.optimizer.backward(found[:, 0].sum() * self._processes.size / plan.num_targets)
             sums.append(found.detach())
             for part, ended in zip(carried, end, strict=True):
                 part.copy_(ended)
@@ -191,13 +191,13 @@ class Stepper:
 
     def _shapes(self, plan: Plan) -> list[Any]:
         """Several processes do not pad the tables' rows, which the model does not see."""
-        return (plan if self._team.size == 1 else plan._replace(table_ids=[])).shapes()
+        return (plan if self._processes.size == 1 else plan._replace(table_ids=[])).shapes()
 
     @contextmanager
     def _using_tf32(self) -> Iterator[None]:
         """Only for steps: validation is exact."""
         products = torch.backends.cuda.matmul
-        if self._team.device.type == "cpu":
+        if self._processes.device.type == "cpu":
             yield
             return
         before, products.allow_tf32 = products.allow_tf32, self._arguments.tf32

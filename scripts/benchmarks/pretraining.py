@@ -9,7 +9,6 @@ import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -19,9 +18,10 @@ from texts import read_sentences
 
 from modeling_elmo.data.corpus.epochs import Epoch
 from modeling_elmo.data.corpus.windows import Streams, Window
-from modeling_elmo.distributed import Team
-from modeling_elmo.flags import add_flags, given_flags
-from modeling_elmo.training.arguments import PretrainingArguments
+from modeling_elmo.distributed import Processes
+from modeling_elmo.flags import Parser
+from modeling_elmo.training.accelerator import start_processes
+from modeling_elmo.training.arguments import PretrainingArguments, declare_flags
 from modeling_elmo.training.inputs import Inputs, read_inputs
 from modeling_elmo.training.recipes import with_recipe
 from modeling_elmo.training.train_step import Stepper
@@ -34,17 +34,14 @@ def prepare(
 ) -> tuple[PretrainingArguments, Inputs]:
     sentences = read_sentences(text_file)
     (folder / "text").write_text("\n".join(map(" ".join, sentences)), "utf-8")
-    parser = argparse.ArgumentParser()
-    add_flags(parser, PretrainingArguments)
+    declare_flags(parser := Parser())
     paths = (
         f"--train_file={folder}/text",
         f"--output_dir={folder}/out",
         f"--cache_dir={folder}/cache",
     )
-    arguments = with_recipe(
-        recipe, given_flags(parser.parse_args([*paths, *flags]), PretrainingArguments)
-    )
-    if arguments.max_vocab_size != PretrainingArguments.max_vocab_size:
+    arguments = with_recipe(recipe, parser.parse([*paths, *flags]).given)
+    if arguments.max_vocab_size != parser.defaults()["max_vocab_size"]:
         known = (word for word, _ in Counter(chain(*sentences)).most_common())
         words = islice(chain(known, (f"unused-{n}" for n in count())), arguments.max_vocab_size)
         (folder / "vocab").write_text("\n".join(words), "utf-8")
@@ -53,13 +50,13 @@ def prepare(
 
 
 def rounds_of(
-    arguments: PretrainingArguments, inputs: Inputs, team: Team, steps: int
+    arguments: PretrainingArguments, inputs: Inputs, processes: Processes, steps: int
 ) -> Callable[[], float]:
     """Each call takes `steps` steps, and returns the words that they predicted in a direction."""
     model = inputs.model
-    model.to(team.device)  # type: ignore[arg-type]
+    model.to(processes.device)  # type: ignore[arg-type]
     model.set_implementation(arguments.implementation)
-    stepper = Stepper(model, inputs.training.target_counts, arguments, team)
+    stepper = Stepper(model, inputs.training.target_counts, arguments, processes)
     streams = Streams(
         inputs.training, stepper.all_rows, arguments.window_length, arguments.fresh_line_share
     )
@@ -99,18 +96,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     options, flags = parser.parse_known_args(argv)
     with tempfile.TemporaryDirectory() as folder:
         arguments, inputs = prepare(options.recipe, flags, options.text_file, Path(folder))
-        team = Team(arguments)
-        show = team.accelerator.print
-        show(f"{machine.describe(team.device.type)}; {options.recipe} {' '.join(flags)}")
+        processes = start_processes(arguments)
+        show = processes.accelerator.print
+        show(f"{machine.describe(processes.device.type)}; {options.recipe} {' '.join(flags)}")
         for rows in options.rows or [arguments.per_device_train_batch_size]:
-            own = replace(arguments, per_device_train_batch_size=rows)
-            rate = words_a_second(rounds_of(own, inputs, team, options.steps), team.device)
+            own = arguments.replace(per_device_train_batch_size=rows)
+            rate = words_a_second(
+                rounds_of(own, inputs, processes, options.steps), processes.device
+            )
             show(
-                f"{team.size} x {rows} rows, {len(inputs.tokenizer):,} words: {rate:,.0f} words/s",
+                f"{processes.size} x {rows} rows, {len(inputs.tokenizer):,} words: {rate:,.0f} words/s",
                 flush=True,
             )
-        team.close()
-        team.accelerator.end_training()
+        processes.close()
+        processes.accelerator.end_training()
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ from modeling_elmo.data.corpus.sources import Files
 from modeling_elmo.data.corpus.storage import Corpus
 from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams
 from modeling_elmo.data.corpus.writer import Preprocessing
-from modeling_elmo.distributed import Team
+from modeling_elmo.distributed import Processes
 from modeling_elmo.model.words import MARKERS
+from modeling_elmo.training.accelerator import start_processes
 from modeling_elmo.training.arguments import PretrainingArguments
 from modeling_elmo.training.train_step import Stepper
 
@@ -30,19 +31,19 @@ _UNTIMED_STEPS = 2
 
 
 def timed_steps(
-    corpus: Corpus, size: int, softmax: str, arguments: PretrainingArguments, team: Team
+    corpus: Corpus, size: int, softmax: str, arguments: PretrainingArguments, processes: Processes
 ) -> Iterator[tuple[float, int]]:
     """Each step's seconds, and the bytes of gradient that it summed."""
     tokenizer = ElmoTokenizer(f"{rank:x}" for rank in range(1, size - len(MARKERS) + 1))
     model = ElmoForLanguageModeling(
         ElmoConfig.from_preset("tiny", vocab_size=size, softmax=softmax)
     )
-    model.to(team.device)  # type: ignore[arg-type]
+    model.to(processes.device)  # type: ignore[arg-type]
     encoded = EncodedCorpus(corpus, tokenizer)
-    stepper = Stepper(model, encoded.target_counts, arguments, team)
+    stepper = Stepper(model, encoded.target_counts, arguments, processes)
     streams = Streams(encoded, stepper.all_rows, arguments.window_length)
     for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
-        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), team.device.type)
+        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), processes.device.type)
         yield seconds, stepper.bytes_summed
 
 
@@ -56,23 +57,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as name:
         text = Path(name, "text")
         arguments = PretrainingArguments(train_file=(text,), output_dir=text, optim=options.optim)
-        team = Team(arguments)
+        processes = start_processes(arguments)
         rows, length = arguments.per_device_train_batch_size, arguments.window_length
         most_steps = max(options.steps, options.full_steps) + _UNTIMED_STEPS
-        write_zipf_text(text, team.size * rows * length * most_steps)
+        write_zipf_text(text, processes.size * rows * length * most_steps)
         corpus = temporary_corpus(Files([text]), Preprocessing("whitespace"))
-    show = team.accelerator.print
-    show(f"{machine.describe(team.device.type)}; {team.size} x {rows} rows of {length} words")
+    show = processes.accelerator.print
+    show(
+        f"{machine.describe(processes.device.type)}; {processes.size} x {rows} rows of {length} words"
+    )
     for softmax, steps in (("sampled", options.steps), ("full", options.full_steps)):
-        runs = [timed_steps(corpus, size, softmax, arguments, team) for size in options.sizes]
+        runs = [timed_steps(corpus, size, softmax, arguments, processes) for size in options.sizes]
         turns = [list(map(next, runs)) for _ in range(steps and steps + _UNTIMED_STEPS)]
         for size, results in zip(
             options.sizes, zip(*turns[_UNTIMED_STEPS:], strict=True), strict=False
         ):
             seconds, summed = map(statistics.median, zip(*results, strict=True))
             show(f"{softmax}, {size:,} words: {1000 * seconds:,.0f} ms, {summed / 1e6:.1f} MB")
-    team.close()
-    team.accelerator.end_training()
+    processes.close()
+    processes.accelerator.end_training()
 
 
 if __name__ == "__main__":

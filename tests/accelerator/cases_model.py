@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoModel
-from modeling_elmo.model import char_cnn
+from modeling_elmo.ops import token_encoder
 from modeling_elmo.ops import batched_lstm
 from tests.accelerator.counts import forward_pass, generated_word
 from tests.accelerator.simulation.device import DEVICE, counting
@@ -52,7 +52,7 @@ def test_the_batched_layer(monkeypatch, options, with_gradients, distinct, block
 @pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("change", [None, "hook", "checkpointing"])
 def test_outputs_state_and_gradients(monkeypatch, dtype, change):
-    monkeypatch.setattr(char_cnn, "_ACCELERATOR_BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(token_encoder, "_ACCELERATOR_BLOCK_CHARACTERS", 500)
     model, tokenizer = small(cell_clip=0.8, word_embedding_size=4, dropout=0)
     if change == "hook":
         model.bilm.backward_stack.layers[1].register_forward_hook(lambda _, x, y: (-y[0], y[1]))
@@ -71,7 +71,7 @@ def test_outputs_state_and_gradients(monkeypatch, dtype, change):
 
 @pytest.mark.parametrize(
     ("model_class", "pairs", "waits"),
-    [(ElmoModel, None, 2), (ElmoModel, SENTENCES, 3), (ElmoForLanguageModeling, None, 3)],
+    [(ElmoModel, None, 2), (ElmoModel, SENTENCES, 3), (ElmoForLanguageModeling, None, 2)],
 )
 def test_a_forward_pass_seldom_waits(model_class, pairs, waits):
     assert forward_pass(model_class, pairs).waits == waits

@@ -4,8 +4,7 @@ from itertools import pairwise, product
 
 import pytest
 import torch
-
-from modeling_elmo.model.crf import Crf
+from modeling_elmo.model.token_classification import Crf
 
 NAMES = ["O", "B-x", "I-x", "I-y"]  # without a B-y, an I-y may come anywhere
 MASK = torch.tensor([[0, 1, 1, 1, 1, 0], [1, 0, 1, 1, 0, 0], [0, 0, 0, 0, 0, 0]]).bool()

@@ -7,6 +7,7 @@ from transformers import DataCollatorForLanguageModeling, Trainer, TrainingArgum
 
 from modeling_elmo import ElmoForLanguageModeling
 from modeling_elmo.model.softmax import FullSoftmax
+from modeling_elmo.ops.cross_entropy import score_targets
 from tests.support import plain_elmo
 from tests.support.models import SENTENCES, encode, small
 
@@ -60,9 +61,9 @@ def test_resizing_makes_room_for_added_words_and_keeps_the_old(tmp_path):
 
 
 def test_scoring_in_blocks_equals_the_whole_softmax(monkeypatch):
-    monkeypatch.setattr("modeling_elmo.model.softmax._BLOCK_LOGITS", 1)
+    monkeypatch.setattr("modeling_elmo.ops.cross_entropy._BLOCK_LOGITS", 1)
     softmax, vectors, targets = FullSoftmax(6, 5), torch.randn(200, 6), torch.randint(5, (200,))
-    losses, hits = softmax.score(vectors, targets)
+    losses, hits = score_targets(softmax, vectors, targets)
     expected = torch.nn.functional.cross_entropy(softmax(vectors), targets, reduction="none")
     assert_close(losses, expected)
     assert torch.equal(hits, softmax(vectors).argmax(dim=1) == targets)

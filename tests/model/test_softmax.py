@@ -6,6 +6,8 @@ from transformers import AutoModelForCausalLM
 
 from modeling_elmo import ElmoForLanguageModeling
 from modeling_elmo.model.softmax import AdaptiveSoftmax
+from modeling_elmo.ops.cross_entropy import score_targets
+from modeling_elmo.training.initialization import start_from_counts
 from tests.support.models import SENTENCES, encode, small
 
 
@@ -26,7 +28,7 @@ def test_the_adaptive_softmax_equals_pytorchs():
     # Half of the targets are the top word, wherever it lies, and some only the head's.
     targets = torch.randint(50, (400,))
     targets[::2], targets[1::4] = expected.argmax(dim=1)[::2], expected[1::4, :5].argmax(dim=1)
-    losses, hits = ours.score(vectors, targets)
+    losses, hits = score_targets(ours, vectors, targets)
     assert_close(losses, -theirs(vectors, targets).output)
     assert hits.equal(expected.argmax(dim=1) == targets)
     assert_close(
@@ -38,7 +40,7 @@ def test_the_adaptive_softmax_equals_pytorchs():
 @pytest.mark.parametrize("cutoffs", [[], [4], [2, 5, 99]])
 def test_it_starts_as_the_unigram_model(cutoffs):
     softmax, counts = AdaptiveSoftmax(8, 7, cutoffs), 1000 * torch.arange(7, 0, -1)
-    softmax.start_from_counts(counts)
+    start_from_counts(softmax, counts)
     assert_close(softmax(torch.zeros(8)).exp(), counts / counts.sum(), rtol=2e-3, atol=0)
 
 

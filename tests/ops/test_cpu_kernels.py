@@ -6,15 +6,18 @@ import random
 import pytest
 import torch
 
-from modeling_elmo.model.char_cnn import Highway
+from modeling_elmo.model.token_encoder import Highway
 from modeling_elmo.model.softmax import AdaptiveSoftmax, FullSoftmax
-from modeling_elmo.ops import dispatch
+from modeling_elmo.ops.cross_entropy import score_targets
+from modeling_elmo.ops import bilm as fast_bilm
+from modeling_elmo.ops.cross_entropy import fused_losses
+from modeling_elmo.ops.lstm import clips_of
 from modeling_elmo.ops.autograd import run_kernel
 from modeling_elmo.ops.cpu import library as cpu_library
 from modeling_elmo.ops.cpu import lstm as cpu_recurrence
 from modeling_elmo.ops.cpu.features import x86_features
 from modeling_elmo.ops.cpu.linear import Matrix, matmul, sum_rows
-from modeling_elmo.ops.dispatch import fast_highway, fast_pooling
+from modeling_elmo.ops.token_encoder import fused_highway, cpu_pooling
 from modeling_elmo.ops.precision import use_precision
 from tests.support.layers import (
     LAYERS,
@@ -88,8 +91,8 @@ def test_one_short_text_in_one_call(threads, monkeypatch, options, words):
         weight.mul_(0.5)  # or a long text with no clips would magnify every rounding
     for start in bilm.buffers():
         start.normal_()
-    size, calls, read_text = bilm.forward_stack.size, [], dispatch.read_text
-    monkeypatch.setattr(dispatch, "read_text", lambda *a: calls.append(1) or read_text(*a))
+    size, calls, read_text = bilm.forward_stack.size, [], fast_bilm.read_text
+    monkeypatch.setattr(fast_bilm, "read_text", lambda *a: calls.append(1) or read_text(*a))
     vectors, rows = torch.randn(size, 9).T, torch.randint(9, (1, words))
 
     def twice(bilm, vectors, **more):
@@ -118,7 +121,7 @@ def test_a_softmaxs_losses_hits_and_gradients(threads, classes, spread):
             (softmax, vectors),
             (copy.deepcopy(softmax).double(), vectors.double()),
         ):
-            losses, hits = each.score(given.requires_grad_(), targets)
+            losses, hits = score_targets(each, given.requires_grad_(), targets)
             grads = torch.autograd.grad(losses, [given, *each.parameters()], pulls.to(losses))
             found.append([losses, hits.double(), torch.cat([grad.flatten() for grad in grads])])
         assert_close(*found)
@@ -127,14 +130,14 @@ def test_a_softmaxs_losses_hits_and_gradients(threads, classes, spread):
 def test_a_softmax_keeps_a_nan_and_leaves_odd_targets_to_pytorch():
     softmax, vectors = FullSoftmax(4, 99), torch.randn(2, 4)
     assert is_from_a_kernel(
-        dispatch.fast_cross_entropy(softmax.output, vectors, torch.arange(2), 99)[0]
+        fused_losses(softmax, vectors, torch.arange(2), 99)[0]
     )
-    assert dispatch.fast_cross_entropy(softmax.output, vectors, torch.tensor([-100, 1]), 99) is None
+    assert fused_losses(softmax, vectors, torch.tensor([-100, 1]), 99) is None
     with pytest.raises(IndexError):
-        softmax.score(vectors, torch.tensor([99, 1]))
+        score_targets(softmax, vectors, torch.tensor([99, 1]))
     for bad in (torch.nan, torch.inf):
         softmax.output.bias.data[70] = bad
-        assert softmax.score(vectors, torch.arange(2))[0].isnan().all()
+        assert score_targets(softmax, vectors, torch.arange(2))[0].isnan().all()
 
 
 def test_the_sum_of_rows(threads):
@@ -149,7 +152,7 @@ def test_the_highway(rows, size, threads):
     expected = copy.deepcopy(layer).double()(features.double())
     for form in forms():
         with use_precision(form):
-            assert_close([fast_highway(layer, features)], [expected], TOLERANCES[form])
+            assert_close([fused_highway(layer, features)], [expected], TOLERANCES[form])
     features[0, 0] = torch.nan
     assert layer(features).isnan().all(dim=1).tolist() == [True] + [False] * (rows - 1)
 
@@ -225,7 +228,7 @@ def with_resets(layer, batch_sizes, resets):
     weights = [parts[0].weight, parts[0].bias, parts[1].weight, parts[2] and parts[2].weight]
     tensors = [t.requires_grad_() for t in random_call(layer, batch_sizes)[0]]
     kernel = cpu_recurrence.CompiledRecurrence(
-        batch_sizes, layer.clips, None, "fp32", resets=resets
+        batch_sizes, clips_of(layer), None, "fp32", resets=resets
     )
     return kernel, [*tensors, *weights]
 
@@ -295,10 +298,10 @@ def test_the_character_cnn(options, threads):
 def test_pooling_steps_aside_for_what_it_cannot_read():
     cnn = small()[0].token_encoder.char_cnn
     words, lengths = torch.randint(1, 99, (3, 50), dtype=torch.int32), torch.full((3,), 50)
-    assert_close([fast_pooling(cnn, words, lengths)], [cnn.pool(words)])
-    assert fast_pooling(cnn, words, lengths + 1) is None
+    assert_close([cpu_pooling(cnn, words, lengths)], [cnn.pool(words)])
+    assert cpu_pooling(cnn, words, lengths + 1) is None
     for wrong in (-1, cnn.embedding.num_embeddings):
         with pytest.raises(IndexError):
             cnn(words.index_fill(1, torch.tensor([7]), wrong))
     cnn.embedding.padding_idx = 5
-    assert fast_pooling(cnn, words, lengths) is None
+    assert cpu_pooling(cnn, words, lengths) is None

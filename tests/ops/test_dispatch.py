@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from modeling_elmo import ElmoForLanguageModeling, Embedder
 from modeling_elmo.model.errors import InputError
-from modeling_elmo.ops import dispatch
+from modeling_elmo.ops import autograd, linear, lstm, token_encoder
 from modeling_elmo.ops.devices import precisions_of
 from tests.support.layers import LAYERS, assert_close, lstm_layer
 from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_of, small
@@ -27,7 +27,7 @@ PATHS = [
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    monkeypatch.setattr(dispatch, "_MIN_ONEDNN_WEIGHTS", 0)
+    monkeypatch.setattr(linear, "_MIN_ONEDNN_WEIGHTS", 0)
 
 
 @pytest.fixture
@@ -36,8 +36,11 @@ def pair():
 
 
 def readable(model):
-    """No kernel computes in float64."""
-    return copy.deepcopy(model).double()
+    """The model's own code, in float64."""
+    plain = copy.deepcopy(model).double()
+    for module in plain.modules():
+        module.elmo_implementation = "plain"
+    return plain
 
 
 def gradients(model, batch):
@@ -119,14 +122,15 @@ def test_outputs_state_and_gradients_in_evaluation_mode(pair, implementation):
 
 def test_the_kernels_run_whenever_they_may(pair, compiler, monkeypatch):
     model, batch = pair[0], encode(pair[1], SENTENCES)
-    calls, run_kernel = [], dispatch.run_kernel
+    calls, run_kernel = [], autograd.run_kernel
 
     def spy(kernel, *inputs):
         outputs = run_kernel(kernel, *inputs)
         calls.append((type(kernel).__name__, outputs[0].requires_grad))
         return outputs
 
-    monkeypatch.setattr(dispatch, "run_kernel", spy)
+    for module in (linear, lstm, token_encoder):
+        monkeypatch.setattr(module, "run_kernel", spy)
     for is_trained in (True, False):  # frozen, it needs no `no_grad`
         calls.clear()
         model.requires_grad_(is_trained)(**batch)

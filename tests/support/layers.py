@@ -5,7 +5,8 @@ import copy
 import torch
 
 from modeling_elmo import ElmoConfig
-from modeling_elmo.model.lstm import LstmLayer, read_directions
+from modeling_elmo.model.lstm import LstmLayer
+from modeling_elmo.ops.lstm import layer_forward, read_directions
 
 # Sizes that fill no tile, clips that bite, and every part left out in turn.
 LAYERS = [
@@ -37,7 +38,10 @@ def results(layer, tensors, batch_sizes, rows, with_gradients):
     dtype = layer.state_gates.weight.dtype
     inputs, hidden, cell = given = [t.detach().to(dtype).requires_grad_() for t in tensors]
     with torch.set_grad_enabled(with_gradients):
-        outputs, state = layer(inputs, (hidden, cell), batch_sizes, rows)
+        if layer.elmo_implementation == "plain":
+            outputs, state = layer(inputs if rows is None else inputs[rows], (hidden, cell), batch_sizes)
+        else:
+            outputs, state = layer_forward(layer, inputs, (hidden, cell), batch_sizes, rows)
     found = [outputs, *state]
     if with_gradients:
         seeded = torch.Generator().manual_seed(1)
@@ -57,7 +61,9 @@ def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=Tru
     tensors, rows = random_call(layer, batch_sizes, distinct)
     before = [t.clone() for t in tensors]
     actual = results(layer, tensors, batch_sizes, rows, with_gradients)
-    expected = results(copy.deepcopy(layer).double(), tensors, batch_sizes, rows, with_gradients)
+    plain = copy.deepcopy(layer).double()
+    plain.elmo_implementation = "plain"
+    expected = results(plain, tensors, batch_sizes, rows, with_gradients)
     assert_close(actual, expected, tolerance)
     assert all(map(torch.equal, tensors, before))
     if with_gradients:

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from modeling_elmo import ElmoConfig, ElmoModel
-from modeling_elmo.ops import dispatch
+from modeling_elmo.ops import linear
 from modeling_elmo.ops.cpu import build as cpu_build
 from modeling_elmo.ops.cpu import library as cpu_library
 from modeling_elmo.ops.precision import use_precision
@@ -36,12 +36,12 @@ for features in cpu_build.INSTRUCTION_SETS:
         can_run = set(features) <= set(cpu_library.x86_features())
     if can_run:
         own = cpu_library.x86_features
-        cpu_library.x86_features = dispatch.x86_features = lambda features=features: features
+        cpu_library.x86_features = linear.x86_features = lambda features=features: features
         errors = [
             float((a - b).norm() / b.norm()) for a, b in zip(results(), expected, strict=True)
         ]
         report["sets"].append([cpu_library.kernel_status().origin, *errors])
-        cpu_library.x86_features = dispatch.x86_features = own
+        cpu_library.x86_features = linear.x86_features = own
 
 mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
 report["openmp"] = [path for path in mapped if Path(path).name.startswith("libgomp")]

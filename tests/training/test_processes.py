@@ -165,7 +165,7 @@ def test_bf16_is_near_fp32(elmo, uneven, tmp_path, model):
 
 def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, monkeypatch):
     flags = [*EXACT, SAMPLED, "--optim=adagrad"]
-    start, forward, scalers = distributed.Team.__init__, BatchLoss.forward, []
+    start, forward, scalers = distributed.Processes.__init__, BatchLoss.forward, []
 
     def with_scaler(self, arguments):
         start(self, arguments)
@@ -173,7 +173,7 @@ def test_fp16s_loss_scaler_is_undone_lowered_and_saved(elmo, uneven, tmp_path, m
         scalers.append(self.accelerator.scaler)
 
     with monkeypatch.context() as patch:
-        patch.setattr(distributed.Team, "__init__", with_scaler)
+        patch.setattr(distributed.Processes, "__init__", with_scaler)
         pretrain(elmo, uneven, tmp_path / "scaled", *flags)
         patch.setattr(BatchLoss, "forward", lambda *a: (forward(*a)[0] * 1e38, a[2]))
         for steps in (2, 3):

@@ -81,14 +81,16 @@ class ElmoBiLm(nn.Module):
         is_tuned = any(weight.requires_grad for weight in model.parameters())
         # Frozen weights get the fast path even while the layers above them train.
         with torch.set_grad_enabled(is_tuned and torch.is_grad_enabled()):
-            rows: Tensor | None
-            vectors, rows = model.token_encoder.encode_distinct(None, char_ids, mask)
-            state = self._elmo_lstm.recall(model.bilm.fresh_state(len(mask), vectors))
+            fresh = model.bilm.fresh_state(len(mask), next(model.parameters()))
+            state, tokens = self._elmo_lstm.recall(fresh), None
             if words is not None and self._word_offsets is not None:
-                offsets = self._word_offsets[words] * is_word[..., None]
-                vectors, rows = vectors[rows] + nn.functional.pad(offsets, (0, 0, 1, 1)), None
-            layers, state = model.bilm(vectors, mask, None, state, rows)
-        self._elmo_lstm.remember(state)
+                offsets = nn.functional.pad(
+                    self._word_offsets[words] * is_word[..., None], (0, 0, 1, 1)
+                )
+                tokens = model.token_encoder(None, char_ids) + offsets
+            layers, end = model.compute_layers(None, char_ids, mask, None, state, True, tokens)
+        assert end is not None
+        self._elmo_lstm.remember(end)
         return {"activations": list(layers), "mask": mask}
 
     def _cached(self, word_inputs: Tensor | None) -> Tensor | None:

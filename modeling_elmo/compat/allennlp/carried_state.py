@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ...model.bilm import State
 from ...model.errors import InputError
+from ...model.packing import State
 
 
 class CarriedState(nn.Module):

@@ -17,8 +17,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...model.errors import InputError
-from ...model.samples import without_surrogates
-from ...model.words import MARKERS, split_words
+from ...model.words import MARKERS, split_words, without_surrogates
 from ..formats.tables import Text
 from .sources import Source
 from .storage import BLOCKS, FACTS, GAP, TEXT, WORDS

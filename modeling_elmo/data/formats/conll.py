@@ -39,7 +39,7 @@ def conllu_rows(lines: NumberedLines) -> Iterator[Rows]:
             raise LineError(
                 number,
                 f"a CoNLL-U row has a number and {_CONLLU_COLUMNS - 1} more fields, with tabs "
-                "between them. Mend it, or read the file with --input-format conll.",
+                "between them. Mend it, or read the file with --input_format conll.",
             )
         if not fields[0].isdecimal():
             continue

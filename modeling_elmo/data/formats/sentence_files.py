@@ -49,9 +49,9 @@ class SentenceFile:
         if self.format is None:
             ending = _ending_of(self.path) if self.path else ""
             self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
-        cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
+        cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input_format."
         if self.id_column is not None and self.format != "jsonl":
-            raise InputError(f"--id-column is for JSON lines, {cure}")
+            raise InputError(f"--id_column is for JSON lines, {cure}")
         if self.column is not None and self.format not in ("conll", "jsonl", *TABLES):
             raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {cure}")
         if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
@@ -111,7 +111,7 @@ class SentenceFile:
             opening = list(islice(lines, 20))
             if other := _looks_like([line for _, line in opening if line.strip()]):
                 problem = f"this looks like {other}, not a sentence a line."
-                raise LineError(1, f"{problem} Pass --input-format {other}, or else text.")
+                raise LineError(1, f"{problem} Pass --input_format {other}, or else text.")
             lines = chain(opening, lines)
         # Blank lines stay, so that a sentence's number is its line's.
         return (Sentence(number, line.strip()) for number, line in lines)

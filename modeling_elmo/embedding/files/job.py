@@ -1,7 +1,7 @@
 """Embedding a whole file into another, in flat memory, going on from where an earlier run ended."""
 
 import json
-import sys
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,17 +16,20 @@ from tqdm.auto import tqdm
 from ...data.formats.sentence_files import SentenceFile
 from ...data.formats.sentences import Sentence
 from ...model.errors import InputError
-from ..distributed import Team
 from ..embedder import Embedder
 from ..layer_selection import LayerSelection
+from ..sharding import Sharder
 from . import safetensors
 from .hdf5 import write_hdf5
 from .journal import Journal, open_journal
 from .parquet import write_parquet
 from .records import Entry, Record
 
+logger = logging.getLogger(__name__)
+
 _ENDINGS = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
 _OTHER_ENDINGS = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
+_TASK_CLASSES = ("Classification", "QuestionAnswering")
 _OPTIONS_WITHOUT_WEIGHTS = (
     "char_activation",
     "cell_clip",
@@ -52,11 +55,11 @@ class EmbeddingJob:
         if self.output_format is None and ending in _OTHER_ENDINGS:
             raise InputError(
                 f"{ending} files are not written. End the output in .hdf5, .parquet or "
-                ".safetensors, or set --output-format."
+                ".safetensors, or set --output_format."
             )
         self.output_format = self.output_format or _ENDINGS.get(ending, "hdf5")
 
-    def run(self, load: Callable[[], Embedder], team: Team | None = None) -> int:
+    def run(self, load: Callable[[], Embedder], sharder: Sharder | None = None) -> int:
         """Return how many sentences were written. `load` is called once the files have passed."""
         self._check_output()
         # A bad line is found before the work, not hours into it.
@@ -66,13 +69,15 @@ class EmbeddingJob:
             config = embedder.model.config
             self.selection.check(config)
             batcher = embedder._batcher
-            settings = {"model": _fingerprint(embedder), **vars(self.selection)}
+            settings = {"model": _fingerprint(embedder, self.selection), **vars(self.selection)}
             settings["precision"] = batcher.precision
             done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
             if done:
-                print(f"Going on after {done:,} sentences that are done.", file=sys.stderr)
+                logger.warning(f"Going on after {done:,} sentences that are done.")
             entries, ahead = tee(entries)
-            embed = batcher.embed_lazily if team is None else partial(team.embed_lazily, batcher)
+            embed = (
+                batcher.embed_lazily if sharder is None else partial(sharder.embed_lazily, batcher)
+            )
             results = embed((entry.words for entry in ahead), self.selection)
             try:
                 records = zip(entries, results, strict=True)
@@ -143,13 +148,19 @@ class EmbeddingJob:
         return tqdm(records, task, total, initial=done, **options)
 
 
-def _fingerprint(embedder: Embedder) -> str:
-    """Changes whenever the same words could get other vectors."""
+def _fingerprint(embedder: Embedder, selection: LayerSelection) -> str:
+    """Return a checksum that changes whenever the same words could get other vectors."""
     tokenizer, config = embedder.tokenizer, embedder.model.config
     options = [getattr(config, name) for name in _OPTIONS_WITHOUT_WEIGHTS]
     words = sorted(tokenizer.get_vocab().items()) if config.word_embedding_size else None
     spelling = tokenizer.init_kwargs["characters"], tokenizer.markers, tokenizer.max_word_length
     checksum = zlib.crc32(json.dumps([options, words, spelling, tokenizer.do_lower_case]).encode())
-    for _, weight in sorted(embedder.model.state_dict().items()):
+    weights = embedder.model.state_dict()
+    is_tuned = any(name.endswith(_TASK_CLASSES) for name in config.architectures or ())
+    if is_tuned and selection.layers != "mix":
+        # Release 0.1.0 saw a fine-tuned model's mix as untrained, and its runs can still go on.
+        weights["scalar_mix.weights"] = torch.zeros_like(weights["scalar_mix.weights"])
+        weights["scalar_mix.gamma"] = torch.ones_like(weights["scalar_mix.gamma"])
+    for _, weight in sorted(weights.items()):
         checksum = zlib.crc32(weight.cpu().contiguous().view(torch.uint8).numpy().data, checksum)
     return f"{checksum:08x}"

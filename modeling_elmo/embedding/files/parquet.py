@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from ...model.samples import without_surrogates
+from ...model.words import without_surrogates
 from ..batches import Vectors
 from .records import Record
 

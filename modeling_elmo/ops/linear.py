@@ -1,0 +1,56 @@
+"""Faster equals of `nn.Linear` on a CPU: the compiled kernels, or else oneDNN."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .autograd import needs_gradient, run_kernel
+from .cpu.features import x86_features
+from .cpu.linear import KEPT_FP32, CompiledLinear
+from .cpu.onednn import has_onednn, onednn_product
+from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels
+from .precision import current_precision
+from .reference_lstm import Product
+
+_MIN_ONEDNN_WEIGHTS = 2**18  # With fewer, the plain operator is as fast.
+
+
+def fast_linear(linear: Any, rows: Tensor) -> Tensor:
+    """Return `linear(rows)`, for a layer of the token encoder or the softmax."""
+    if not rows.is_cpu or not can_bypass([linear], nn.Linear) or rows.numel() == 0:
+        return linear(rows)
+    weight, bias, is_flat = linear.weight, linear.bias, rows.dim() == 2
+    flat = rows if is_flat else rows.reshape(-1, rows.shape[-1])
+    if flat.shape[1] != weight.shape[1]:
+        return linear(rows)
+    precision = encoder_precision()
+    if can_use_cpu_kernels(linear, [flat, weight, bias]):
+        (product,) = run_kernel(CompiledLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
+    elif _suits_onednn(linear, precision := precision.replace(KEPT_FP32, "fp32"), flat):
+        product = onednn_product(weight, bias, precision, 1)(flat)
+    else:
+        return linear(rows)
+    return product if is_flat else product.reshape(*rows.shape[:-1], len(weight))
+
+
+def repeated_product(linear: Any, uses: int) -> Product:
+    """Return `linear` or a faster equal, for a loop that applies it `uses` times."""
+    if torch.is_grad_enabled() or not can_bypass([linear], nn.Linear):
+        return linear
+    if _suits_onednn(linear, precision := current_precision()):
+        return onednn_product(linear.weight, linear.bias, precision, uses)
+    return linear
+
+
+def encoder_precision() -> str:
+    """Never int8, as a character CNN's features are a few large numbers among many small ones."""
+    if (precision := current_precision()) != "int8":
+        return precision
+    return "bf16" if "avx512bf16" in x86_features() else KEPT_FP32
+
+
+def _suits_onednn(linear: Any, precision: str, rows: Tensor | None = None) -> bool:
+    tensors = linear.weight, linear.bias, rows
+    pays = precision != "fp32" or linear.weight.numel() >= _MIN_ONEDNN_WEIGHTS
+    return pays and not needs_gradient(*tensors) and are_cpu_float32(tensors) and has_onednn()

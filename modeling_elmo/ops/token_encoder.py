@@ -1,0 +1,211 @@
+"""The fast paths of the token encoder: distinct words, convolutions and highways."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from .autograd import is_plain_tensor, needs_gradient, run_kernel
+from .cpu.linear import highway
+from .cpu.pooling import CompiledPooling, looks_up_plainly, slides_plainly
+from .guards import (
+    are_on_one_device,
+    can_bypass,
+    can_use_cpu_kernels,
+    implementation_of,
+    product_dtype,
+)
+from .linear import encoder_precision, fast_linear
+from .transfers import download, upload
+from .triton.availability import triton_serves
+from .triton.pooling import MAX_WINDOW, TritonPooling
+
+# Among so few words, looking for repeats costs more than encoding them again.
+_FEW_WORDS = 24
+# Spellings are cut to a multiple of this, as every group costs one call of each convolution.
+_LENGTH_STEP = 4
+# This many characters are convolved at once, which bounds the memory of the feature maps.
+_BLOCK_CHARACTERS = 4096
+_ACCELERATOR_BLOCK_CHARACTERS = 2**18
+
+
+def encode_distinct(
+    encoder: Any, input_ids: Tensor | None, char_ids: Tensor | None, mask: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Encode each distinct word under the boolean `mask` once. The mask may be on the CPU.
+
+    Returns their vectors [distinct, projection_size], and for each position the row that holds
+    its vector, shaped like `mask` and 0 outside it.
+    """
+    encoder.check_inputs(input_ids, char_ids)
+    words = None if encoder.word_embedding is None or input_ids is None else input_ids.flatten()
+    spellings = None if encoder.char_cnn is None or char_ids is None else char_ids.flatten(0, -2)
+    given = [ids for ids in (words, spellings) if ids is not None]
+    real, device = np.flatnonzero(download(mask)), given[0].device
+    if len(real) == mask.numel() <= _FEW_WORDS:  # There is no padding to leave out.
+        return encoder(words, spellings), upload([real.reshape(mask.shape)], device)[0]
+    places, multipliers = upload([real, _multipliers(encoder.max_word_length + 1)], device)
+    if len(places) <= _FEW_WORDS:
+        examples, rows = places, torch.arange(len(places), device=places.device)
+    else:
+        keys = torch.column_stack([ids.index_select(0, places) for ids in given])
+        firsts, rows = _distinct_rows(keys, multipliers)
+        examples = places[firsts]
+    vectors = encoder(*(ids if ids is None else ids[examples] for ids in (words, spellings)))
+    return vectors, rows.new_zeros(mask.numel()).index_copy(0, places, rows).view(mask.shape)
+
+
+def encoder_forward(
+    encoder: Any,
+    input_ids: Tensor | None = None,
+    char_ids: Tensor | None = None,
+    word_vectors: Tensor | None = None,
+) -> Tensor:
+    """Compute `TokenEncoder.forward`, with a faster projection."""
+    encoder.check_inputs(input_ids, char_ids)
+    features = []
+    if encoder.word_embedding is not None:
+        features.append(encoder.word_embedding(input_ids) if word_vectors is None else word_vectors)
+    if encoder.char_cnn is not None:
+        features.append(encoder.call(encoder.char_cnn, char_ids))
+    return fast_linear(
+        encoder.projection, torch.cat(features, dim=-1) if features[1:] else features[0]
+    )
+
+
+def highway_forward(layer: Any, features: Tensor) -> Tensor:
+    """Compute `Highway.forward`."""
+    if (fused := fused_highway(layer, features)) is not None:
+        return fused
+    gate = fast_linear(layer.gate, features).sigmoid()
+    return gate * fast_linear(layer.transform, features).relu() + (1 - gate) * features
+
+
+def pool(cnn: Any, words: Tensor) -> Tensor | None:
+    """Compute `CharacterCNN.pool`."""
+    if len(words) == 0:
+        return None
+    if (fast := triton_pooling(cnn, words)) is not None:
+        return fast
+    if words.is_cpu and not torch.compiler.is_compiling():
+        return _pool_by_length(cnn, words)
+    # An accelerator convolves the filler sooner than the host could learn the lengths.
+    blocks = words.split(max(1, _ACCELERATOR_BLOCK_CHARACTERS // words.shape[1]))
+    return torch.cat([_pool_block(cnn, block) for block in blocks])
+
+
+def _pool_by_length(cnn: Any, words: Tensor) -> Tensor:
+    """Skip most of the filler. Windows of pure filler are all alike, so one of them is enough."""
+    full, spelled, widest = words.shape[1], _spelled_lengths(cnn, words), cnn.widest_filter
+    if full >= widest and (fast := cpu_pooling(cnn, words, spelled)) is not None:
+        return fast
+    needed = spelled + widest
+    lengths, order = (needed + -needed % _LENGTH_STEP).clamp(max=full).sort()
+    distinct, counts = lengths.unique_consecutive(return_counts=True)
+    groups = zip(distinct.tolist(), words[order].split(counts.tolist()), strict=True)
+    pooled = [
+        _pool_block(cnn, block[:, :length])
+        for length, group in groups
+        for block in group.split(max(1, _BLOCK_CHARACTERS // length))
+    ]
+    return torch.cat(pooled).index_select(0, order.argsort())
+
+
+def _pool_block(cnn: Any, words: Tensor) -> Tensor:
+    characters, convolutions = cnn.embedding(words), cnn.convolutions  # [words, length, embedding]
+    if words.is_cpu or not (can_bypass(convolutions, nn.Conv1d) and slides_plainly(cnn)):
+        return torch.cat([conv(characters.mT).amax(dim=2) for conv in convolutions], dim=1)
+    # cuDNN's convolution would round float32 to TF32 unasked, and a matrix product does not.
+    maxima = []
+    for conv in convolutions:
+        windows = characters.unfold(1, conv.weight.shape[2], 1).flatten(2)
+        maxima.append(nn.functional.linear(windows, conv.weight.flatten(1), conv.bias).amax(dim=1))
+    return torch.cat(maxima, dim=1)
+
+
+def _spelled_lengths(cnn: Any, words: Tensor) -> Tensor:
+    """Return the position at which each word's filler begins: [words]."""
+    filler = cnn.filler
+    positions = torch.arange(1, words.shape[1] + 1, device=words.device)
+    return (positions * (words != filler)).amax(dim=1)
+
+
+def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
+    """Pool in Triton's kernels, or return None."""
+    setting, convolutions = implementation_of(cnn), cnn.convolutions
+    if setting != "triton" or not can_bypass(convolutions, nn.Conv1d):
+        return None
+    weights = [conv.weight for conv in convolutions]
+    dtype, length = product_dtype(weights[0]), words.shape[1]
+    if not (
+        triton_serves(setting, weights[0])
+        and slides_plainly(cnn)
+        and are_on_one_device([cnn.embedding.weight, *weights])
+        and cnn.widest_filter <= length < 2**15
+        and cnn.widest_filter * weights[0].shape[1] <= MAX_WINDOW
+    ):
+        return None
+    counts = (_spelled_lengths(cnn, words) + 1).clamp(max=length).int()
+    widths = torch.cat([counts.new_full(w.shape[:1], w.shape[2]) for w in weights])
+    operands = TritonPooling.operands(cnn.embedding(words), weights, dtype)
+    (maxima,) = run_kernel(TritonPooling(counts, widths), *operands)
+    return maxima + torch.cat([conv.bias for conv in convolutions]).to(dtype)
+
+
+def cpu_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
+    """Pool in the CPU kernels, or return None. From `lengths` on, the words are filler."""
+    if not words.is_cpu or words.dtype not in (torch.int32, torch.int64):
+        return None
+    embedding, convolutions = cnn.embedding, list(cnn.convolutions)
+    if not (can_bypass(convolutions, nn.Conv1d) and can_bypass([embedding], nn.Embedding)):
+        return None
+    if not (is_plain_tensor(words) and is_plain_tensor(lengths)):
+        return None
+    table, kernel = embedding.weight, CompiledPooling(words.long(), lengths.long())
+    weights, biases = [conv.weight for conv in convolutions], [conv.bias for conv in convolutions]
+    if not (
+        looks_up_plainly(embedding)
+        and slides_plainly(cnn)
+        and can_use_cpu_kernels(cnn, [table, *weights, *biases])
+        and kernel.reads_within(table, weights, biases)
+    ):
+        return None
+    return run_kernel(kernel, table, *weights, *biases)[0]
+
+
+def fused_highway(layer: Any, features: Tensor) -> Tensor | None:
+    """Run a highway in one CPU kernel, which gives no gradient, or return None."""
+    if not features.is_cpu or features.dim() != 2:
+        return None
+    gate, transform = layer.gate, layer.transform
+    if not can_bypass([gate, transform], nn.Linear):
+        return None
+    weights, biases = (gate.weight, transform.weight), (gate.bias, transform.bias)
+    tensors, size = (features, *weights, *biases), features.shape[1]
+    if needs_gradient(*tensors) or not (
+        features.numel()
+        and all(weight.shape == (size, size) for weight in weights)
+        and all(bias is not None and bias.shape == (size,) for bias in biases)
+        and implementation_of(transform) != "torch"
+        and can_use_cpu_kernels(gate, tensors)
+    ):
+        return None
+    return highway(features, encoder_precision(), *weights, *biases)
+
+
+@cache
+def _multipliers(count: int) -> NDArray[np.int64]:
+    return np.random.default_rng(0).integers(2**62, size=count)
+
+
+def _distinct_rows(rows: Tensor, multipliers: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the index of each distinct row, and for each row which of those it equals."""
+    # unique(dim=0) compares rows one pair at a time. Sorting hashes is many times faster, and as
+    # the rows themselves are then compared, a collision only has a word encoded twice.
+    order = (rows * multipliers[: rows.shape[1]]).sum(dim=1).argsort(stable=True)
+    ordered = rows.index_select(0, order)
+    is_new = nn.functional.pad((ordered[1:] != ordered[:-1]).any(dim=1), (1, 0), value=True)
+    return order[is_new], torch.empty_like(order).index_copy(0, order, is_new.cumsum(0) - 1)

@@ -1,0 +1,32 @@
+"""Starting accelerate for a pretraining run."""
+
+import os
+
+from accelerate import Accelerator, DistributedDataParallelKwargs
+
+from ..distributed import Processes
+from ..model.errors import InputError
+from ..ops.devices import check_device
+from .arguments import PretrainingArguments
+
+
+def start_processes(arguments: PretrainingArguments) -> Processes:
+    if arguments.device is not None:
+        check_device(arguments.device)
+    for plugin in ("DEEPSPEED", "FSDP", "MEGATRON_LM"):
+        if os.environ.get(f"ACCELERATE_USE_{plugin}", "").lower() == "true":
+            raise InputError(f"Pretraining does not use {plugin}. Launch it with --multi_gpu.")
+    try:
+        accelerator = Accelerator(
+            cpu=arguments.device == "cpu",
+            mixed_precision="no" if arguments.precision == "fp32" else arguments.precision,
+            log_with=[name for name in arguments.report_to if name != "none"] or None,
+            project_dir=arguments.output_dir / "runs",
+            dynamo_backend="no",  # --torch_compile compiles only the model's part.
+            kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
+        )
+    except ValueError as error:
+        raise InputError(f"accelerate cannot start: {error}") from error
+    if accelerator.mixed_precision == "fp16" and accelerator.device.type == "cpu":
+        raise InputError("fp16 needs a GPU. Leave it out.")
+    return Processes(accelerator)

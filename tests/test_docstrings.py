@@ -1,0 +1,45 @@
+"""Every public class and function is documented, with an example that runs."""
+
+import doctest
+import inspect
+import shutil
+
+import pytest
+
+import modeling_elmo
+from modeling_elmo.compat import allennlp
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (modeling_elmo, allennlp)
+    for name in module.__all__
+    if callable(getattr(module, name))
+}
+
+
+def own_members(thing):
+    """The public methods and properties that this package defines for a class."""
+    owners = [c for c in getattr(thing, "__mro__", ()) if c.__module__.startswith("modeling_elmo")]
+    for owner in owners:
+        for name, member in vars(owner).items():
+            if not name.startswith("_") and isinstance(member, property):
+                yield name, member
+            elif not name.startswith("_") and inspect.isroutine(getattr(owner, name)):
+                yield name, getattr(owner, name)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_examples_run(name, trained, published, tmp_path, monkeypatch):
+    """They may use the model folder "elmo-tiny" and the bilm-tf checkpoint "published"."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained, "elmo-tiny")
+    assert ">>> " in PUBLIC[name].__doc__
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for example in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={}):
+        runner.run(example)
+    assert (runner.failures, runner.tries > 0) == (0, True)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_method_has_a_docstring(name):
+    assert [key for key, member in own_members(PUBLIC[name]) if not member.__doc__] == []
