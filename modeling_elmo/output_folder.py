@@ -12,11 +12,11 @@ from transformers import PreTrainedModel
 from .model.errors import InputError
 from .model.tokenization import ElmoTokenizer
 
-ASIDE = ".saving-"  # starts the name of whatever is not whole
+ASIDE = ".saving-"  # the prefix of a temporary folder whose contents are still being written
 
 
 def check_unused(folder: Path, apart_from: Sequence[str] = ()) -> None:
-    """`apart_from` has patterns of names that may be there."""
+    """Raise unless `folder` is missing or empty, ignoring names that match an `apart_from` glob."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a new or empty folder for the output.")
     paths = folder.iterdir() if folder.exists() else ()
@@ -27,7 +27,7 @@ def check_unused(folder: Path, apart_from: Sequence[str] = ()) -> None:
 
 
 def create(folder: Path) -> None:
-    """Make the folder and try it, so that long work is not lost to a folder that refuses it."""
+    """Create the folder and test that it is writable, so that long work is not lost at the end."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -39,28 +39,28 @@ def create(folder: Path) -> None:
 
 @contextmanager
 def staging(folder: Path, last: str, into: Path | None = None) -> Iterator[Path]:
-    """A place aside whose files are moved into `folder`, or `into`, once all are written.
+    """Yield a temporary folder, and afterwards move its files into `into`, or else `folder`.
 
-    `last` names the one without which the others do not load.
+    The file named `last` is moved last. It should be one without which the others do not load.
     """
     create(folder)
-    with _aside(folder) as aside:
-        yield aside
-        for path in sorted(aside.iterdir(), key=lambda path: path.name == last):
+    with _temporary_folder(folder) as temporary:
+        yield temporary
+        for path in sorted(temporary.iterdir(), key=lambda path: path.name == last):
             rename_durably(path, (into or folder) / path.name)
 
 
 @contextmanager
 def appearing_whole(folder: Path) -> Iterator[Path]:
-    """A place aside that becomes `folder` once everything is written."""
-    with _aside(folder.parent) as aside:
-        (written := aside / folder.name).mkdir()
+    """Yield a temporary folder, which is renamed to `folder` once everything is written."""
+    with _temporary_folder(folder.parent) as temporary:
+        (written := temporary / folder.name).mkdir()
         yield written
         rename_durably(written, folder)
 
 
 def rename_durably(path: Path, new_path: Path) -> None:
-    """A file, or a folder of files. They reach the disk first, or a power cut could empty them."""
+    """Rename a file or a flat folder, after an fsync so that a power cut cannot empty the files."""
     for file in path.iterdir() if path.is_dir() else [path]:
         with file.open("rb+") as opened:
             os.fsync(opened.fileno())
@@ -68,10 +68,10 @@ def rename_durably(path: Path, new_path: Path) -> None:
 
 
 @contextmanager
-def _aside(folder: Path) -> Iterator[Path]:
+def _temporary_folder(folder: Path) -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix=ASIDE, dir=folder) as aside:
-            yield Path(aside)
+        with tempfile.TemporaryDirectory(prefix=ASIDE, dir=folder) as temporary:
+            yield Path(temporary)
     except Exception as error:
         # The tokenizers library reports a full disk as a bare Exception.
         if isinstance(error, OSError | SafetensorError) or type(error) is Exception:
@@ -80,6 +80,6 @@ def _aside(folder: Path) -> Iterator[Path]:
 
 
 def save_model(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> None:
-    with staging(folder, last="config.json") as aside:
-        model.save_pretrained(aside)
-        tokenizer.save_pretrained(aside)
+    with staging(folder, last="config.json") as temporary:
+        model.save_pretrained(temporary)
+        tokenizer.save_pretrained(temporary)

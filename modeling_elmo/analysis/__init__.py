@@ -1,1 +1,1 @@
-"""Seeing what the layers know. These files need the analysis extra."""
+"""Tools that show what each layer has learned. They need the `analysis` extra."""

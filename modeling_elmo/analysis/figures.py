@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 @contextmanager
 def row_of_plots(count: int, path: Path) -> Iterator[tuple[Figure, Any]]:
-    with rc_context({"text.parse_math": False}):  # or "$" in a user's text would start a formula
+    with rc_context({"text.parse_math": False}):  # A "$" in a text must not start a formula.
         figure = Figure(figsize=(max(3.6 * count, 7), 4.6), dpi=110, layout="constrained")
         yield figure, figure.subplots(1, count, squeeze=False)[0]
-        with warnings.catch_warnings():  # one for each character of a script that the font lacks
+        with warnings.catch_warnings():  # matplotlib warns of each character that the font lacks.
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure.savefig(path, format="png")

@@ -11,7 +11,7 @@ from .probes import TYPO_RATES, LayerScores
 
 
 def table(scores: Sequence[LayerScores]) -> str:
-    """In Markdown."""
+    """Return the scores as a Markdown table, with a row for each layer of each model."""
     cells = list(map(_cells, scores))
     return markdown_table(list(cells[0]), (list(row.values()) for row in cells))
 
@@ -43,9 +43,8 @@ def write_plot(scores: Sequence[LayerScores], path: Path) -> None:
                 (legend[model],) = plot.plot(curve, "o-", color=colour)
                 plot.set(xlabel="layer", xticks=range(max(layer.layer for layer in scores) + 1))
             for layer, style in zip(layers if has_tags else (), cycle([":", "--", "-", "-."])):
-                for plot, values in zip(
-                    plots[-2:], (layer.tag_accuracy, layer.cosine), strict=True
-                ):
+                by_typo_rate = layer.tag_accuracy, layer.cosine
+                for plot, values in zip(plots[-2:], by_typo_rate, strict=True):
                     (line,) = plot.plot(TYPO_RATES, list(values.values()), style, color=colour)
                     plot.set(xlabel="share of words mistyped", xticks=TYPO_RATES)
                 legend.pop(model, None)

@@ -28,7 +28,7 @@ class LayerScores:
     model: str
     layer: int
     sense_accuracy: float | None = None
-    # By rate of typos: the probe's accuracy, and the mean cosine to the vectors without any.
+    # These map a typo rate to the probe's accuracy, and to the mean cosine with the clean vectors.
     tag_accuracy: dict[float, float] = field(default_factory=dict)
     cosine: dict[float, float] = field(default_factory=dict)
 
@@ -40,52 +40,50 @@ def probe_tags(
     max_words: int,
     scores: Sequence[LayerScores],
 ) -> None:
-    """Fills in `scores`. The probe is trained without typos."""
+    """Train a tag probe per layer on clean text, and fill in `scores` for each typo rate."""
     shuffled = random.Random(0).sample(training, len(training))
     before = accumulate((len(example.label) for example in shuffled), initial=0)
     sample = [e for e, words in zip(shuffled, before, strict=False) if words < max_words]
     tags = [tag for example in sample for tag in example.label]
     if len(set(tags)) < 2:
         raise InputError("The probe would see just one tag. Give it more words, or other tags.")
-    known, asked = set(tags), [tag for example in test for tag in example.label]
-    if 2 * sum(tag in known for tag in asked) < len(asked):
+    known, test_tags = set(tags), [tag for example in test for tag in example.label]
+    if 2 * sum(tag in known for tag in test_tags) < len(test_tags):
         raise InputError("Most tags of --test_file are not in --train_file. Give two of one kind.")
-    layers = _all_words(embedder, [example.texts[0] for example in sample])
-    probes = [_linear().fit(x, tags) for x in tqdm(layers, "Probing", disable=None, leave=False)]
+    layers = _embed_words(embedder, [example.texts[0] for example in sample])
+    probes = [_probe().fit(x, tags) for x in tqdm(layers, "Probing", disable=None, leave=False)]
     del layers
 
     sentences = [example.texts[0] for example in test]
-    clean = _all_words(embedder, sentences)
+    clean = _embed_words(embedder, sentences)
     for rate in TYPO_RATES:
-        typed = _all_words(embedder, with_typos(sentences, rate)) if rate else clean
-        for layer, probe, vectors, unmoved in zip(scores, probes, typed, clean, strict=True):
-            layer.tag_accuracy[rate] = float(probe.score(vectors, asked))
-            layer.cosine[rate] = float(_cosines(vectors, unmoved).mean())
+        noisy = _embed_words(embedder, with_typos(sentences, rate)) if rate else clean
+        for layer, probe, vectors, clean_vectors in zip(scores, probes, noisy, clean, strict=True):
+            layer.tag_accuracy[rate] = float(probe.score(vectors, test_tags))
+            layer.cosine[rate] = float(_cosines(vectors, clean_vectors).mean())
 
 
 def probe_senses(
     embedder: Embedder, pairs: Sequence[SensePair], scores: Sequence[LayerScores]
 ) -> None:
-    """Fills in `scores`, from a threshold on the cosine of the word's two vectors."""
+    """Fill in `scores` with the accuracy of a threshold on the cosine of a word's two vectors."""
     sentences = (words for pair in pairs for words in pair.sentences)
-    places = [place for pair in pairs for place in pair.places]
-    embedded = zip(embedder.embed_lazily(sentences, "all"), places, strict=True)
-    layers = np.stack([vectors[:, place].copy() for vectors, place in embedded], axis=1)
-    answers, folds = (
-        [p.is_same for p in pairs],
-        StratifiedKFold(FOLDS, shuffle=True, random_state=0),
-    )
+    positions = [position for pair in pairs for position in pair.positions]
+    embedded = zip(embedder.embed_lazily(sentences, "all"), positions, strict=True)
+    layers = np.stack([vectors[:, position].copy() for vectors, position in embedded], axis=1)
+    answers = [pair.is_same for pair in pairs]
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
     for layer, vectors in zip(scores, layers, strict=True):
         cosines = _cosines(vectors[0::2], vectors[1::2]).round(5)[:, None]
-        layer.sense_accuracy = float(cross_val_score(_linear(), cosines, answers, cv=folds).mean())
+        layer.sense_accuracy = float(cross_val_score(_probe(), cosines, answers, cv=folds).mean())
 
 
-def _linear() -> Any:
+def _probe() -> Any:
     return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000, tol=1e-3))
 
 
-def _all_words(embedder: Embedder, sentences: Sequence[Sequence[str]]) -> Vectors:
-    """[layers, words, width]"""
+def _embed_words(embedder: Embedder, sentences: Sequence[Sequence[str]]) -> Vectors:
+    """Return the vectors of all the sentences' words as [layers, words, width]."""
     return np.concatenate(embedder.embed(sentences, "all"), axis=1)
 
 

@@ -1,4 +1,4 @@
-"""From a word's uses to groups, neighbours, and a flat map of each layer."""
+"""Clustering a word's uses into senses, and finding each layer's neighbours and 2D projection."""
 
 import math
 from collections import Counter
@@ -14,24 +14,24 @@ from ..embedding.batches import Vectors
 from ..embedding.embedder import Embedder
 from .uses import Use
 
-# Paul Tol's and Okabe and Ito's, which colour-blind readers can tell apart.
+# These are from Paul Tol's and Okabe and Ito's palettes, which suit colour-blind readers.
 _COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #332288 #999933 #882255 #777777"
-_NEIGHBOURS, _CLUE_REACH, _CLUES = 5, 4, 4
-_ROUNDING = 1e-4  # unit vectors that are closer than this are the same
+_NEIGHBOURS, _KEYWORD_WINDOW, _KEYWORDS = 5, 4, 4
+_TOLERANCE = 1e-4  # Unit vectors that are closer than this count as equal.
 
 
 @dataclass
 class Sense:
     label: str
     colour: str
-    members: list[int]  # uses, the most typical first
+    members: list[int]  # indices of uses, the most typical first
 
 
 @dataclass
 class LayerMap:
     title: str
     points: list[list[float]]  # for each use, x and y from -1 to 1
-    neighbours: list[list[tuple[int, float]]]  # for each use, others with their cosines
+    neighbours: list[list[tuple[int, float]]]  # for each use, its nearest uses and their cosines
 
 
 @dataclass
@@ -43,21 +43,21 @@ class Chart:
 
 def chart_uses(uses: list[Use], embedder: Embedder, num_senses: int | None) -> Chart:
     embedded = embedder.embed_lazily((use.words for use in uses), "all")
-    own = [layers[:, use.place].copy() for use, layers in zip(uses, embedded, strict=True)]
-    layers = [normalize(layer) for layer in np.stack(own, axis=1)]  # each [uses, width]
+    vectors = [layers[:, use.position].copy() for use, layers in zip(uses, embedded, strict=True)]
+    layers = [normalize(layer) for layer in np.stack(vectors, axis=1)]  # each [uses, width]
     # The paper finds that the top layer knows most about senses.
-    groups = group(layers[-1], num_senses)
+    groups = cluster(layers[-1], num_senses)
     senses = [
-        Sense(f"{number} ({len(members)} uses): {_clues(uses, members)}", colour, members)
+        Sense(f"{number} ({len(members)} uses): {_keywords(uses, members)}", colour, members)
         for number, (members, colour) in enumerate(zip(groups, _COLOURS.split(), strict=False), 1)
     ]
     titles = ["Layer 0: the word alone", *(f"Layer {n}" for n in range(1, len(layers)))]
-    maps = map(LayerMap, titles, map(_flatten, layers), map(_neighbours, layers))
+    maps = map(LayerMap, titles, map(_project_2d, layers), map(_neighbours, layers))
     return Chart(uses, senses, list(maps))
 
 
-def group(vectors: Vectors, count: int | None) -> list[list[int]]:
-    """By k-means, the largest group first. By default the silhouette chooses how many."""
+def cluster(vectors: Vectors, count: int | None) -> list[list[int]]:
+    """Return k-means clusters, largest first. Without `count`, the silhouette score chooses k."""
     distinct = _count_distinct(vectors)
     counts = [min(count, distinct)] if count else range(2, min(6, distinct, len(vectors) - 1) + 1)
     options = [KMeans(n, n_init=10, random_state=0).fit_predict(vectors) for n in counts or [1]]
@@ -67,10 +67,10 @@ def group(vectors: Vectors, count: int | None) -> list[list[int]]:
     return [_typical_first(vectors, members) for members in sorted(groups, key=len, reverse=True)]
 
 
-def _count_distinct(vectors: Vectors, most: int = 10) -> int:
+def _count_distinct(vectors: Vectors, limit: int = 10) -> int:
     count = 0
-    while len(vectors) and count < most:
-        vectors = vectors[np.linalg.norm(vectors - vectors[0], axis=1) > _ROUNDING]
+    while len(vectors) and count < limit:
+        vectors = vectors[np.linalg.norm(vectors - vectors[0], axis=1) > _TOLERANCE]
         count += 1
     return count
 
@@ -79,35 +79,37 @@ def _typical_first(vectors: Vectors, members: NDArray[np.intp]) -> list[int]:
     return members[np.argsort(-vectors[members] @ vectors[members].mean(axis=0))].tolist()
 
 
-def _clues(uses: list[Use], members: list[int]) -> str:
-    """The nearby words that are most at home in this group."""
+def _keywords(uses: list[Use], members: list[int]) -> str:
+    """Return the context words that best distinguish the uses in `members` from all uses."""
     near = [
-        {word.lower() for word in words[max(0, place - _CLUE_REACH) : place + _CLUE_REACH + 1]}
-        - {words[place].lower()}
-        for _, words, place in uses
+        {word.lower() for word in words[max(0, i - _KEYWORD_WINDOW) : i + _KEYWORD_WINDOW + 1]}
+        - {words[i].lower()}
+        for _, words, i in uses
     ]
-    everywhere = Counter(word for words in near for word in words)
-    here = Counter(word for member in members for word in near[member] if word.isalnum())
+    overall = Counter(word for words in near for word in words)
+    in_group = Counter(word for member in members for word in near[member] if word.isalnum())
 
     def weight(word: str) -> float:
-        return here[word] * math.log(here[word] * len(uses) / len(members) / (everywhere[word] + 1))
+        count = in_group[word]
+        return count * math.log(count * len(uses) / len(members) / (overall[word] + 1))
 
-    return ", ".join(word[:20] for word in sorted(sorted(here), key=weight, reverse=True)[:_CLUES])
+    ranked = sorted(sorted(in_group), key=weight, reverse=True)
+    return ", ".join(word[:20] for word in ranked[:_KEYWORDS])
 
 
-def _flatten(vectors: Vectors) -> list[list[float]]:
-    """The first two principal components."""
+def _project_2d(vectors: Vectors) -> list[list[float]]:
+    """Project the vectors onto their first two principal components, scaled to [-1, 1]."""
     left, sizes, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
     points = (left * sizes)[:, :2].astype(float)
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
-    reach = np.abs(points).max()
-    return np.round(points / reach if reach > _ROUNDING else 0 * points, 3).tolist()
+    extent = np.abs(points).max()
+    return np.round(points / extent if extent > _TOLERANCE else 0 * points, 3).tolist()
 
 
 def _neighbours(vectors: Vectors) -> list[list[tuple[int, float]]]:
     found = []
-    for own, vector in enumerate(vectors):
+    for index, vector in enumerate(vectors):
         cosines = vectors @ vector
-        nearest = [n for n in np.argsort(-cosines)[: _NEIGHBOURS + 1].tolist() if n != own]
+        nearest = [n for n in np.argsort(-cosines)[: _NEIGHBOURS + 1].tolist() if n != index]
         found.append([(n, round(float(cosines[n]), 3)) for n in nearest[:_NEIGHBOURS]])
     return found

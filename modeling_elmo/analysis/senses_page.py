@@ -1,4 +1,4 @@
-"""A chart of a word's uses as one HTML file that needs nothing else."""
+"""Writing a chart of a word's uses as one self-contained HTML file."""
 
 import json
 from dataclasses import asdict

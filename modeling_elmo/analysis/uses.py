@@ -13,27 +13,27 @@ _CONTEXT_WORDS = 40  # on each side
 class Use(NamedTuple):
     line: int
     words: list[str]
-    place: int  # of the word
+    position: int  # the word's index in `words`
 
 
 def find_uses(
     word: str, corpus: SentenceFile, split: Callable[[str], list[str]], most: int
 ) -> tuple[list[Use], int]:
-    """Also returns how many there are in all."""
-    wanted, draw = word.casefold(), random.Random(0)
+    """Return a random sample of at most `most` uses of `word`, and the total number of uses."""
+    wanted, rng = word.casefold(), random.Random(0)
     uses: list[Use] = []
     total = 0
     for line, content, _ in corpus.without_checking_ids():
         if isinstance(content, str) and wanted not in content.casefold():
             continue
         words = split(content) if isinstance(content, str) else content
-        for place in (n for n, found in enumerate(words) if found.casefold() == wanted):
-            start = max(0, place - _CONTEXT_WORDS)
-            use = Use(line, words[start : place + _CONTEXT_WORDS + 1], place - start)
+        for position in (n for n, found in enumerate(words) if found.casefold() == wanted):
+            start = max(0, position - _CONTEXT_WORDS)
+            use = Use(line, words[start : position + _CONTEXT_WORDS + 1], position - start)
             total += 1
             if len(uses) < most:
                 uses.append(use)
-            elif (slot := draw.randrange(total)) < most:  # which gives every use the same chance
+            elif (slot := rng.randrange(total)) < most:  # reservoir sampling
                 uses[slot] = use
     if total < 2 and len(parts := split(word)) != 1:
         raise InputError(f"{word!r} is {len(parts)} words. Give one, or set --word_splitting.")

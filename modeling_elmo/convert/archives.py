@@ -1,4 +1,4 @@
-"""Unpacking a zip or tar archive that someone else made."""
+"""Unpacking an untrusted zip or tar archive."""
 
 import shutil
 import stat
@@ -15,7 +15,7 @@ from ..model.errors import InputError
 from .limits import MAX_ARCHIVE_MEMBERS, check_unpacked_size
 
 # No checkpoint needs any other kind of file.
-_WANTED = (".json", ".hdf5", ".h5", ".txt", ".txt.gz", ".dic", ".pkl", ".safetensors")
+_SUFFIXES = (".json", ".hdf5", ".h5", ".txt", ".txt.gz", ".dic", ".pkl", ".safetensors")
 
 
 class _Member(NamedTuple):
@@ -28,13 +28,13 @@ class _Member(NamedTuple):
 
 @contextmanager
 def unpacked(archive: Path) -> Iterator[Path]:
-    """A temporary folder with the archive's files. Errors in the block name the archive instead."""
+    """Yield a temporary folder of the archive's files. Errors in the block name the archive."""
     with tempfile.TemporaryDirectory(prefix="elmo-") as folder:
         try:
             _unpack(archive, Path(folder))
         except InputError:
             raise
-        except Exception as error:  # each compression library has errors of its own
+        except Exception as error:  # Each compression library raises its own types.
             cause = str(error).partition("\n")[0].rstrip(":")
             raise InputError(
                 f"{archive} cannot be unpacked as a zip or tar archive ({cause}). If it is cut "
@@ -48,7 +48,7 @@ def unpacked(archive: Path) -> Iterator[Path]:
 
 def _unpack(archive: Path, folder: Path) -> None:
     with _members(archive) as members:
-        # Nothing is written until all have been checked.
+        # Nothing is written until all members have been checked.
         wanted, size = [], 0
         for number, member in enumerate(members, start=1):
             size += member.size
@@ -58,13 +58,13 @@ def _unpack(archive: Path, folder: Path) -> None:
                     f"{archive} holds more than {MAX_ARCHIVE_MEMBERS:,} files. Use an archive of "
                     "just one model."
                 )
-            path = PureWindowsPath(member.name)  # this knows both slashes, and drives
+            path = PureWindowsPath(member.name)  # This parses both kinds of slash, and drives.
             if path.anchor or ".." in path.parts or ":" in member.name or not member.is_plain:
                 raise InputError(
                     f"{archive} holds {member.name!r}, a link or a path that may lead outside it. "
                     "Use an archive of plain files."
                 )
-            if not member.is_folder and path.name.lower().endswith(_WANTED):
+            if not member.is_folder and path.name.lower().endswith(_SUFFIXES):
                 wanted.append((member, folder.joinpath(*path.parts)))
         for member, target in wanted:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,24 +75,20 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 @contextmanager
 def _members(archive: Path) -> Iterator[Iterator[_Member]]:
-    # Tar goes first, as one whose last member is a PyTorch file also looks like a zip.
+    # Test for tar first, because a tar whose last member is a PyTorch file also looks like a zip.
     if tarfile.is_tarfile(archive):
         with tarfile.open(archive) as tar:
-            yield (
-                _Member(
-                    m.name, m.size, m.isdir(), m.isfile() or m.isdir(), partial(tar.extractfile, m)
-                )
-                for m in tar
-            )
+            yield (_tar_member(tar, info) for info in tar)
     else:
         with zipfile.ZipFile(archive) as zipped:
-            yield (
-                _Member(
-                    m.filename,
-                    m.file_size,
-                    m.is_dir(),
-                    not stat.S_ISLNK(m.external_attr >> 16),
-                    partial(zipped.open, m),
-                )
-                for m in zipped.infolist()
-            )
+            yield (_zip_member(zipped, info) for info in zipped.infolist())
+
+
+def _tar_member(tar: tarfile.TarFile, info: tarfile.TarInfo) -> _Member:
+    is_plain = info.isfile() or info.isdir()
+    return _Member(info.name, info.size, info.isdir(), is_plain, partial(tar.extractfile, info))
+
+
+def _zip_member(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> _Member:
+    is_plain, opener = not stat.S_ISLNK(info.external_attr >> 16), partial(zipped.open, info)
+    return _Member(info.filename, info.file_size, info.is_dir(), is_plain, opener)

@@ -1,4 +1,4 @@
-"""From converted tensors to a model."""
+"""Building a model from converted tensors."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,10 @@ NO_RECORD = (
 def assemble(
     config: ElmoConfig, tensors: dict[str, Tensor], softmax: dict[str, Tensor] | None = None
 ) -> ElmoModel | ElmoForLanguageModeling:
-    """`tensors` have `ElmoModel`'s names, without a mix. `softmax` has a weight and a bias."""
+    """Build a model from `tensors`, named as in `ElmoModel`, and add an untrained scalar mix.
+
+    With `softmax`, which holds a "weight" and a "bias", the result is a language model.
+    """
     tensors = {
         **tensors,
         "scalar_mix.weights": torch.zeros(config.num_hidden_layers + 1),
@@ -33,10 +36,10 @@ def assemble(
         tensors.update({f"softmaxes.0.output.{name}": part for name, part in softmax.items()})
     with torch.device("meta"):
         model = ElmoModel(config) if softmax is None else ElmoForLanguageModeling(config)
-    # Parts of one tensor are copied: safetensors refuses weights that share memory.
-    own = {
+    # Views of a larger tensor are copied, because safetensors refuses weights that share memory.
+    unshared = {
         name: t.contiguous() if t.nbytes == t.untyped_storage().nbytes() else t.clone().contiguous()
         for name, t in tensors.items()
     }
-    model.load_state_dict(own, assign=True)
+    model.load_state_dict(unshared, assign=True)
     return model.eval()

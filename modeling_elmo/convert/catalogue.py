@@ -51,5 +51,5 @@ CATALOGUE = {
 DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = _official_pair(_ORIGINAL)  # as in AllenNLP
 NAMES = ", ".join([*(name for name in CATALOGUE if not name.startswith("nlpl-")), "nlpl-ID"])
 
-# Only checksums that their publisher gives.
+# A checksum is listed only if the file's publisher gives one.
 MD5 = {f"{_GERMAN}/weights.hdf5": "f3ab3a68caae6d42bac47c230b3a65bf"}

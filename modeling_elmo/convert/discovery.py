@@ -28,7 +28,7 @@ def is_manylangs(files: Listing) -> bool:
 
 
 def checkpoint_folder(root: Path) -> Path:
-    """`root` itself, or the one folder nearest below it that holds a checkpoint."""
+    """Return `root` if it holds a checkpoint, or else the one nearest subfolder that does."""
     level = [root]
     for _ in range(_MAX_DEPTH + 1):
         found = [folder for folder in level if _holds_checkpoint(list_files(folder))]
@@ -47,37 +47,38 @@ def checkpoint_folder(root: Path) -> Path:
 
 
 def bilm_tf_files(folder: Path, given: Mapping[str, Path]) -> BilmTfFiles:
-    """The `given` files by their role in `BilmTfFiles`, and the rest from the folder."""
+    """Find in `folder` each file that is not `given`. Its keys are the fields of `BilmTfFiles`."""
     files = list_files(folder)
     model = {name: path for name, path in files.items() if "softmax" not in name}
     options, weights = given.get("options"), given.get("weights")
     # Several models often share a folder, each with a prefix of its own.
-    options = options or _twin(weights, "weights.hdf5", "options.json") or _one(model, _OPTIONS)
-    weights = weights or _twin(given.get("options"), "options.json", "weights.hdf5")
-    weights = weights or _one(model, _WEIGHTS)
+    options = options or _sibling(weights, "weights.hdf5", "options.json")
+    options = options or _match_one(model, _OPTIONS)
+    weights = weights or _sibling(given.get("options"), "options.json", "weights.hdf5")
+    weights = weights or _match_one(model, _WEIGHTS)
     if options is None or weights is None:
         raise InputError(
             f"{folder} has no {'HDF5 weights' if options else 'options.json'}. Put all of the "
             "checkpoint's files in this folder, or name both files."
         )
 
-    # Few models need a vocabulary, so several are not yet an error: none is chosen.
+    # Few models need a vocabulary, so finding several is not an error here, and none is chosen.
     vocabularies = [path for name, path in files.items() if fnmatchcase(name, "*vocab*.txt*")]
     vocabulary = given.get("vocabulary") or (vocabularies[0] if len(vocabularies) == 1 else None)
     softmax = given.get("softmax")
     if softmax is None and vocabulary is not None:
-        if given.keys() & {"options", "weights"}:  # any other softmax here may be another model's
-            softmax = _twin(weights, "weights.hdf5", "softmax_weights.hdf5")
+        if given.keys() & {"options", "weights"}:  # Other softmaxes may be other models'.
+            softmax = _sibling(weights, "weights.hdf5", "softmax_weights.hdf5")
         else:
-            softmax = _one(files, ["*softmax*.hdf5", "*softmax*.h5"])
+            softmax = _match_one(files, ["*softmax*.hdf5", "*softmax*.h5"])
     return BilmTfFiles(options, weights, vocabulary, softmax)
 
 
-def _twin(path: Path | None, ending: str, other_ending: str) -> Path | None:
+def _sibling(path: Path | None, ending: str, other_ending: str) -> Path | None:
     if path is None or not path.name.endswith(ending):
         return None
-    twin = path.with_name(path.name.removesuffix(ending) + other_ending)
-    return twin if twin.is_file() else None
+    sibling = path.with_name(path.name.removesuffix(ending) + other_ending)
+    return sibling if sibling.is_file() else None
 
 
 def _holds_checkpoint(files: Listing) -> bool:
@@ -86,12 +87,12 @@ def _holds_checkpoint(files: Listing) -> bool:
 
 
 def _visible(folder: Path) -> list[Path]:
-    # macOS leaves a "._" twin of every file, loose or under __MACOSX.
+    # macOS adds a "._" metadata file for every file, beside it or under __MACOSX.
     return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
 
 
-def _one(files: Listing, patterns: list[str]) -> Path | None:
-    """The file that fits the first pattern that any file fits."""
+def _match_one(files: Listing, patterns: list[str]) -> Path | None:
+    """Return the only match of the first pattern that has any, or None. Several are an error."""
     for pattern in patterns:
         found = [path for name, path in files.items() if fnmatchcase(name, pattern)]
         if len(found) > 1:

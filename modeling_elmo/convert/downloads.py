@@ -1,4 +1,4 @@
-"""Files by URL. One enters the cache only after it has been read as part of a checkpoint."""
+"""Downloading files. A file is cached only after it has been read as part of a checkpoint."""
 
 import hashlib
 import re
@@ -22,19 +22,19 @@ def is_url(location: object) -> bool:
 
 
 def public_url(url: str) -> str:
-    """For messages and cards: without a password or a signed query."""
+    """Return the URL without credentials, query or fragment, for messages and model cards."""
     return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url)
 
 
 @contextmanager
 def fetched(url: str) -> Iterator[Path]:
-    """The local copy. A new one is kept only if the block ends without an error."""
+    """Yield the path of a local copy. A new download is cached only if the block does not raise."""
     name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path).rpartition("/")[2])[-100:]
     name = name.lstrip(".") or "download"
     cache = cached_assets_path("modeling_elmo", "downloads", "by-url")
     folder = cache / hashlib.sha256(url.encode("utf-8", "replace")).hexdigest()[:32]
     if not (folder / name).exists():
-        with FileLock(folder.with_suffix(".lock")):  # so that several processes fetch it once
+        with FileLock(folder.with_suffix(".lock")):  # Only one of several processes downloads.
             if not (folder / name).exists():
                 with _staged(url, folder.with_suffix(".partial") / name) as path:
                     yield path
@@ -46,7 +46,7 @@ def fetched(url: str) -> Iterator[Path]:
 
 @contextmanager
 def _staged(url: str, path: Path) -> Iterator[Path]:
-    path.parent.mkdir(exist_ok=True)  # a killed run may have left it
+    path.parent.mkdir(exist_ok=True)  # A killed run may have left this folder behind.
     try:
         _download(url, path)
         yield path
@@ -66,7 +66,7 @@ def _download(url: str, path: Path) -> None:
     try:
         with tqdm(desc=path.name, total=1, unit="B", unit_scale=True) as progress:
             pooch.HTTPDownloader(progressbar=progress)(url, str(path), None)
-    except (OSError, ValueError) as error:  # all errors of `requests` are among these
+    except (OSError, ValueError) as error:  # These cover every error of `requests`.
         response = getattr(error, "response", None)
         cause = (
             f"{response.status_code} {response.reason}"

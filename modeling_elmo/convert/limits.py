@@ -1,4 +1,4 @@
-"""How large someone else's checkpoint may be once it is unpacked."""
+"""Limits on the unpacked size of an untrusted checkpoint."""
 
 from pathlib import Path
 

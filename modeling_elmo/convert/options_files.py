@@ -11,7 +11,7 @@ from ..model.errors import InputError
 
 @contextmanager
 def reading_options(path: Path, tool: str) -> Iterator[Any]:
-    """Gives the parsed file. A missing key or wrong type inside the block is the file's fault."""
+    """Yield the parsed JSON. A missing key or wrong type in the block is blamed on the file."""
     try:
         options = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

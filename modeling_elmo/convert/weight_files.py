@@ -1,4 +1,4 @@
-"""Reading tensors from an HDF5 file or a pickle that someone else made."""
+"""Reading tensors from an untrusted HDF5 file or pickle."""
 
 import math
 import warnings
@@ -17,7 +17,7 @@ from .limits import check_unpacked_size
 
 
 class Weights:
-    """Hands out each tensor once, so that a description and the weights are compared both ways."""
+    """A file's tensors. Each is taken once, so that both missing and unused ones are detected."""
 
     def __init__(self, arrays: Mapping[str, Any], path: Path, described_by: str) -> None:
         # A few bytes can declare a huge array: compressed, all one value, or a strided view.
@@ -31,16 +31,16 @@ class Weights:
 
     def shape(self, name: str, axes: int) -> tuple[int, ...]:
         if name not in self._unread:
-            raise self._disagreement(f"it has no {name}")
+            raise self._mismatch(f"it has no {name}")
         shape = tuple(self._unread[name].shape or ())
         if len(shape) != axes:
-            raise self._disagreement(f"{name} has shape {shape}, not {axes} axes")
+            raise self._mismatch(f"{name} has shape {shape}, not {axes} axes")
         return shape
 
     def take(self, name: str, *shape: int) -> Tensor:
-        """The tensor `name` in float32. Its shape is checked before anything is read."""
+        """Return the tensor `name` in float32. Its shape is checked before any data is read."""
         if (found := self.shape(name, len(shape))) != shape:
-            raise self._disagreement(f"{name} has shape {found}, not {shape}")
+            raise self._mismatch(f"{name} has shape {found}, not {shape}")
         tensor = _as_floats(self._unread.pop(name))
         if tensor is None:
             raise InputError(
@@ -51,12 +51,12 @@ class Weights:
             raise InputError(f"{self.path}: {name} holds NaN or infinity. Use another checkpoint.")
         return tensor
 
-    def check_all_taken(self, but: str | None = None) -> None:
-        """Names that start with `but` may be left."""
-        if left := [name for name in self._unread if but is None or not name.startswith(but)]:
-            raise self._disagreement(f"there is no place for {min(left)}")
+    def check_all_taken(self, except_prefix: str | tuple[str, ...] = ()) -> None:
+        """Raise if any tensor is unused, unless its name starts with `except_prefix`."""
+        if left := [name for name in self._unread if not name.startswith(except_prefix)]:
+            raise self._mismatch(f"there is no place for {min(left)}")
 
-    def _disagreement(self, cause: str) -> InputError:
+    def _mismatch(self, cause: str) -> InputError:
         return InputError(
             f"{self.path} disagrees with {self.described_by}: {cause}. Use the files that were "
             "published together."
@@ -90,17 +90,17 @@ def open_hdf5(path: Path, described_by: str) -> Iterator[Weights]:
 
 
 def read_pickle(path: Path, described_by: str) -> Weights:
-    """A saved state dict. Nothing in the file is run."""
+    """Read a saved state dict without running any code in the file."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_unpacked_size(path, sum(info.file_size for info in archive.infolist()))
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about pickle protocols, on the way to an error
+            warnings.simplefilter("ignore")  # torch warns of pickle protocols before it fails.
             tensors = torch.load(path, map_location="cpu", weights_only=True)
     except InputError:
         raise
-    except Exception as error:  # a damaged pickle can raise nearly anything
+    except Exception as error:  # A damaged pickle can raise nearly anything.
         raise InputError(
             f"{path} is cut off, or holds something other than tensors, which is never run. "
             "Download it again."

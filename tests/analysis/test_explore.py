@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from modeling_elmo import Embedder
-from modeling_elmo.analysis.senses import group
+from modeling_elmo.analysis.senses import cluster
 from modeling_elmo.analysis.uses import find_uses
 from modeling_elmo.data.formats.sentence_files import SentenceFile
 
@@ -49,15 +49,15 @@ def test_the_corpus_stays_text_and_the_page_needs_nothing_else(explore, tmp_path
 
 def test_the_clearest_number_of_groups_is_chosen():
     centres = np.eye(8)[[0] * 9 + [1] * 7 + [2] * 5]
-    groups = group(centres + 0.05 * np.random.default_rng(0).normal(size=centres.shape), None)
+    groups = cluster(centres + 0.05 * np.random.default_rng(0).normal(size=centres.shape), None)
     assert list(map(sorted, groups)) == [[*range(9)], [*range(9, 16)], [*range(16, 21)]]
-    assert list(map(len, group(np.ones((4, 3)), 3))) == [4]
+    assert list(map(len, cluster(np.ones((4, 3)), 3))) == [4]
 
 
 def test_the_sample_is_from_the_whole_corpus_and_of_whole_words(tmp_path):
     (tmp_path / "text").write_text("a Bank banker\n" * 1000)
     uses, total = find_uses("bank", SentenceFile(tmp_path / "text"), str.split, 100)
-    assert (len(uses), total, {use.place for use in uses}) == (100, 1000, {1})
+    assert (len(uses), total, {use.position for use in uses}) == (100, 1000, {1})
     assert min(Counter(use.line > 500 for use in uses).values()) in range(35, 51)
 
 

@@ -76,7 +76,7 @@ def test_reading_stops_at_the_limit(tmp_path):
 def test_how_much_is_held_at_once_changes_nothing(tmp_path, monkeypatch):
     lines = [" ".join(f"w{n * i % 11}" for i in range(n)) for n in (3, 1, 30_000, 2, 9)]
     whole = read(tmp_path, "a", "\n".join(lines).encode())
-    monkeypatch.setattr(writer, "_WAITING_WORDS", 7)
+    monkeypatch.setattr(writer, "_BUFFER_WORDS", 7)
     in_parts = corpus_of(tmp_path / "a")
     assert lines_of(whole) == lines_of(in_parts) == lines
     assert whole.digest == in_parts.digest != read(tmp_path, "b", " ".join(lines).encode()).digest

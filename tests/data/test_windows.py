@@ -19,8 +19,8 @@ def draw(request):
 def text(draw, tmp_path, monkeypatch):
     """Lines of words that all differ, in many blocks, with a tokenizer that knows them."""
     monkeypatch.setattr(writer, "BLOCK_WORDS", draw.choice([4, 12]))
-    monkeypatch.setattr(windows, "_PLACES_AHEAD", draw.choice([1, 9]))
-    monkeypatch.setattr(windows, "_LINES_AHEAD", draw.choice([1, 3]))
+    monkeypatch.setattr(windows, "_PREFETCH_POSITIONS", draw.choice([1, 9]))
+    monkeypatch.setattr(windows, "_PREFETCH_LINES", draw.choice([1, 3]))
     lines = [[f"w{i}.{j}" for j in range(draw.choice([1, 2, 3, 20]))] for i in range(30)]
     (tmp_path / "text").write_text("\n".join(map(" ".join, lines)))
     tokenizer = ElmoTokenizer([word for line in lines for word in line])

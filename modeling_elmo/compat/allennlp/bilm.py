@@ -1,4 +1,4 @@
-"""AllenNLP's `_ElmoBiLm`: character ids to every layer."""
+"""AllenNLP's `_ElmoBiLm`, which maps character ids to the activations of every layer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,15 +12,16 @@ from ...model.errors import InputError
 from ...model.words import BOS, EOS
 from .carried_state import CarriedState
 from .character_ids import MAX_WORD_LENGTH, add_markers, batch_to_ids
-from .weights import model_on, move_weights
+from .weights import bind_weights, move_weights
 
-_THEIR_TABLE, _OFFSETS = "_word_embedding.weight", "_word_offsets"
+_ALLENNLP_TABLE, _OFFSETS = "_word_embedding.weight", "_word_offsets"
 
 
 class ElmoBiLm(nn.Module):
-    """Of `vocab_to_cache` it keeps the spellings, not the vectors, which could go stale.
+    """The biLM, with its parameters under AllenNLP's names.
 
-    Each distinct word of a batch is encoded once in any case.
+    For `vocab_to_cache` it stores character ids, because cached vectors could go stale. Each
+    distinct word of a batch is encoded only once in any case.
     """
 
     _elmo_lstm: CarriedState
@@ -47,8 +48,8 @@ class ElmoBiLm(nn.Module):
         self._token_embedder = nn.Module()
         self._elmo_lstm = CarriedState(stateful)
         move_weights(model, self, requires_grad)
-        # In a tuple, so that it is no submodule. It stays in evaluation mode, as AllenNLP has no
-        # dropout inside the biLM.
+        # The tuple keeps this weightless model from becoming a submodule, so it stays in
+        # evaluation mode. AllenNLP has no dropout inside the biLM.
         self._frame = (model,)
 
         spellings = batch_to_ids([vocab_to_cache])[0].int() if vocab_to_cache else None
@@ -62,7 +63,7 @@ class ElmoBiLm(nn.Module):
         return self._frame[0].config.hidden_size
 
     def as_model(self) -> ElmoModel:
-        return model_on(self._frame[0], self)
+        return bind_weights(self._frame[0], self)
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """`activations`, each [batch, words + 2, width], and their `mask`, with the markers."""
@@ -92,7 +93,7 @@ class ElmoBiLm(nn.Module):
         return {"activations": list(layers), "mask": mask}
 
     def _cached(self, word_inputs: Tensor | None) -> Tensor | None:
-        """With any id outside the cached words, AllenNLP reads the characters instead."""
+        """Return `word_inputs` if all are cached, or else None: AllenNLP then reads characters."""
         if word_inputs is None or self._spellings is None:
             return None
         is_known = (word_inputs >= 0) & (word_inputs < len(self._spellings))
@@ -100,7 +101,7 @@ class ElmoBiLm(nn.Module):
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         if self._spellings is not None and any(name.startswith(prefix) for name in state_dict):
-            self._loaded_table = state_dict.pop(prefix + _THEIR_TABLE, None)
+            self._loaded_table = state_dict.pop(prefix + _ALLENNLP_TABLE, None)
             self._word_offsets = None
             if prefix + _OFFSETS in state_dict:
                 shape = len(self._spellings), self.get_output_dim() // 2
@@ -110,7 +111,7 @@ class ElmoBiLm(nn.Module):
 
 @torch.no_grad()
 def _keep_trained_table(bilm: ElmoBiLm, _: object) -> None:
-    """AllenNLP trains its table of cached vectors in place of the encoder. Keep the difference."""
+    """Keep the loaded vectors' offsets from the encoder's, as AllenNLP trains the cached table."""
     table, bilm._loaded_table = bilm._loaded_table, None
     if table is None or bilm._spellings is None:
         return
@@ -120,7 +121,7 @@ def _keep_trained_table(bilm: ElmoBiLm, _: object) -> None:
             f"{len(bilm._spellings)}. Pass the list that it was saved with."
         )
     encoder = bilm.as_model().token_encoder
-    encoded = torch.cat([encoder(None, some.long()) for some in bilm._spellings.split(1024)])
+    encoded = torch.cat([encoder(None, ids.long()) for ids in bilm._spellings.split(1024)])
     offsets = table.to(encoded) - encoded
     if (offsets.norm(dim=1) > 1e-5 * encoded.norm(dim=1)).any():
         bilm._word_offsets = offsets

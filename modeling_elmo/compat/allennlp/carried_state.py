@@ -1,4 +1,4 @@
-"""AllenNLP's memory between calls: each row of a batch goes on from that row of the last one."""
+"""The LSTM state that AllenNLP keeps between calls: each row continues that of the last batch."""
 
 import torch
 from torch import Tensor, nn
@@ -8,12 +8,12 @@ from ...model.errors import InputError
 
 
 class CarriedState(nn.Module):
-    """Sits where AllenNLP's `ElmoLstm` does, so `stateful` and `reset_states` are found there."""
+    """Stands in for AllenNLP's `ElmoLstm`, on which users find `stateful` and `reset_states`."""
 
     def __init__(self, stateful: bool) -> None:
         super().__init__()
         self.stateful = stateful
-        # Hidden and cell in AllenNLP's layout: [layers, rows, both directions' width].
+        # The hidden and cell states have AllenNLP's layout: [layers, rows, both directions' width].
         self._states: tuple[Tensor, ...] | None = None
 
     def reset_states(self, mask: Tensor | None = None) -> None:
@@ -27,7 +27,7 @@ class CarriedState(nn.Module):
         self._states = tuple(part.masked_fill(forget.to(part.device), 0) for part in self._states)
 
     def recall(self, fresh: State) -> State:
-        """`fresh` with the remembered rows in place, as new tensors of its own type."""
+        """Return `fresh` with the stored rows filled in, as new tensors of its dtype and device."""
         if not self.stateful or self._states is None:
             return fresh
         parts = []
@@ -37,7 +37,7 @@ class CarriedState(nn.Module):
         return State(*parts)
 
     def remember(self, state: State) -> None:
-        """Rows past the end of this batch keep what they had."""
+        """Store `state` for the next batch. Rows past the end of this batch keep their state."""
         if not self.stateful:
             return
         parts = [part.detach().permute(2, 0, 1, 3).flatten(2) for part in state]

@@ -1,4 +1,4 @@
-"""AllenNLP's input, which has no markers, to and from the model's, which has."""
+"""Converting between AllenNLP's input, which has no <S> and </S> markers, and the model's."""
 
 from collections.abc import Iterable, Sequence
 
@@ -58,7 +58,7 @@ def add_markers(values: Tensor, mask: Tensor, markers: Tensor) -> tuple[Tensor, 
 
 
 def remove_markers(vectors: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """From [batch, words + 2, width] to [batch, words, width], zero at padding."""
+    """Cut [batch, words + 2, width] to [batch, words, width], zero at padding, with its mask."""
     rank = mask.cumsum(dim=1)
     is_word = (mask.bool() & (rank > 1) & (rank < rank[:, -1:]))[:, 1:-1].contiguous()
     return vectors[:, 1:-1].masked_fill(~is_word[..., None], 0), is_word

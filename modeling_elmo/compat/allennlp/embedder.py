@@ -96,17 +96,16 @@ class ElmoEmbedder:
         texts: Iterable[str] = (line.lstrip("\ufeff").strip() for line in input_file)
         if use_sentence_keys:
             texts = dict.fromkeys(filter(None, texts))
-        entries, ahead = tee(
+        entries, entries_to_embed = tee(
             Entry(text if use_sentence_keys else str(index), text, text.split())
             for index, text in enumerate(texts)
         )
-        results = self._stream(
-            (entry.words for entry in ahead), batch_size, LayerSelection(output_format)
-        )
+        sentences = (entry.words for entry in entries_to_embed)
+        results = self._stream(sentences, batch_size, LayerSelection(output_format))
         path = Path(output_file_path)
-        with output_folder.staging(path.parent, last=path.name) as aside:
+        with output_folder.staging(path.parent, last=path.name) as temporary:
             records = tqdm(zip(entries, results, strict=True), unit=" sentences")
-            write_hdf5(aside / path.name, records, not (forget_sentences or use_sentence_keys))
+            write_hdf5(temporary / path.name, records, not (forget_sentences or use_sentence_keys))
         input_file.close()
 
     def _stream(
@@ -119,10 +118,10 @@ class ElmoEmbedder:
 
     @torch.no_grad()
     def _embed(self, batch: list[list[str]], selection: LayerSelection) -> list[Vectors]:
-        # Rows never meet, so the batch can be run in bounded parts, each row with its own state.
-        model, memory = self.elmo_bilm.as_model(), self.elmo_bilm._elmo_lstm
-        state = memory.recall(model.bilm.fresh_state(len(batch), next(model.parameters())))
+        # Rows are independent, so the batch can run in chunks of bounded size, each with its state.
+        model, carried = self.elmo_bilm.as_model(), self.elmo_bilm._elmo_lstm
+        state = carried.recall(model.bilm.fresh_state(len(batch), next(model.parameters())))
         results = Batcher(model, self.elmo_bilm.tokenizer).embed(batch, selection, state)
-        if batch != [[]]:  # AllenNLP answers this one without running the model
-            memory.remember(state)
+        if batch != [[]]:  # AllenNLP does not run the model for a single empty sentence.
+            carried.remember(state)
         return results

@@ -9,7 +9,7 @@ from ...model.errors import InputError
 
 
 class ScalarMix(nn.Module):
-    """Given `logits` are frozen, and so is gamma."""
+    """A learned weighted sum of layers. If `logits` are given, they and gamma are frozen."""
 
     def __init__(
         self, layers: int, logits: Sequence[float] | None, layer_norm: bool, batch_layer_norm: bool
@@ -28,16 +28,16 @@ class ScalarMix(nn.Module):
         self.do_layer_norm, self.batch_layer_norm = layer_norm, batch_layer_norm
 
     def forward(self, tensors: Sequence[Tensor], mask: Tensor) -> Tensor:
-        shares = torch.cat(list(self.scalar_parameters)).softmax(dim=0)
+        weights = torch.cat(list(self.scalar_parameters)).softmax(dim=0)
         if self.do_layer_norm:
             tensors = [self._normalise(layer, mask) for layer in tensors]
-        return self.gamma * sum(share * x for share, x in zip(shares, tensors, strict=True))
+        return self.gamma * sum(weight * x for weight, x in zip(weights, tensors, strict=True))
 
     def _normalise(self, layer: Tensor, mask: Tensor) -> Tensor:
         if not self.batch_layer_norm:
             return nn.functional.layer_norm(layer, layer.shape[-1:], eps=1e-12)
         if len(layer) == 0:
             return layer
-        # One mean and one variance for all real positions of the batch.
+        # AllenNLP takes one mean and one variance over all unpadded positions of the batch.
         variance, mean = torch.var_mean(layer[mask.bool()], correction=0)
         return (layer - mean) / (variance + (1e-4 if layer.dtype == torch.half else 1e-13)).sqrt()

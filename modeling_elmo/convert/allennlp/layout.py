@@ -9,7 +9,10 @@ from ...model.configuration import ElmoConfig
 
 
 def lstm_names(config: ElmoConfig) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    """Their name, ours and the shape of each LSTM tensor, in their order. The values are equal."""
+    """Yield each LSTM tensor's AllenNLP name, `ElmoModel` name and shape, in AllenNLP's order.
+
+    Only the names differ: the values need no conversion.
+    """
     size, cells = config.projection_size, config.cell_size
     parts = [
         ("input_linearity.weight", "input_gates.weight", (4 * cells, size)),
@@ -19,19 +22,19 @@ def lstm_names(config: ElmoConfig) -> Iterator[tuple[str, str, tuple[int, ...]]]
     ]
     for depth in range(config.num_hidden_layers):
         for direction in ("forward", "backward"):
-            for theirs, ours, shape in parts if config.lstm_projection else parts[:-1]:
+            for allennlp_name, model_name, shape in parts if config.lstm_projection else parts[:-1]:
                 layer = f"bilm.{direction}_stack.layers.{depth}"
-                yield f"{direction}_layer_{depth}.{theirs}", f"{layer}.{ours}", shape
+                yield f"{direction}_layer_{depth}.{allennlp_name}", f"{layer}.{model_name}", shape
 
 
 def highway_names(depth: int, kind: str) -> tuple[str, str]:
-    """Our names for the two halves of a highway's "weight" or "bias"."""
+    """Return `ElmoModel`'s names for the transform and gate of a highway's "weight" or "bias"."""
     highway = f"token_encoder.char_cnn.highways.{depth}"
     return f"{highway}.transform.{kind}", f"{highway}.gate.{kind}"
 
 
 def split_highway(joined: Tensor) -> tuple[Tensor, Tensor]:
-    """Their one tensor to our transform and gate. Their gate keeps the input, so it is negated."""
+    """Split AllenNLP's tensor into transform and gate. Its gate keeps the input, so negate it."""
     transform, gate = joined.chunk(2)
     return transform, -gate
 

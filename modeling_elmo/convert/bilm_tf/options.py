@@ -1,4 +1,4 @@
-"""Between bilm-tf's options.json and an `ElmoConfig`."""
+"""Converting between bilm-tf's options.json and an `ElmoConfig`."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from ..options_files import reading_options
 
 
 def read_options(path: Path, token_projection: bool, lstm_projection: bool) -> ElmoConfig:
-    """A word-level model's `vocab_size` is left to the caller, who has the vocabulary.
+    """Read options.json as a config. The caller sets `vocab_size`, as it has the vocabulary.
 
     bilm-tf leaves out any projection that would not change the width, and its clip with it.
     AllenNLP always reads them. So the two flags say which ones the weights hold.
@@ -48,7 +48,7 @@ def read_options(path: Path, token_projection: bool, lstm_projection: bool) -> E
 
 
 def as_options(config: ElmoConfig) -> dict[str, Any]:
-    """The options of a character model with skip connections."""
+    """Return the contents of options.json for a character model with skip connections."""
     return {
         "bidirectional": True,
         "dropout": config.dropout,

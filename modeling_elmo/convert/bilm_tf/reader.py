@@ -17,21 +17,21 @@ from ..weight_files import Weights, open_hdf5
 from .options import read_options
 
 LSTM_GROUP = "RNN_{}/RNN/MultiRNNCell/Cell{}/LSTMCell"  # the direction, then the layer
-_NEVER = -1e4  # a logit that leaves padding no probability, and that half precision can hold
+_PADDING_LOGIT = -1e4  # This gives padding no probability, and fits in half precision.
 
 
 @dataclass
 class BilmTfFiles:
     options: Path
     weights: Path
-    vocabulary: Path | None = None  # read for a word-level model or a softmax
+    vocabulary: Path | None = None  # Only a word-level model or a softmax needs this.
     softmax: Path | None = None
 
 
 def read_bilm_tf(
     files: BilmTfFiles, with_softmax: bool, source: str, word_splitting: str
 ) -> Imported:
-    """`source` names the checkpoint in the model's card."""
+    """Return the checkpoint's model and tokenizer. `source` names it in the model card."""
     with open_hdf5(files.weights, files.options.name) as weights:
         config = read_options(
             files.options,
@@ -39,15 +39,15 @@ def read_bilm_tf(
             lstm_projection=f"{_lstm_group(weights, 0, 0)}/W_P_0" in weights,
         )
         # Some dumps keep the softmax among the other weights.
-        inside = files.weights if files.vocabulary and "softmax/W" in weights else None
-        softmax_path = (files.softmax or inside) if with_softmax else None
+        embedded_softmax = files.weights if files.vocabulary and "softmax/W" in weights else None
+        softmax_path = (files.softmax or embedded_softmax) if with_softmax else None
         words = _read_vocabulary(files) if softmax_path or config.word_embedding_size else []
         tokenizer = ElmoTokenizer(words, word_splitting, config.max_word_length)
         config.vocab_size = len(tokenizer)
-        ids = tokenizer.convert_tokens_to_ids(words)  # ours put the markers first
+        ids = tokenizer.convert_tokens_to_ids(words)  # The tokenizer moves the markers first.
         listed = f"the {len(words):,} words of {files.vocabulary and files.vocabulary.name}"
 
-        def by_word(file: Weights, name: str, *width: int, padding: float = 0.0) -> Tensor:
+        def take_word_rows(file: Weights, name: str, *width: int, padding: float = 0.0) -> Tensor:
             file.described_by = f"{files.options.name} or {listed}"
             table = torch.full((config.vocab_size, *width), padding)
             table[ids] = file.take(name, len(words), *width)
@@ -55,18 +55,18 @@ def read_bilm_tf(
 
         tensors = dict(_lstms(weights, config))
         if config.word_embedding_size:
-            embedding = by_word(weights, "embedding", config.projection_size)
+            embedding = take_word_rows(weights, "embedding", config.projection_size)
             tensors["token_encoder.word_embedding.weight"] = embedding
         else:
             tensors.update(_character_encoder(weights, config))
-        weights.check_all_taken(but="softmax/")
+        weights.check_all_taken(except_prefix="softmax/")
 
     softmax = None
     if softmax_path is not None:
         with open_hdf5(softmax_path, files.options.name) as weights:
             softmax = {
-                "weight": by_word(weights, "softmax/W", config.projection_size),
-                "bias": by_word(weights, "softmax/b", padding=_NEVER),
+                "weight": take_word_rows(weights, "softmax/W", config.projection_size),
+                "bias": take_word_rows(weights, "softmax/b", padding=_PADDING_LOGIT),
             }
             if softmax_path != files.weights:
                 weights.check_all_taken()
@@ -84,7 +84,7 @@ def read_bilm_tf(
 
 
 def _read_vocabulary(files: BilmTfFiles) -> list[str]:
-    """The words in the order of the rows of the embedding and the softmax."""
+    """Return the words in the order of the rows of the embedding and the softmax."""
     path = files.vocabulary
     if path is None:
         raise InputError(
@@ -97,17 +97,14 @@ def _read_vocabulary(files: BilmTfFiles) -> list[str]:
     return words
 
 
-def _linear(ours: str, weights: Weights, theirs: str, inputs: int, outputs: int) -> NamedTensors:
-    yield f"{ours}.weight", weights.take(theirs.format("W"), inputs, outputs).T
-    yield f"{ours}.bias", weights.take(theirs.format("b"), outputs)
+def _linear(name: str, weights: Weights, tf_name: str, inputs: int, outputs: int) -> NamedTensors:
+    yield f"{name}.weight", weights.take(tf_name.format("W"), inputs, outputs).T
+    yield f"{name}.bias", weights.take(tf_name.format("b"), outputs)
 
 
 def _character_encoder(weights: Weights, config: ElmoConfig) -> NamedTensors:
-    cnn, size, features = (
-        "token_encoder.char_cnn",
-        config.char_embedding_size,
-        config.token_feature_size,
-    )
+    cnn = "token_encoder.char_cnn"
+    size, features = config.char_embedding_size, config.token_feature_size
     assert size is not None
     characters = weights.take("char_embed", config.char_vocab_size - 1, size)
     yield f"{cnn}.embedding.weight", torch.cat([torch.zeros(1, size), characters])  # 0 is padding
@@ -116,42 +113,37 @@ def _character_encoder(weights: Weights, config: ElmoConfig) -> NamedTensors:
         yield f"{cnn}.convolutions.{i}.weight", kernel[0].permute(2, 1, 0)  # [count, size, width]
         yield f"{cnn}.convolutions.{i}.bias", weights.take(f"CNN/b_cnn_{i}", count)
     for i in range(config.num_highways):
-        # Despite its name, "carry" is the share of the transform.
-        for ours, theirs in (("transform", "transform"), ("gate", "carry")):
-            name = f"CNN_high_{i}/{{}}_{theirs}"
-            yield from _linear(f"{cnn}.highways.{i}.{ours}", weights, name, features, features)
+        # Despite its name, bilm-tf's "carry" gate weights the transform, not the input.
+        for part, tf_part in (("transform", "transform"), ("gate", "carry")):
+            name = f"CNN_high_{i}/{{}}_{tf_part}"
+            yield from _linear(f"{cnn}.highways.{i}.{part}", weights, name, features, features)
     if config.token_projection:
-        yield from _linear(
-            "token_encoder.projection",
-            weights,
-            "CNN_proj/{}_proj",
-            features,
-            config.projection_size,
-        )
+        sizes = features, config.projection_size
+        yield from _linear("token_encoder.projection", weights, "CNN_proj/{}_proj", *sizes)
 
 
 def _lstms(weights: Weights, config: ElmoConfig) -> NamedTensors:
     size, cells = config.projection_size, config.cell_size
     for direction, stack in enumerate(("forward_stack", "backward_stack")):
         for depth in range(config.num_hidden_layers):
-            ours = f"bilm.{stack}.layers.{depth}"
-            theirs = _lstm_group(weights, direction, depth)
-            kernel = reorder_gates(weights.take(f"{theirs}/W_0", 2 * size, 4 * cells).T)
-            bias = reorder_gates(weights.take(f"{theirs}/B", 4 * cells))
-            bias[cells : 2 * cells] += 1  # TensorFlow adds this to the forget gate at run time
-            yield f"{ours}.input_gates.weight", kernel[:, :size]
-            yield f"{ours}.input_gates.bias", bias
-            yield f"{ours}.state_gates.weight", kernel[:, size:]
+            layer = f"bilm.{stack}.layers.{depth}"
+            group = _lstm_group(weights, direction, depth)
+            kernel = reorder_gates(weights.take(f"{group}/W_0", 2 * size, 4 * cells).T)
+            bias = reorder_gates(weights.take(f"{group}/B", 4 * cells))
+            bias[cells : 2 * cells] += 1  # TensorFlow adds this to the forget gate at run time.
+            yield f"{layer}.input_gates.weight", kernel[:, :size]
+            yield f"{layer}.input_gates.bias", bias
+            yield f"{layer}.state_gates.weight", kernel[:, size:]
             if config.lstm_projection:
-                yield f"{ours}.projection.weight", weights.take(f"{theirs}/W_P_0", cells, size).T
+                yield f"{layer}.projection.weight", weights.take(f"{group}/W_P_0", cells, size).T
 
 
 def _lstm_group(weights: Weights, direction: int, depth: int) -> str:
-    lone = f"RNN_{direction}/RNN/LSTMCell"  # a single layer is not wrapped in a MultiRNNCell
-    return lone if f"{lone}/W_0" in weights else LSTM_GROUP.format(direction, depth)
+    unwrapped = f"RNN_{direction}/RNN/LSTMCell"  # One layer has no MultiRNNCell around it.
+    return unwrapped if f"{unwrapped}/W_0" in weights else LSTM_GROUP.format(direction, depth)
 
 
 def reorder_gates(rows: Tensor) -> Tensor:
-    """From TensorFlow's order to PyTorch's, or back: the two middle gates change places."""
-    write, candidate, forget, show = rows.chunk(4)
-    return torch.cat([write, forget, candidate, show])
+    """Swap the two middle gates, which converts TensorFlow's order to PyTorch's, or back."""
+    input_gate, candidate, forget_gate, output_gate = rows.chunk(4)
+    return torch.cat([input_gate, forget_gate, candidate, output_gate])

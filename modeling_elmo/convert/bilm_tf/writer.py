@@ -25,12 +25,12 @@ def export_bilm_tf(model: Model, tokenizer: ElmoTokenizer, folder: Path) -> list
     _check_expressible(model, tokenizer)
     elmo = model.elmo if isinstance(model, ElmoForLanguageModeling) else model
     notes = _notes(elmo)
-    with output_folder.staging(folder, last="options.json") as aside:
-        (aside / "options.json").write_text(json.dumps(as_options(model.config), indent=2))
+    with output_folder.staging(folder, last="options.json") as temporary:
+        (temporary / "options.json").write_text(json.dumps(as_options(model.config), indent=2))
         weights = {name: weight.float() for name, weight in elmo.state_dict().items()}
-        _write(aside / "weights.hdf5", _token_encoder(elmo, weights), _lstms(elmo, weights))
+        _write(temporary / "weights.hdf5", _token_encoder(elmo, weights), _lstms(elmo, weights))
         if isinstance(model, ElmoForLanguageModeling):
-            notes += _write_softmax(model, tokenizer, aside)
+            notes += _write_softmax(model, tokenizer, temporary)
     return notes
 
 
@@ -84,14 +84,14 @@ def _write(path: Path, *parts: NamedTensors) -> None:
 
 def _token_encoder(model: ElmoModel, weights: dict[str, Tensor]) -> NamedTensors:
     config, cnn = model.config, "token_encoder.char_cnn"
-    yield "char_embed", weights[f"{cnn}.embedding.weight"][1:]  # their ids have no padding row
+    yield "char_embed", weights[f"{cnn}.embedding.weight"][1:]  # bilm-tf has no padding row.
     for i in range(len(config.char_filters)):
         yield f"CNN/W_cnn_{i}", weights[f"{cnn}.convolutions.{i}.weight"].permute(2, 1, 0)[None]
         yield f"CNN/b_cnn_{i}", weights[f"{cnn}.convolutions.{i}.bias"]
     for i in range(config.num_highways):
-        for ours, theirs in (("transform", "transform"), ("gate", "carry")):
-            yield f"CNN_high_{i}/W_{theirs}", weights[f"{cnn}.highways.{i}.{ours}.weight"].T
-            yield f"CNN_high_{i}/b_{theirs}", weights[f"{cnn}.highways.{i}.{ours}.bias"]
+        for part, tf_part in (("transform", "transform"), ("gate", "carry")):
+            yield f"CNN_high_{i}/W_{tf_part}", weights[f"{cnn}.highways.{i}.{part}.weight"].T
+            yield f"CNN_high_{i}/b_{tf_part}", weights[f"{cnn}.highways.{i}.{part}.bias"]
     # AllenNLP needs every projection, so a missing one is written as the identity.
     size = config.projection_size
     yield "CNN_proj/W_proj", weights.get("token_encoder.projection.weight", torch.eye(size)).T
@@ -102,13 +102,13 @@ def _lstms(model: ElmoModel, weights: dict[str, Tensor]) -> NamedTensors:
     cells, identity = model.config.cell_size, torch.eye(model.config.projection_size)
     for direction, stack in enumerate(("forward_stack", "backward_stack")):
         for depth in range(model.config.num_hidden_layers):
-            ours, theirs = f"bilm.{stack}.layers.{depth}", LSTM_GROUP.format(direction, depth)
-            halves = [weights[f"{ours}.{half}_gates.weight"] for half in ("input", "state")]
-            bias = weights[f"{ours}.input_gates.bias"].clone()
-            bias[cells : 2 * cells] -= 1  # TensorFlow adds this to the forget gate at run time
-            yield f"{theirs}/W_0", reorder_gates(torch.cat(halves, dim=1)).T
-            yield f"{theirs}/B", reorder_gates(bias)
-            yield f"{theirs}/W_P_0", weights.get(f"{ours}.projection.weight", identity).T
+            layer, group = f"bilm.{stack}.layers.{depth}", LSTM_GROUP.format(direction, depth)
+            halves = [weights[f"{layer}.{half}_gates.weight"] for half in ("input", "state")]
+            bias = weights[f"{layer}.input_gates.bias"].clone()
+            bias[cells : 2 * cells] -= 1  # TensorFlow adds this to the forget gate at run time.
+            yield f"{group}/W_0", reorder_gates(torch.cat(halves, dim=1)).T
+            yield f"{group}/B", reorder_gates(bias)
+            yield f"{group}/W_P_0", weights.get(f"{layer}.projection.weight", identity).T
 
 
 def _write_softmax(
@@ -119,8 +119,8 @@ def _write_softmax(
         return ["The format cannot hold a softmax for each direction, so both are left out."]
     if model.config.softmax == "adaptive":
         return ["The format cannot hold an adaptive softmax, so it is left out."]
-    if odd := [word for word in words if word.split() != [word]]:
-        return [f"The format cannot hold the word {odd[0]!r}, so the softmax is left out."]
+    if unwritable := [word for word in words if word.split() != [word]]:
+        return [f"The format cannot hold the word {unwritable[0]!r}, so the softmax is left out."]
     output = model.forward_softmax.output
     rows = {"softmax/W": output.weight[1:], "softmax/b": output.bias[1:]}
     _write(folder / "softmax_weights.hdf5", iter(rows.items()))

@@ -7,7 +7,7 @@ from ...model.errors import InputError
 
 
 def read_lexicon(path: Path, rows: int, required: tuple[str, ...]) -> dict[str, int]:
-    """Each symbol's row in an embedding of `rows` rows."""
+    """Return a mapping from each symbol to its row in an embedding of `rows` rows."""
     written: dict[str, int] = {}
     for number, line in exact_lines(path):
         if not line.strip():
@@ -34,8 +34,8 @@ def read_lexicon(path: Path, rows: int, required: tuple[str, ...]) -> dict[str, 
             "off, download it again."
         )
 
-    # The package strips each line, and takes a symbol that vanishes for U+3000. Where two symbols
-    # would become one, it cannot load the file at all, so those stay as they are written.
+    # ELMoForManyLangs strips each line, and reads a symbol that becomes empty as U+3000. If two
+    # symbols would become one, it cannot load the file at all, so those stay as they are written.
     lexicon: dict[str, int] = {}
     for symbol, index in written.items():
         read = symbol.lstrip() or "\u3000"

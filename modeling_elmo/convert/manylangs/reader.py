@@ -18,14 +18,14 @@ from ..weight_files import Weights, read_pickle
 from .dictionaries import read_lexicon
 
 _MARKERS = ("<pad>", "<bos>", "<eos>", "<oov>")
-# In the order in which our ids follow the characters. The package opens a word with <eow> and
-# closes it with <bow>, and its models were trained so.
+# `ElmoTokenizer` numbers these in this order, after the ordinary characters. ELMoForManyLangs opens
+# a word with <eow> and closes it with <bow>, and its models were trained that way.
 _SPECIAL_CHARACTERS = ("<oov>", "<bos>", "<eos>", "<eow>", "<bow>", "<pad>")
 _CHARACTERS, _WORDS = "char_emb_layer.embedding.weight", "word_emb_layer.embedding.weight"
 
 
 def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
-    """`files` are a folder's, by lower-case name. `source` names it in the model's card."""
+    """Read a model from `files`, keyed by lower-case name. `source` names it in the model card."""
 
     def need(name: str) -> Path:
         if name not in files:
@@ -44,7 +44,7 @@ def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
         )
     config = _read_config(options) if options else _config_from_shapes(encoder, embedder)
 
-    tensors = {ours: encoder.take(theirs, *shape) for theirs, ours, shape in lstm_names(config)}
+    tensors = {name: encoder.take(key, *shape) for key, name, shape in lstm_names(config)}
     characters, words = None, []
     if size := config.char_embedding_size:
         rows = embedder.shape(_CHARACTERS, 2)[0]
@@ -52,7 +52,7 @@ def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
         characters = [symbol for symbol in lexicon if len(symbol) == 1]
         order = [lexicon[symbol] for symbol in (*characters, *_SPECIAL_CHARACTERS)]
         table = embedder.take(_CHARACTERS, rows, size)[order]
-        # Our id 0 is a padding position's.
+        # `ElmoModel` reserves character id 0 for padding positions.
         tensors["token_encoder.char_cnn.embedding.weight"] = torch.cat([0 * table[:1], table])
     if size := config.word_embedding_size:
         rows = embedder.shape(_WORDS, 2)[0]
@@ -83,13 +83,13 @@ def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
 
 
 def _find_options(files: Mapping[str, Path]) -> Path | None:
-    """config.json names them by their path on the trainer's machine. Only its last part is used."""
+    """Find the options file by its base name, as config.json has a path on the training machine."""
     if "config.json" not in files:
         return None
     with reading_options(files["config.json"], "ELMoForManyLangs") as arguments:
-        if "encoder" in arguments:  # some users have put the options themselves there
+        if "encoder" in arguments:  # Some users put the options themselves in config.json.
             return files["config.json"]
-        name = PureWindowsPath(arguments["config_path"]).name  # this splits at both slashes
+        name = PureWindowsPath(arguments["config_path"]).name  # This splits at either slash.
     beside = files["config.json"].parent.glob("*/*")  # such as configs/NAME
     below = (path for path in sorted(beside) if path.name == name)
     return files.get(name.lower()) or next(below, None)
@@ -120,7 +120,7 @@ def _read_config(path: Path) -> ElmoConfig:
 
 
 def _config_from_shapes(encoder: Weights, embedder: Weights) -> ElmoConfig:
-    """What the shapes cannot tell is left as in the package's own options, and our defaults."""
+    """Infer a config from shapes. The rest are `ElmoConfig`'s defaults, as in ELMoForManyLangs."""
 
     def numbered(weights: Weights, pattern: str) -> list[str]:
         return list(takewhile(weights.__contains__, map(pattern.format, count())))
@@ -145,7 +145,7 @@ def _config_from_shapes(encoder: Weights, embedder: Weights) -> ElmoConfig:
 
 
 def _token_encoder(weights: Weights, config: ElmoConfig) -> NamedTensors:
-    """All of it but the two embeddings."""
+    """Yield the token encoder's tensors, apart from the character and word embeddings."""
     outputs, inputs = config.projection_size, config.token_feature_size
     yield "token_encoder.projection.weight", weights.take("projection.weight", outputs, inputs)
     yield "token_encoder.projection.bias", weights.take("projection.bias", outputs)

@@ -1,7 +1,7 @@
-"""`ElmoModel` as one ONNX graph with free batch and length.
+"""Exporting `ElmoModel` as one ONNX graph with dynamic batch size and length.
 
-It is written operator by operator. Tracing would unroll the LSTMs at the traced length, and fix the
-grouping of words that the fast paths choose from the data.
+The graph is written operator by operator. Tracing would unroll the LSTMs at the traced length, and
+fix the grouping of words that the fast paths choose from the data.
 """
 
 from pathlib import Path
@@ -17,19 +17,19 @@ from ...model.errors import InputError
 from ...model.lstm import LstmLayer
 from ...model.spelling import special_char_ids
 from ...model.words import BOS_ID, EOS_ID
-from .graph import Declared, Graph
+from .graph import Graph, ValueSpecs
 
 _OPSET, _IR_VERSION = 17, 8
 _FLOAT, _INT64 = TensorProto.FLOAT, TensorProto.INT64
-_MAX_WEIGHT_BYTES = 2**31 - 2**24  # one protobuf message holds 2 GiB
+_MAX_WEIGHT_BYTES = 2**31 - 2**24  # One protobuf message holds at most 2 GiB.
 
 
 def export_onnx(model: ElmoModel, path: Path) -> None:
-    """The graph takes the tokenizer's arrays, for single texts, and has the model's outputs."""
+    """Write a graph from the tokenizer's arrays, for single texts, to the model's outputs."""
     config, graph = model.config, Graph()
     if sum(4 * weight.numel() for weight in model.parameters()) > _MAX_WEIGHT_BYTES:
         raise InputError("One ONNX file cannot hold this model's 2 GiB of weights.")
-    inputs: Declared = {}
+    inputs: ValueSpecs = {}
     if config.word_embedding_size:
         inputs["input_ids"] = _INT64, ["batch", "positions"]
     if config.char_embedding_size:
@@ -38,11 +38,11 @@ def export_onnx(model: ElmoModel, path: Path) -> None:
 
     mask = graph("Unsqueeze", graph("Cast", "attention_mask", to=TensorProto.BOOL), [2])
     tokens = graph("Where", mask, _token_vectors(graph, model), 0.0)  # [batch, positions, P]
-    by_step = [graph("Transpose", value, perm=[1, 0, 2]) for value in (tokens, mask)]
-    ahead = _stack(graph, model.bilm.forward_stack, by_step[0], by_step[1], backward=False)
-    behind = _stack(graph, model.bilm.backward_stack, by_step[0], by_step[1], backward=True)
+    time_major = [graph("Transpose", value, perm=[1, 0, 2]) for value in (tokens, mask)]
+    forward = _stack(graph, model.bilm.forward_stack, time_major[0], time_major[1], backward=False)
+    backward = _stack(graph, model.bilm.backward_stack, time_major[0], time_major[1], backward=True)
     layers = [graph("Concat", tokens, tokens, axis=2)]
-    for halves in zip(ahead, behind, strict=True):
+    for halves in zip(forward, backward, strict=True):
         layers.append(graph("Transpose", graph("Concat", *halves, axis=2), perm=[1, 0, 2]))
     mix = _mix(graph, model, layers)
 
@@ -50,18 +50,18 @@ def export_onnx(model: ElmoModel, path: Path) -> None:
     graph.rename(_pool(graph, model, mix, mask), "pooler_output")
     stacked = graph("Concat", *(graph("Unsqueeze", layer, [0]) for layer in layers), axis=0)
     graph.rename(stacked, "hidden_states")
-    outputs: Declared = {
+    outputs: ValueSpecs = {
         "last_hidden_state": (_FLOAT, ["batch", "positions", config.hidden_size]),
         "pooler_output": (_FLOAT, ["batch", config.hidden_size]),
         "hidden_states": (_FLOAT, [len(layers), "batch", "positions", config.hidden_size]),
     }
-    whole = helper.make_model(
+    proto = helper.make_model(
         graph.finish(inputs, outputs),
         producer_name="modeling_elmo",
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid("", _OPSET)],
     )
-    onnx.save_model(whole, path, format="protobuf")
+    onnx.save_model(proto, path, format="protobuf")
 
 
 def _linear(graph: Graph, layer: Any, inputs: str) -> str:
@@ -75,20 +75,18 @@ def _token_vectors(graph: Graph, model: ElmoModel) -> str:
         features.append(graph("Gather", encoder.word_embedding.weight, "input_ids"))
     if (cnn := encoder.char_cnn) is not None:
         words = graph("Reshape", "char_ids", [-1, model.config.max_word_length])
-        characters = graph(
-            "Transpose", graph("Gather", cnn.embedding.weight, words), perm=[0, 2, 1]
-        )
+        embedded = graph("Gather", cnn.embedding.weight, words)  # [words, characters, width]
+        characters = graph("Transpose", embedded, perm=[0, 2, 1])
         maps = [graph("Conv", characters, conv.weight, conv.bias) for conv in cnn.convolutions]
-        pooled = graph(
-            "Concat", *(graph("ReduceMax", m, axes=[2], keepdims=0) for m in maps), axis=1
-        )
-        found = graph(model.config.char_activation.capitalize(), pooled)  # [words, all filters]
+        maxima = [graph("ReduceMax", feature_map, axes=[2], keepdims=0) for feature_map in maps]
+        pooled = graph("Concat", *maxima, axis=1)
+        hidden = graph(model.config.char_activation.capitalize(), pooled)  # [words, all filters]
         for highway in cnn.highways:
-            gate = graph("Sigmoid", _linear(graph, highway.gate, found))
-            change = graph("Sub", graph("Relu", _linear(graph, highway.transform, found)), found)
-            found = graph("Add", found, graph("Mul", gate, change))
+            gate = graph("Sigmoid", _linear(graph, highway.gate, hidden))
+            change = graph("Sub", graph("Relu", _linear(graph, highway.transform, hidden)), hidden)
+            hidden = graph("Add", hidden, graph("Mul", gate, change))
         shape = graph("Concat", graph("Shape", "attention_mask"), [cnn.output_size], axis=0)
-        features.append(graph("Reshape", found, shape))
+        features.append(graph("Reshape", hidden, shape))
     joined = graph("Concat", *features, axis=2)
     if isinstance(encoder.projection, nn.Identity):
         return joined
@@ -96,14 +94,14 @@ def _token_vectors(graph: Graph, model: ElmoModel) -> str:
 
 
 def _stack(graph: Graph, stack: Any, inputs: str, mask: str, backward: bool) -> list[str]:
-    """Each layer's outputs. All values are [positions, batch, width]."""
+    """Add one direction's LSTMs and return their outputs. Values are [positions, batch, width]."""
     assert isinstance(stack, LstmStack)
     rows = graph("Concat", graph("Shape", mask, start=1, end=2), [1], axis=0)
     fresh = stack.fresh_state(1, next(stack.parameters()))
     layers = []
     for depth, layer in enumerate(stack.layers):
         start: list[Tensor] = [part[:, depth] for part in fresh]  # [1, width]
-        *_, outputs = graph.several(
+        *_, outputs = graph.add_node(
             3,
             "Scan",
             *(graph("Expand", part, rows) for part in start),
@@ -120,7 +118,7 @@ def _stack(graph: Graph, stack: Any, inputs: str, mask: str, backward: bool) -> 
 
 
 def _step(graph: Graph, layer: Any) -> onnx.GraphProto:
-    """One position. Padding leaves the state as it was, and its output is zero."""
+    """Build the Scan body for one time step. Padding keeps the state, and its output is zero."""
     assert isinstance(layer, LstmLayer)
 
     def clip(values: str, limit: float | None) -> str:
@@ -128,11 +126,11 @@ def _step(graph: Graph, layer: Any) -> onnx.GraphProto:
 
     hidden, cell, input_gates, is_real = (graph.name("step") for _ in range(4))
     gates = graph("Add", input_gates, _linear(graph, layer.state_gates, hidden))
-    write, forget, candidate, show = graph.several(4, "Split", gates, axis=1)
-    kept = graph("Mul", graph("Sigmoid", forget), cell)
-    written = graph("Mul", graph("Sigmoid", write), graph("Tanh", candidate))
+    input_gate, forget_gate, candidate, output_gate = graph.add_node(4, "Split", gates, axis=1)
+    kept = graph("Mul", graph("Sigmoid", forget_gate), cell)
+    written = graph("Mul", graph("Sigmoid", input_gate), graph("Tanh", candidate))
     new_cell = clip(graph("Add", kept, written), layer.cell_clip)
-    new_hidden = graph("Mul", graph("Sigmoid", show), graph("Tanh", new_cell))
+    new_hidden = graph("Mul", graph("Sigmoid", output_gate), graph("Tanh", new_cell))
     if layer.projection is not None:
         new_hidden = clip(_linear(graph, layer.projection, new_hidden), layer.projection_clip)
 
@@ -159,12 +157,12 @@ def _mix(graph: Graph, model: ElmoModel, layers: list[str]) -> str:
     if mix.layer_norm:
         ones = [1.0] * model.config.hidden_size
         layers = [graph("LayerNormalization", layer, ones, epsilon=1e-12) for layer in layers]
-    shares = mix.gamma * mix.weights.softmax(dim=0)
-    return graph("Sum", *(graph("Mul", *pair) for pair in zip(layers, shares, strict=True)))
+    weights = mix.gamma * mix.weights.softmax(dim=0)
+    return graph("Sum", *(graph("Mul", *pair) for pair in zip(layers, weights, strict=True)))
 
 
 def _pool(graph: Graph, model: ElmoModel, mix: str, mask: str) -> str:
-    """The mean over words, without markers or padding."""
+    """Add the mean of `mix` over the words, leaving out markers and padding."""
     if model.config.char_embedding_size:
         ids = graph("Gather", "char_ids", [1], axis=2)
         markers = special_char_ids(model.config.char_vocab_size)[:2]

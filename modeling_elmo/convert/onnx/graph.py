@@ -1,4 +1,4 @@
-"""A few words for writing an ONNX graph as nested calls."""
+"""A small builder for writing an ONNX graph as nested calls."""
 
 from itertools import count
 from typing import Any
@@ -8,11 +8,11 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-Declared = dict[str, tuple[int, list[int | str | None]]]  # a value's name: its type and shape
+ValueSpecs = dict[str, tuple[int, list[int | str | None]]]  # name -> (type, shape)
 
 
 class Graph:
-    """Values are their names. A graph nested in `outer` shares its constants and its names."""
+    """A graph whose values are referred to by name. It shares constants and names with `outer`."""
 
     def __init__(self, outer: "Graph | None" = None) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -25,16 +25,16 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Apply an operator with one result. An input that is not a name becomes a constant."""
-        return self.several(1, operator, *inputs, **attributes)[0]
+        return self.add_node(1, operator, *inputs, **attributes)[0]
 
-    def several(self, results: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
+    def add_node(self, results: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         outputs = [self.name(operator) for _ in range(results)]
         self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs
 
     def constant(self, value: Any) -> str:
-        """Floats become float32, and whole numbers int64."""
+        """Add a constant and return its name. Floats become float32, and integers int64."""
         if isinstance(value, Tensor):
             value = value.detach().float().cpu().numpy()
         array = np.asarray(value)
@@ -45,7 +45,7 @@ class Graph:
     def rename(self, value: str, name: str) -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
 
-    def finish(self, inputs: Declared, outputs: Declared) -> onnx.GraphProto:
+    def finish(self, inputs: ValueSpecs, outputs: ValueSpecs) -> onnx.GraphProto:
         declared = [
             [helper.make_tensor_value_info(name, *kind) for name, kind in values.items()]
             for values in (inputs, outputs)

@@ -18,26 +18,26 @@ from .sources import Source
 from .storage import Corpus
 from .writer import Preprocessing, write_corpus
 
-_LAYOUT = 1  # raise it when the same source and cutting would give other files
+_FORMAT_VERSION = 1  # Increase this if the same source and preprocessing would give other files.
 
 
 def cached_corpus(
     source: Source, preprocessing: Preprocessing, cache: Path | None = None
 ) -> Corpus:
-    """Only the newest version of a source is kept."""
+    """Return the corpus from the cache, building it if needed. Older versions are deleted."""
     if (version := source.version()) is None:
         return temporary_corpus(source, preprocessing)
     cache = cache or cached_assets_path("modeling_elmo", "corpora", "prepared")
-    home = cache / _name_for([source.address(), astuple(preprocessing)])
-    folder = home / _name_for([version, _LAYOUT])
+    source_folder = cache / _cache_key([source.address(), astuple(preprocessing)])
+    folder = source_folder / _cache_key([version, _FORMAT_VERSION])
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(home.with_suffix(".lock")):
+        with FileLock(source_folder.with_suffix(".lock")):
             if not folder.exists():
-                shutil.rmtree(home, ignore_errors=True)
-                home.mkdir(exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=home) as aside:
-                    (written := Path(aside, "corpus")).mkdir()
+                shutil.rmtree(source_folder, ignore_errors=True)
+                source_folder.mkdir(exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=source_folder) as temporary:
+                    (written := Path(temporary, "corpus")).mkdir()
                     write_corpus(source, preprocessing, written)
                     rename_durably(written, folder)
             return Corpus(folder)
@@ -49,17 +49,17 @@ def cached_corpus(
 
 
 def temporary_corpus(source: Source, preprocessing: Preprocessing) -> Corpus:
-    """Its files go when it does."""
-    aside = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    """Build the corpus in a temporary folder, which is deleted when the corpus is collected."""
+    temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     try:
-        write_corpus(source, preprocessing, Path(aside.name))
+        write_corpus(source, preprocessing, Path(temporary.name))
     except BaseException:
-        aside.cleanup()
+        temporary.cleanup()
         raise
-    corpus = Corpus(Path(aside.name))
-    weakref.finalize(corpus, aside.cleanup)
+    corpus = Corpus(Path(temporary.name))
+    weakref.finalize(corpus, temporary.cleanup)
     return corpus
 
 
-def _name_for(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+def _cache_key(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

@@ -15,11 +15,11 @@ from ..formats.sentences import LineError
 from ..formats.tables import ColumnError, Text
 from ..formats.text import all_lines, check_readable
 
-_NAMED_FILES = 3
+_MAX_FILES_IN_NAME = 3
 
 
 def find_files(patterns: Sequence[str | Path], without: Sequence[Path] = ()) -> list[Path]:
-    """Each file once. Folders and globs pass over hidden files, and whatever is in `without`."""
+    """List each matching file once. Folders and globs skip hidden files and those in `without`."""
     left_out = {path.resolve() for path in without}
     found: dict[Path, Path] = {}
     for pattern in map(Path, patterns):
@@ -44,22 +44,22 @@ def _expand(pattern: Path) -> list[Path]:
     return sorted(path for path in map(Path, set(matches).union(*below)) if path.is_file())
 
 
-def _stamps(paths: Sequence[Path]) -> list[tuple[int, int, int]]:
+def _file_stats(paths: Sequence[Path]) -> list[tuple[int, int, int]]:
     return [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
 
 
 @dataclass(frozen=True)
 class Files:
     paths: Sequence[Path]
-    format: str | None = None  # by default, what each file's ending says
+    format: str | None = None  # By default, each file's extension decides.
     columns: Sequence[str] = ()
-    is_beside_tables: bool = False  # so the columns may be meant for other files
+    is_beside_tables: bool = False  # If true, `columns` may be meant for the run's other files.
 
     @property
     def name(self) -> str:
-        """With no folders in it, as it goes into the model's card."""
-        more = len(self.paths) - _NAMED_FILES
-        names = ", ".join(path.name for path in self.paths[:_NAMED_FILES])
+        """Return a name for the model card, which lists file names without their folders."""
+        more = len(self.paths) - _MAX_FILES_IN_NAME
+        names = ", ".join(path.name for path in self.paths[:_MAX_FILES_IN_NAME])
         return f"{names} and {more:,} more" if more > 0 else names
 
     @property
@@ -74,27 +74,27 @@ class Files:
         return [[str(path.resolve()) for path in self.paths], self.format, self.columns]
 
     def version(self) -> object:
-        """Changes when the text may have. None for a pipe, which is new each time."""
-        return _stamps(self.paths) if all(path.is_file() for path in self.paths) else None
+        """Return a value that changes whenever the text may have, or None if a path is a pipe."""
+        return _file_stats(self.paths) if all(path.is_file() for path in self.paths) else None
 
     def texts(self) -> Iterator[Text]:
-        """Streamed through `datasets`, but parsed here.
+        """Stream the texts through `datasets`, using this package's parsers.
 
-        Its own loaders decode compressed files by the locale, and cannot name a bad line.
+        The loaders of `datasets` decode compressed files by the locale, and cannot name a bad line.
         """
-        from datasets import IterableDataset  # slow to import, and embedding never needs it
+        from datasets import IterableDataset  # It is slow to import, and embedding never uses it.
 
         return (row["text"] for row in IterableDataset.from_generator(self._rows))
 
     def _rows(self) -> Iterator[dict[str, Text]]:
-        stray = " If it is not meant to be read, move it or use a glob." * (len(self.paths) > 1)
+        hint = " If it is not meant to be read, move it or use a glob." * (len(self.paths) > 1)
         for path in self.paths:
             try:
                 yield from ({"text": text} for text in self._read(path))
             except LineError as error:
-                raise InputError(f"{path}, {error}{stray}") from error
+                raise InputError(f"{path}, {error}{hint}") from error
             except InputError as error:
-                raise InputError(f"{error}{stray}") from error
+                raise InputError(f"{error}{hint}") from error
 
     def _format_of(self, path: Path) -> str:
         return str(SentenceFile(path, self.format).format)
@@ -130,7 +130,7 @@ class Files:
 
 @dataclass(frozen=True)
 class NamedDataset:
-    """The arguments of `datasets.load_dataset`, and the columns to take."""
+    """A corpus given by the arguments of `datasets.load_dataset` and the columns to read."""
 
     path: str
     split: str
@@ -152,8 +152,8 @@ class NamedDataset:
         return [where, self.split, self.config_name, self.revision, self.data_dir, self.columns]
 
     def version(self) -> object:
-        """One on the Hub counts as fixed, so that a run can resume without a network."""
-        return _stamps(_expand(Path(self.path))) if Path(self.path).exists() else []
+        """Return the files' sizes and times. A Hub dataset is constant, so runs resume offline."""
+        return _file_stats(_expand(Path(self.path))) if Path(self.path).exists() else []
 
     def texts(self) -> Iterator[Text]:
         number = 0
@@ -163,7 +163,7 @@ class NamedDataset:
                 yield from tables.texts_of(record, self.columns)
         except ColumnError as error:
             raise InputError(f"{self.name}, row {number}: {error}") from error
-        except Exception as error:  # the Hub, the network and each format have their own
+        except Exception as error:  # The Hub, the network and each format raise different types.
             cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
             raise InputError(
                 f"The dataset {self.name} cannot be read ({cause}). Check its name and split and "
@@ -174,7 +174,7 @@ class NamedDataset:
     def _dataset(self) -> Any:
         from datasets import load_dataset, load_from_disk
 
-        if Path(self.path, "state.json").exists():  # one split, from `save_to_disk`
+        if Path(self.path, "state.json").exists():  # `save_to_disk` wrote a single split.
             if self.split != "train":
                 raise ValueError("it has no splits")
             return load_from_disk(self.path)

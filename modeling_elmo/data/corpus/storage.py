@@ -1,7 +1,7 @@
-"""A corpus that has been cut into words and lies on disk, so that memory does not grow with it.
+"""A tokenized corpus that is kept on disk, so that memory use does not grow with its size.
 
-`text.bin` has four bytes a word: the word's row in the table of `words.sqlite`, or `GAP` before
-each line. `blocks.npy` cuts it into runs of whole lines, which are what is shuffled.
+`text.bin` has an int32 for each position: a word's row in the table of `words.sqlite`, or `GAP`
+before each line. `blocks.npy` divides it into blocks of whole lines, the units of shuffling.
 """
 
 import json
@@ -14,26 +14,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 GAP = 0
-TEXT, WORDS, BLOCKS, FACTS = "text.bin", "words.sqlite", "blocks.npy", "facts.json"
-_ROWS_AT_ONCE = 16_384
+TEXT, WORDS, BLOCKS, METADATA = "text.bin", "words.sqlite", "blocks.npy", "facts.json"
+_ROWS_PER_FETCH = 16_384
 
 
 class Corpus:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        facts = json.loads((folder / FACTS).read_bytes())
-        self.name: str = facts["name"]
-        self.digest: str = facts["digest"]  # of the words and lines, however they were stored
-        self.longest_line: int = facts["longest_line"]
-        self.skipped_lines: int = facts["skipped_lines"]
-        # [blocks + 1, 2]: the place and the line at which each starts, and then the totals.
+        metadata = json.loads((folder / METADATA).read_bytes())
+        self.name: str = metadata["name"]
+        self.digest: str = metadata["digest"]  # a hash of the text, whatever its file format
+        self.longest_line: int = metadata["longest_line"]
+        self.skipped_lines: int = metadata["skipped_lines"]
+        # [blocks + 1, 2]: each block's first position and first line. The last row has the totals.
         self.blocks: NDArray[np.int64] = np.load(folder / BLOCKS)
         self.num_targets, self.num_lines = self.blocks[-1].tolist()
         self.num_words = self.num_targets - self.num_lines
-        # Read, not mapped: mapped pages would count as this process's memory.
+        # The file is not memory-mapped, because mapped pages would count as this process's memory.
         self._text = (folder / TEXT).open("rb")
-        address = f"{(folder / WORDS).resolve().as_uri()}?immutable=1"
-        self._words = sqlite3.connect(address, uri=True, check_same_thread=False)
+        uri = f"{(folder / WORDS).resolve().as_uri()}?immutable=1"
+        self._words = sqlite3.connect(uri, uri=True, check_same_thread=False)
         self.close = weakref.finalize(self, _close, self._text, self._words)
 
     def read(self, start: int, stop: int) -> NDArray[np.int32]:
@@ -41,10 +41,10 @@ class Corpus:
         return np.frombuffer(self._text.read(4 * (stop - start)), "<i4")
 
     def distinct(self) -> Iterator[tuple[Sequence[str], NDArray[np.int64]]]:
-        """The table's words and their counts, from row 1 on, some at a time."""
+        """Yield the distinct words and their counts in chunks, in table order from row 1."""
         rows = self._words.execute("SELECT word, count FROM words ORDER BY rowid")
-        while some := rows.fetchmany(_ROWS_AT_ONCE):
-            words, counts = zip(*some, strict=True)
+        while chunk := rows.fetchmany(_ROWS_PER_FETCH):
+            words, counts = zip(*chunk, strict=True)
             yield words, np.array(counts)
 
     def most_frequent(self, limit: int, min_count: int, max_characters: int) -> list[str]:
@@ -56,15 +56,15 @@ class Corpus:
         return [word for (word,) in rows]
 
     def sample_line(self, number: int, max_words: int) -> list[str]:
-        """The opening of one of the longer lines in a block that `number` picks."""
+        """Return the first words of one of the longer lines in the block that `number` picks."""
         block = number % (len(self.blocks) - 1)
         start, stop = self.blocks[block : block + 2, 0].tolist()
         text = self.read(start, min(stop, start + 100 * max_words))
         lines = [line[1 : max_words + 1] for line in np.split(text, np.flatnonzero(text == GAP))]
         longest = [line for line in lines if len(line) >= max(map(len, lines)) / 2]
-        find = "SELECT word FROM words WHERE rowid = ?"
+        query = "SELECT word FROM words WHERE rowid = ?"
         rows = longest[number % len(longest)].tolist()
-        return [self._words.execute(find, (row,)).fetchone()[0] for row in rows]
+        return [self._words.execute(query, (row,)).fetchone()[0] for row in rows]
 
 
 def _close(*files: object) -> None:

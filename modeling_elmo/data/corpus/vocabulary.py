@@ -1,4 +1,4 @@
-"""Which words and characters a new model knows: from the training text alone, or from a file."""
+"""Choosing a new model's words and characters, from the training text alone or from a file."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ MAX_WORD_CHARACTERS = 100
 def frequent_words(
     corpus: Corpus, min_count: int, max_size: int, markers: Sequence[str] = MARKERS
 ) -> list[str]:
-    """At most `max_size` words that occur `min_count` times or more, most frequent first."""
+    """Return up to `max_size` words that occur at least `min_count` times, most frequent first."""
     found = corpus.most_frequent(max_size + len(markers), min_count, MAX_WORD_CHARACTERS)
     words = [word for word in found if word not in markers]
     if not words:
@@ -30,7 +30,7 @@ def frequent_words(
 
 
 def frequent_characters(corpus: Corpus, min_count: int) -> list[str]:
-    """The code points that occur `min_count` times or more, most frequent first."""
+    """Return the code points that occur at least `min_count` times, most frequent first."""
     totals: Counter[str] = Counter()
     for words, counts in corpus.distinct():
         for word, count in zip(words, counts.tolist(), strict=True):
@@ -40,11 +40,11 @@ def frequent_characters(corpus: Corpus, min_count: int) -> list[str]:
 
 
 def read_vocabulary_file(path: Path) -> list[str]:
-    """bilm-tf's: a word on each line, the markers among them."""
+    """Read a vocabulary in bilm-tf's format, which has one word or marker on each line."""
     words: dict[str, None] = {}
     for number, line in exact_lines(path):
-        word = line.strip(" \t")  # a no-break space can be a word of its own
-        if word in ("", "!!!MAXTERMID"):  # bilm-tf gives the second no row
+        word = line.strip(" \t")  # A no-break space can be a word, so it is not stripped.
+        if word in ("", "!!!MAXTERMID"):  # bilm-tf skips "!!!MAXTERMID" too.
             continue
         if word in words or word == PAD:
             raise InputError(
@@ -55,7 +55,7 @@ def read_vocabulary_file(path: Path) -> list[str]:
 
 
 def given_words(path: Path, corpus: Corpus) -> list[str]:
-    """A file's words, sorted by their counts in the corpus, as the softmaxes expect."""
+    """Return a vocabulary file's words, most frequent in `corpus` first, as softmaxes expect."""
     counts = {word: 0 for word in read_vocabulary_file(path) if word not in MARKERS}
     for words, found in corpus.distinct():
         counts.update(pair for pair in zip(words, found.tolist(), strict=True) if pair[0] in counts)

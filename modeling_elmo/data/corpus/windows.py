@@ -1,8 +1,8 @@
 """Cutting an epoch into what the two directions read at each step.
 
 For each line, a direction reads its opening marker and the words, and predicts the words and its
-closing marker. Each row of the global batch has its own stretch of the epoch, which is cut the same
-whichever process reads it.
+closing marker. Each row of the global batch reads its own contiguous part of the epoch, which is
+the same whichever process reads it.
 """
 
 import tempfile
@@ -20,20 +20,20 @@ from ...model.words import BOS_ID, EOS_ID
 from .epochs import Epoch
 from .storage import GAP, Corpus
 
-_PLACES_AHEAD = 4096  # read at once for each row
-_LINES_AHEAD = 128
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1)
+_PREFETCH_POSITIONS = 4096  # This many are read from disk at once for each row.
+_PREFETCH_LINES = 128
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples modulo 1 spread evenly over [0, 1).
 
 
 class Window(NamedTuple):
-    """Each tensor starts with [2, rows, steps]: forward, then backward, both in reading order."""
+    """One batch. Shapes start with [2, rows, steps]: forward, then backward, in reading order."""
 
     input_ids: Tensor
     char_ids: Tensor
     targets: Tensor
     mask: Tensor  # False past the end of a row
     fresh: Tensor  # True where a line starts from a zero state
-    word_numbers: Tensor  # in the corpus: inputs with the same number are the same word
+    word_numbers: Tensor  # Each input's row in the corpus's word table, equal for equal words.
 
     def rows(self, start: int, stop: int) -> "Window":
         return Window(*(part[:, start:stop] for part in self))
@@ -43,11 +43,11 @@ class Window(NamedTuple):
 
 
 class EncodedCorpus:
-    """Each word of a corpus as a tokenizer gives it: its id and its spelling."""
+    """A corpus with a table of the tokenizer's id and character ids for each distinct word."""
 
     def __init__(self, corpus: Corpus, tokenizer: ElmoTokenizer) -> None:
         self.corpus = corpus
-        # How often each direction has to predict each word of the vocabulary.
+        # [2, vocabulary]: how often each direction has to predict each word.
         self.target_counts = np.zeros((2, len(tokenizer)), dtype=np.int64)
         self.target_counts[[0, 1], [EOS_ID, BOS_ID]] = corpus.num_lines
         characters = np.min_scalar_type(tokenizer.char_vocab_size), tokenizer.max_word_length
@@ -69,8 +69,8 @@ class EncodedCorpus:
     def window(
         self, text: NDArray[np.int32], lengths: NDArray[np.int64], fresh: NDArray[np.bool_]
     ) -> Window:
-        """`text` is [2, rows, steps + 1], in reading order. `lengths` is each row's targets."""
-        markers = np.array([GAP, -1])[:, None, None]  # what each direction opens with
+        """Encode `text` [2, rows, steps + 1], in reading order. Row i has `lengths[i]` targets."""
+        markers = np.array([GAP, -1])[:, None, None]  # each direction's opening marker
         numbers = np.where(text[..., :-1] == GAP, markers, text[..., :-1])
         inputs = self._table[numbers]
         targets = self._table["id"][np.where(text[..., 1:] == GAP, markers[::-1], text[..., 1:])]
@@ -81,7 +81,7 @@ class EncodedCorpus:
 
 
 class Streams:
-    """Lines end to end, in windows of `steps` words. A row goes on where it stopped before."""
+    """Joined lines, cut into windows of `steps` words. Each row continues in the next window."""
 
     def __init__(
         self, encoded: EncodedCorpus, rows: int, steps: int, fresh_share: float = 0
@@ -94,11 +94,11 @@ class Streams:
         return -(-self._longest // self.steps)
 
     def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
-        """The rows `own` of each window, from number `first` on."""
+        """Yield this process's rows, `own`, of each window, starting with window number `first`."""
         starts, stops = self._bounds[own.start : own.stop], self._bounds[1:][own.start : own.stop]
-        ahead = max(1, _PLACES_AHEAD // self.steps) * self.steps
-        for done in range(first * self.steps, self._longest, ahead):
-            width = min(ahead, self._longest - done)
+        chunk_size = max(1, _PREFETCH_POSITIONS // self.steps) * self.steps
+        for done in range(first * self.steps, self._longest, chunk_size):
+            width = min(chunk_size, self._longest - done)
             lengths = np.clip(stops - starts - done, 0, width)
             text = np.full((2, len(own), width + 1), GAP, np.int32)
             for row in np.flatnonzero(lengths):
@@ -108,13 +108,13 @@ class Streams:
             for step in range(0, width, self.steps):
                 part = text[..., step : step + self.steps + 1]
                 offsets = done + step + np.arange(part.shape[2] - 1)
-                places = np.stack([starts[:, None] + offsets, stops[:, None] - offsets])
-                fresh = (part[..., :-1] == GAP) & (places * _GOLDEN % 1 < self.fresh_share)
+                positions = np.stack([starts[:, None] + offsets, stops[:, None] - offsets])
+                fresh = (part[..., :-1] == GAP) & (positions * _GOLDEN_RATIO % 1 < self.fresh_share)
                 yield self.encoded.window(part, lengths - step, fresh)
 
 
 class WholeSentences:
-    """One line in each row, padded, and read from a zero state."""
+    """Batches with one padded line in each row, which is read from a zero state."""
 
     def __init__(self, encoded: EncodedCorpus, rows: int) -> None:
         self.encoded, self.rows = encoded, rows
@@ -124,15 +124,16 @@ class WholeSentences:
         return int(np.diff(self._bounds).max())
 
     def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
-        """As `Streams.windows`."""
-        for done in range(first, len(self), _LINES_AHEAD):
-            starts, stops = self._bounds + done, self._bounds[1:]
-            ahead = [epoch.lines(starts[r], min(starts[r] + _LINES_AHEAD, stops[r])) for r in own]
-            for step in range(min(_LINES_AHEAD, len(self) - done)):
-                lengths = np.array([len(row[step]) if step < len(row) else 0 for row in ahead])
+        """Yield this process's rows, `own`, of each batch, starting with batch number `first`."""
+        for done in range(first, len(self), _PREFETCH_LINES):
+            starts = self._bounds[:-1] + done
+            stops = np.minimum(starts + _PREFETCH_LINES, self._bounds[1:])
+            lines = [epoch.lines(starts[row], stops[row]) for row in own]
+            for step in range(min(_PREFETCH_LINES, len(self) - done)):
+                lengths = np.array([len(row[step]) if step < len(row) else 0 for row in lines])
                 text = np.full((2, len(own), max(lengths.max(), 1) + 1), GAP, np.int32)
                 for row in np.flatnonzero(lengths):
-                    words = ahead[row][step][1:]
+                    words = lines[row][step][1:]
                     text[:, row, 1 : lengths[row]] = words, words[::-1]
                 yield self.encoded.window(text, lengths, text[..., :-1] == GAP)
 

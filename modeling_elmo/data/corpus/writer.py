@@ -1,4 +1,4 @@
-"""Cutting a source into words and writing them as a `Corpus`, in one pass and fixed memory."""
+"""Splitting a source into words and writing them as a `Corpus`, in one pass and constant memory."""
 
 import hashlib
 import json
@@ -21,22 +21,22 @@ from ...model.samples import without_surrogates
 from ...model.words import MARKERS, split_words
 from ..formats.tables import Text
 from .sources import Source
-from .storage import BLOCKS, FACTS, GAP, TEXT, WORDS
+from .storage import BLOCKS, GAP, METADATA, TEXT, WORDS
 
 BLOCK_WORDS = 4096
-_WAITING_WORDS = 250_000
+_BUFFER_WORDS = 250_000
 _LINE_START = "\n"
-_PIECE = re.compile(r"\S.{0,65536}\S*", re.DOTALL)  # some corpora are all one line
+_TEXT_CHUNK = re.compile(r"\S.{0,65536}\S*", re.DOTALL)  # Some corpora are one huge line.
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How text becomes lines of words. Words that a file has already cut are left so."""
+    """Options for splitting text into words. Text that is already tokenized is not split again."""
 
     word_splitting: str
     lower_case: bool = False
-    max_words: int | None = None  # reading stops here
-    max_line_words: int | None = None  # longer lines are left out
+    max_words: int | None = None  # Reading stops after this many words.
+    max_line_words: int | None = None  # Longer lines are left out.
 
 
 def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> None:
@@ -50,13 +50,9 @@ def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> 
                 if len(words) > preprocessing.max_line_words:
                     skipped += 1
                     continue
-            room = (
-                None
-                if preprocessing.max_words is None
-                else preprocessing.max_words - writer.num_words
-            )
-            writer.add_line(islice(words, room))
-            if writer.num_words == preprocessing.max_words:
+            limit = preprocessing.max_words
+            writer.add_line(islice(words, None if limit is None else limit - writer.num_words))
+            if writer.num_words == limit:
                 break
         texts.close()
         writer.flush()
@@ -66,19 +62,19 @@ def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> 
     if not writer.num_words:
         raise InputError(f"{source.name} has no words. Give text with a sentence on each line.")
     np.save(folder / BLOCKS, np.reshape([*writer.blocks, *writer.end()], (-1, 2)))
-    facts = {
+    metadata = {
         "name": source.name,
         "digest": writer.digest.hexdigest(),
         "longest_line": writer.longest_line,
         "skipped_lines": skipped,
     }
-    (folder / FACTS).write_text(json.dumps(facts))
+    (folder / METADATA).write_text(json.dumps(metadata))
 
 
 def _words(text: Text, rule: str) -> Iterable[str]:
     if not isinstance(text, str):
         return [word for word in text if word not in ("", _LINE_START)]
-    return chain.from_iterable(split_words(piece[0], rule) for piece in _PIECE.finditer(text))
+    return chain.from_iterable(split_words(piece[0], rule) for piece in _TEXT_CHUNK.finditer(text))
 
 
 class _Writer:
@@ -89,21 +85,21 @@ class _Writer:
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
             "CREATE TABLE words (word TEXT UNIQUE, count INTEGER)"
         )
-        self._waiting: list[str] = []
+        self._buffer: list[str] = []
         self.blocks = array("q", [0, 0])
         self.digest = hashlib.sha256()
         self.num_words = self.num_lines = self.longest_line = 0
 
     def end(self) -> tuple[int, int]:
-        """The place and the number of the next line."""
+        """Return the position in `text.bin` and the line number at which the next line starts."""
         return self.num_words + self.num_lines, self.num_lines
 
     def add_line(self, words: Iterator[str]) -> None:
         length = 0
-        while some := list(islice(words, _WAITING_WORDS)):
-            self._waiting += some if length else [_LINE_START, *some]
-            length += len(some)
-            if len(self._waiting) >= _WAITING_WORDS:
+        while chunk := list(islice(words, _BUFFER_WORDS)):
+            self._buffer += chunk if length else [_LINE_START, *chunk]
+            length += len(chunk)
+            if len(self._buffer) >= _BUFFER_WORDS:
                 self.flush()
         if length:
             # A long line gets a block to itself, which is then read in parts.
@@ -115,9 +111,9 @@ class _Writer:
             self.longest_line = max(self.longest_line, length)
 
     def flush(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        self.digest.update("\0".join([*waiting, ""]).encode("utf-8", "replace"))
-        counts = Counter(waiting)
+        buffer, self._buffer = self._buffer, []
+        self.digest.update("\0".join([*buffer, ""]).encode("utf-8", "replace"))
+        counts = Counter(buffer)
         counts.pop(_LINE_START, None)
         forms = list(map(self._stored_form, counts))
         self._table.executemany(
@@ -125,13 +121,13 @@ class _Writer:
             "ON CONFLICT (word) DO UPDATE SET count = count + excluded.count",
             zip(forms, counts.values(), strict=True),
         )
-        find = self._table.cursor().execute
+        execute = self._table.cursor().execute
         rows = {
-            word: find("SELECT rowid FROM words WHERE word = ?", (form,)).fetchone()[0]
+            word: execute("SELECT rowid FROM words WHERE word = ?", (form,)).fetchone()[0]
             for word, form in zip(counts, forms, strict=True)
         }
         rows[_LINE_START] = GAP
-        self._file.write(np.fromiter(map(rows.__getitem__, waiting), "<i4", len(waiting)).data)
+        self._file.write(np.fromiter(map(rows.__getitem__, buffer), "<i4", len(buffer)).data)
 
     def _stored_form(self, word: str) -> str:
         return without_surrogates(

@@ -1,1 +1,1 @@
-"""Readers of text, one file a format. `sentence_files.py` chooses among them."""
+"""One reader for each text format. `sentence_files.py` chooses among them."""

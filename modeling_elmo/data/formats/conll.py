@@ -12,7 +12,7 @@ _CONLLU_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 # Tweets have the word "#" and hashtags, so only these forms are comments in a file of columns.
 _COMMENT = re.compile(r"# [^\t=]+ =( |$)|# (id|newdoc|newpar)\b|#(begin|end) document")
 
-Rows = list[tuple[int, list[str]]]  # one sentence: each word's line and its fields
+Rows = list[tuple[int, list[str]]]  # one sentence: each word's line number and fields
 
 
 def read_conllu(lines: NumberedLines) -> Iterator[Sentence]:
@@ -20,7 +20,7 @@ def read_conllu(lines: NumberedLines) -> Iterator[Sentence]:
 
 
 def read_columns(lines: NumberedLines, column: int | None) -> Iterator[Sentence]:
-    """`column` counts from 1. By default it is the first, unless that just numbers the words."""
+    """Read words from `column`, counted from 1. The default is 1, unless that numbers the words."""
     return (_sentence(rows, column or 1) for rows in column_rows(lines, column))
 
 
@@ -29,7 +29,7 @@ def _sentence(rows: Rows, column: int) -> Sentence:
 
 
 def conllu_rows(lines: NumberedLines) -> Iterator[Rows]:
-    """The syntactic words: no multiword ranges and no empty nodes."""
+    """Yield the rows of each sentence, leaving out multiword ranges and empty nodes."""
     rows: Rows = []
     for number, line in lines:
         if not line.strip() or line.startswith("#"):
@@ -79,7 +79,7 @@ def _is_heading(line: str) -> bool:
 
 
 def _fields(line: str) -> list[str]:
-    # Only these two, as a word may be a no-break space, and between tabs may hold a space.
+    # Split only at tabs or else spaces: a word may be a no-break space, or hold spaces in a TSV.
     line = line.rstrip(" \t")
     return line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
 

@@ -1,4 +1,4 @@
-"""Protein sequences, a residue a word."""
+"""Reading protein sequences in FASTA format, with each residue as one word."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _UNKNOWN = re.compile(r"[^A-Za-z]")
 
 
 def read_fasta(lines: NumberedLines) -> Iterator[Sentence]:
-    """A sequence's id is the first word of its header. Residues are put in upper case."""
+    """Yield each sequence in upper case, with the first word of its header as its id."""
     sequence: Sentence | None = None
     residues: list[str] = []
     for number, line in lines:

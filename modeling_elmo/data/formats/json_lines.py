@@ -1,4 +1,4 @@
-"""A JSON value on each line: a string, a list of words, or an object that holds either."""
+"""Reading JSON lines, where each is a string, a list of words, or an object that holds either."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 from .sentences import LineError, Sentence
 from .text import NumberedLines
 
-_USUAL_FIELDS = ("text", "sentence", "tokens", "words")
+_DEFAULT_FIELDS = ("text", "sentence", "tokens", "words")
 
 
 def json_values(lines: NumberedLines) -> Iterator[tuple[int, Any]]:
@@ -17,9 +17,8 @@ def json_values(lines: NumberedLines) -> Iterator[tuple[int, Any]]:
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise LineError(
-                number, "this is not JSON. Put one whole value on each line."
-            ) from error
+            problem = "this is not JSON. Put one whole value on each line."
+            raise LineError(number, problem) from error
         yield number, record
 
 
@@ -41,11 +40,11 @@ def _field(record: Any, field: str | None, number: int) -> Any:
     names = list(record) if isinstance(record, dict) else []
     if field in names:
         return record[field]
-    wanted = _USUAL_FIELDS if field is None else (field.lower(),)
+    wanted = _DEFAULT_FIELDS if field is None else (field.lower(),)
     found = [name for name in names if name.lower() in wanted]
     if len(found) == 1:
         return record[found[0]]
     if found:
         raise LineError(number, f"it has both {found[0]} and {found[1]}. Choose with --column.")
-    cure = "Name the sentence's with --column." if field is None else "Add it, or name another."
-    raise LineError(number, f"it has no field {' or '.join(wanted)}. {cure}")
+    hint = "Name the sentence's with --column." if field is None else "Add it, or name another."
+    raise LineError(number, f"it has no field {' or '.join(wanted)}. {hint}")

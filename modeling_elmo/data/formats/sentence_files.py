@@ -1,4 +1,4 @@
-"""Sentences from a file in any format that is read."""
+"""Reading sentences from a file in any supported format."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from .sentences import LineError, Sentence, naming_file
 from .tables import Row, read_parquet, read_table
 from .text import STANDARD_INPUT, NumberedLines, all_lines, check_readable
 
-_ENDINGS = {
+_EXTENSIONS = {
     "text": (),
     "conllu": (".conllu",),
     "conll": (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio"),
@@ -25,35 +25,35 @@ _ENDINGS = {
     "parquet": (".parquet",),
 }
 TABLES = ("csv", "tsv", "parquet")
-FORMATS = tuple(_ENDINGS)
+FORMATS = tuple(_EXTENSIONS)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def _ending_of(path: Path) -> str:
-    """The one that names the format, in lower case: ".csv" for "A.CSV.gz"."""
-    endings = [ending.lower() for ending in reversed(path.suffixes)]
-    return next((ending for ending in endings if ending not in _COMPRESSED), "")
+def _format_extension(path: Path) -> str:
+    """Return the lower-case extension that names the format, such as ".csv" for "A.CSV.gz"."""
+    extensions = [extension.lower() for extension in reversed(path.suffixes)]
+    return next((extension for extension in extensions if extension not in _COMPRESSED), "")
 
 
 @dataclass
 class SentenceFile:
-    """Each pass over it reads the file again."""
+    """An iterable of a file's sentences. Each iteration reads the file again."""
 
-    path: Path | None  # None is standard input
-    format: str | None = None  # by default, what the file's ending says, or else text
+    path: Path | None  # None means standard input.
+    format: str | None = None  # By default the extension decides, and an unknown one means text.
     column: str | None = None  # a number for CoNLL columns, or else a name
     id_column: str | None = None
 
     def __post_init__(self) -> None:
-        self._is_guess = self.format is None
+        self._format_is_guessed = self.format is None
         if self.format is None:
-            ending = _ending_of(self.path) if self.path else ""
-            self.format = next((kind for kind in FORMATS if ending in _ENDINGS[kind]), "text")
-        cure = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
+            extension = _format_extension(self.path) if self.path else ""
+            self.format = next((kind for kind in FORMATS if extension in _EXTENSIONS[kind]), "text")
+        hint = f"and {self.name} is read as {self.format}. Leave it out, or set --input-format."
         if self.id_column is not None and self.format != "jsonl":
-            raise InputError(f"--id-column is for JSON lines, {cure}")
+            raise InputError(f"--id-column is for JSON lines, {hint}")
         if self.column is not None and self.format not in ("conll", "jsonl", *TABLES):
-            raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {cure}")
+            raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {hint}")
         if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
             raise InputError(f"--column is {self.column!r}, but must be a number from 1.")
 
@@ -82,12 +82,12 @@ class SentenceFile:
             yield sentence
 
     def without_checking_ids(self) -> Iterator[Sentence]:
-        """In fixed memory."""
+        """Yield the sentences in constant memory, by skipping the check for duplicate ids."""
         with naming_file(self.name):
             yield from self._parse(all_lines(self.path))
 
     def rows(self, columns: Sequence[str]) -> Iterator[Row]:
-        """Of a table."""
+        """Yield each row's number and its texts in `columns`. The file must be a table."""
         if self.format != "parquet":
             return read_table(all_lines(self.path), columns, "," if self.format == "csv" else "\t")
         if self.path is None:
@@ -107,13 +107,13 @@ class SentenceFile:
                 return read_json_lines(lines, self.column, self.id_column)
             case "fasta":
                 return read_fasta(lines)
-        if self._is_guess:
-            opening = list(islice(lines, 20))
-            if other := _looks_like([line for _, line in opening if line.strip()]):
+        if self._format_is_guessed:
+            first_lines = list(islice(lines, 20))
+            if other := _detect_format([line for _, line in first_lines if line.strip()]):
                 problem = f"this looks like {other}, not a sentence a line."
                 raise LineError(1, f"{problem} Pass --input-format {other}, or else text.")
-            lines = chain(opening, lines)
-        # Blank lines stay, so that a sentence's number is its line's.
+            lines = chain(first_lines, lines)
+        # Blank lines are kept, so that sentences and lines are numbered alike.
         return (Sentence(number, line.strip()) for number, line in lines)
 
 
@@ -124,8 +124,8 @@ def _one_sentence(row: Row) -> Sentence:
     return Sentence(line, texts[0])
 
 
-def _looks_like(lines: list[str]) -> str | None:
-    """Any file reads as text without an error, so one that is plainly something else is caught."""
+def _detect_format(lines: list[str]) -> str | None:
+    """Return the format that the lines clearly have, as reading them as text would never fail."""
     text = "\n".join(line.strip() for line in lines)
     if re.match(r">\S.*\n[A-Za-z*-]{10,}(\n|$)", text):
         return "fasta"

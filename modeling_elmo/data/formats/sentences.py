@@ -1,4 +1,4 @@
-"""Sentences, as the reader of every file format gives them and as a program does."""
+"""The types of a sentence, as a file reader returns it and as a caller passes it in."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,13 +11,13 @@ GivenSentence = str | Sequence[str]
 
 
 class Sentence(NamedTuple):
-    line: int  # where it starts in its file, from 1
-    content: str | list[str]  # raw text, or given words
+    line: int  # the number of its first line in the file, counted from 1
+    content: str | list[str]  # raw text, or a list of words
     id: str | None = None
 
 
 class LineError(Exception):
-    """A reader's complaint, with its cure. `naming_file` adds the file's name."""
+    """A problem on one line of a file, and how to fix it. `naming_file` adds the file's name."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
@@ -25,6 +25,7 @@ class LineError(Exception):
 
 @contextmanager
 def naming_file(name: object) -> Iterator[None]:
+    """Turn a `LineError` in the block into an `InputError` that starts with the file's `name`."""
     try:
         yield
     except LineError as error:
@@ -32,7 +33,7 @@ def naming_file(name: object) -> Iterator[None]:
 
 
 def word_lists(sentences: Iterable[GivenSentence], rule: str) -> Iterator[list[str]]:
-    """Strings are cut by `rule`, and lists of words are left as they are."""
+    """Yield each sentence as a list of words. Strings are split by `rule`, and lists are kept."""
     if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
         raise InputError("sentences must be a list of sentences. For one, pass [sentence].")
     return (_words_of(sentence, index, rule) for index, sentence in enumerate(sentences))

@@ -11,11 +11,11 @@ from ...model.errors import InputError
 from .sentences import LineError
 from .text import NumberedLines
 
-Text = str | list[str]  # raw text, or given words
-Row = tuple[int, list[Text]]  # its line, or in Parquet its number from 1, and its texts
-Wanted = Sequence[str] | Callable[[list[str]], list[str]]  # columns, or a way to choose them
+Text = str | list[str]  # raw text, or a list of words
+Row = tuple[int, list[Text]]  # the line number (in Parquet, the row number from 1) and the texts
+Selector = Sequence[str] | Callable[[list[str]], list[str]]  # names, or a function to pick them
 
-_USUAL_COLUMNS = (
+_DEFAULT_COLUMNS = (
     ("text",),
     ("sentence",),
     ("tokens",),
@@ -24,40 +24,40 @@ _USUAL_COLUMNS = (
     ("sentence1", "sentence2"),
     ("#1 string", "#2 string"),
 )
-_HEADER_LINES = 20  # a title may stand above the header
+_HEADER_LINES = 20  # This many lines are searched, as a title may stand above the header.
 _SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _MAX_CELL_CHARACTERS = 2**26
 
 
 class ColumnError(Exception):
-    """A complaint about the columns, with its cure. The caller says where they are."""
+    """A problem with the columns, and how to fix it. The caller adds the file and the line."""
 
 
-def choose_columns(names: Iterable[str], wanted: Wanted) -> list[str]:
-    """The wanted columns as this table spells them, or else its one usual set of text columns."""
+def choose_columns(names: Iterable[str], wanted: Selector) -> list[str]:
+    """Return the `wanted` columns as `names` spells them, or else the default text columns."""
     names = list(names)
     if callable(wanted):
         return wanted(names)
     spellings = {**{name.strip().lower(): name for name in names}, **{name: name for name in names}}
     found = [
         [spellings.get(name) or spellings[name.lower()] for name in columns]
-        for columns in ([wanted] if wanted else _USUAL_COLUMNS)
+        for columns in ([wanted] if wanted else _DEFAULT_COLUMNS)
         if all(name in spellings or name.lower() in spellings for name in columns)
     ]
     if len(found) > 1:
         raise ColumnError(f"it has both {found[0][0]} and {found[1][0]}. Choose with --column.")
     if not found:
         what = f"the column {' and '.join(map(repr, wanted))}" if wanted else "the text's column"
-        there = ", ".join(repr(name[:30]) for name in names[:12])
-        raise ColumnError(f"{what} is not among {there}. Name it with --column, or add a header.")
-    if twice := [name for name in found[0] if names.count(name) > 1]:
-        raise ColumnError(f"two columns are called {twice[0]!r}. Rename one.")
+        listed = ", ".join(repr(name[:30]) for name in names[:12])
+        raise ColumnError(f"{what} is not among {listed}. Name it with --column, or add a header.")
+    if duplicates := [name for name in found[0] if names.count(name) > 1]:
+        raise ColumnError(f"two columns are called {duplicates[0]!r}. Rename one.")
     return found[0]
 
 
 def texts_of(record: Mapping[str, Any], wanted: Sequence[str]) -> list[Text]:
-    """A record's texts. A field of a field is named with a point, as in `translation.en`."""
+    """Return a record's texts. A nested field is named with a dot, as in `translation.en`."""
     flat = {}
     for name, value in record.items():
         if isinstance(value, Mapping):
@@ -99,34 +99,35 @@ class _Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
-    columns: list[str]  # the chosen ones
+    columns: list[str]  # the names of the columns to read
     is_quoted: bool
 
 
 def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
-    """Whether a file whose name does not say so is a table. MRPC's is called .txt."""
-    opening = list(islice(lines, _HEADER_LINES))
+    """Return whether the lines are a table, for files such as MRPC's that are named .txt."""
+    head = list(islice(lines, _HEADER_LINES))
     try:
-        header = _find_header(opening, wanted, "\t")
+        header = _find_header(head, wanted, "\t")
         if wanted or header.separator == "\t":
             return bool(wanted) or len(header.names) > 1
         # Prose has commas too, but not as many in every line.
-        return len(list(read_table(iter(opening), wanted, "\t"))) > 2
+        return len(list(read_table(iter(head), wanted, "\t"))) > 2
     except LineError:
         return False
 
 
-def read_table(lines: NumberedLines, wanted: Wanted, usual_separator: str) -> Iterator[Row]:
-    """CSV or TSV. The header is the first line that has the columns, with any separator."""
+def read_table(lines: NumberedLines, wanted: Selector, default_separator: str) -> Iterator[Row]:
+    """Yield CSV or TSV rows. The header is the first line with the columns, in any separator."""
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
-    if not (opening := list(islice(lines, _HEADER_LINES))):
+    if not (head := list(islice(lines, _HEADER_LINES))):
         return
-    header = _find_header(opening, wanted, usual_separator)
-    places, width = [header.names.index(column) for column in header.columns], len(header.names)
-    below = chain((numbered for numbered in opening if numbered[0] > header.line), lines)
+    header = _find_header(head, wanted, default_separator)
+    indices, width = [header.names.index(column) for column in header.columns], len(header.names)
+    below = chain((numbered for numbered in head if numbered[0] > header.line), lines)
     for number, line in below:
         cells = _cells(number, line, below, header)
-        if cells == header.names or not any(map(str.strip, cells)):  # joined files repeat it
+        # Concatenated files repeat the header.
+        if cells == header.names or not any(map(str.strip, cells)):
             continue
         if len(cells) < width or any(cells[width:]):
             raise LineError(
@@ -134,28 +135,28 @@ def read_table(lines: NumberedLines, wanted: Wanted, usual_separator: str) -> It
                 f"this row has {len(cells)} columns, but the header has {width}. Mend it, or put "
                 "its text in quotes.",
             )
-        yield number, [cells[place] for place in places]
+        yield number, [cells[index] for index in indices]
 
 
-def _find_header(opening: list[tuple[int, str]], wanted: Wanted, usual_separator: str) -> _Header:
+def _find_header(head: list[tuple[int, str]], wanted: Selector, default_separator: str) -> _Header:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
-    complaint, most = LineError(1, "there is no header. Add one."), 0
-    for number, line in opening:
+    best_error, most_columns = LineError(1, "there is no header. Add one."), 0
+    for number, line in head:
         if not line.strip():
             continue
         line = line[:100_000]
-        separator = max(usual_separator, *_SEPARATORS, key=line.count)
+        separator = max(default_separator, *_SEPARATORS, key=line.count)
         names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         try:
             return _Header(number, separator, names, choose_columns(names, wanted), '"' in line)
         except ColumnError as error:
-            if most < 2 and len(names) > most:  # the first line that could be a header
-                complaint, most = LineError(number, str(error)), len(names)
-    raise complaint
+            if most_columns < 2 and len(names) > most_columns:  # Report the first likely header.
+                best_error, most_columns = LineError(number, str(error)), len(names)
+    raise best_error
 
 
 def _cells(number: int, line: str, rest: NumberedLines, header: _Header) -> list[str]:
-    """The row that starts with this line. A quoted cell may take more lines from `rest`."""
+    """Parse the row that starts with `line`. A quoted cell may take more lines from `rest`."""
     if header.separator == "\t" and not header.is_quoted:
         cells = line.split("\t")
         if len(cells) == len(header.names):
@@ -171,6 +172,6 @@ def _cells(number: int, line: str, rest: NumberedLines, header: _Header) -> list
 
 
 def _unquoted(cell: str) -> str:
-    """Between tabs quotes are text, unless a spreadsheet has plainly doubled them."""
+    """Unquote a TSV cell only if its inner quotes are doubled, as spreadsheets write them."""
     match = _QUOTED.fullmatch(cell) if '""' in cell else None
     return match[1].replace('""', '"') if match else cell

@@ -11,10 +11,10 @@ import fsspec
 
 from ...model.errors import InputError, require_extra
 
-NumberedLines = Iterator[tuple[int, str]]  # counted from 1, without the line's end
+NumberedLines = Iterator[tuple[int, str]]  # line numbers from 1, and text without the newline
 
 STANDARD_INPUT = "standard input"
-_BAD_BYTE = re.compile("[\udc80-\udcff]")  # what "surrogateescape" lets through
+_BAD_BYTE = re.compile("[\udc80-\udcff]")  # "surrogateescape" decodes invalid bytes to these.
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     b"BZh91AY": "bz2",
@@ -35,21 +35,21 @@ def check_readable(path: Path) -> None:
 
 
 def read_lines(path: Path) -> NumberedLines:
-    """Each line of text that is not blank."""
+    """Yield each line that is not blank, with its number."""
     return ((number, line) for number, line in all_lines(path) if line.strip())
 
 
 def all_lines(path: Path | None) -> NumberedLines:
-    """Each line of text, from the file or else from standard input."""
+    """Yield each line with its number, from the file or, if `path` is None, standard input."""
     for number, line in exact_lines(path):
-        if "\0" in line:  # UTF-16 is full of these
+        if "\0" in line:  # UTF-16 text is full of null bytes.
             raise _not_text(path, number)
-        # Files that were joined end to end have a byte order mark at each seam.
+        # Concatenated files can have a byte order mark at the start of each part.
         yield number, line.lstrip("\ufeff")
 
 
 def exact_lines(path: Path | None) -> NumberedLines:
-    """Each line with all its code points, for a model's vocabulary, which may list any of them."""
+    """Yield numbered lines with every code point kept, since a vocabulary may list any of them."""
     if path is not None:
         check_readable(path)
     for number, line in enumerate(_decoded(path), start=1):
@@ -72,7 +72,7 @@ def _decoded(path: Path | None) -> Iterator[str]:
             yield from f
     except InputError:
         raise
-    except Exception as error:  # each compression library has errors of its own
+    except Exception as error:  # Each compression library raises its own types.
         raise InputError(
             f"{path or STANDARD_INPUT} cannot be read ({error}). Check its permissions, that it is "
             "whole, and that its ending names its compression."
@@ -82,10 +82,10 @@ def _decoded(path: Path | None) -> Iterator[str]:
 def _open(path: Path | None) -> tuple[IO[bytes], str | None]:
     if path is not None:
         return path.open("rb"), fsspec.utils.infer_compression(path.name)
-    # A pipe has no name to tell its compression by.
+    # A pipe has no file extension, so its first bytes have to identify the compression.
     raw = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
-    opening = raw.peek()
-    compression = next((name for s, name in _SIGNATURES.items() if opening.startswith(s)), None)
+    head = raw.peek()
+    compression = next((name for s, name in _SIGNATURES.items() if head.startswith(s)), None)
     if compression == "zstd":
         require_extra("zstd", "zstandard", STANDARD_INPUT)
     return raw, compression

@@ -6,28 +6,28 @@ from dataclasses import dataclass
 
 from ..formats.tables import ColumnError, choose_columns
 
-Usual = Sequence[tuple[str, ...]]
+Names = Sequence[tuple[str, ...]]  # alternatives, each with one column name or a pair of them
 
 
-def _each(names: str) -> Usual:
+def _parse_names(names: str) -> Names:
     return [tuple(part.split("+")) for part in names.split(",")]
 
 
 _TEXTS = {
-    "token": _each("tokens,words,token,word,form"),
-    "text": _each("text,sentence,review,tweet,content,document,sequence,tokens,words"),
-    "pair": _each(
+    "token": _parse_names("tokens,words,token,word,form"),
+    "text": _parse_names("text,sentence,review,tweet,content,document,sequence,tokens,words"),
+    "pair": _parse_names(
         "sentence1+sentence2,sentence_a+sentence_b,text1+text2,text_a+text_b,text+text_pair,"
         "premise+hypothesis,question1+question2,question+sentence,#1 string+#2 string"
     ),
-    "qa": _each("question+context"),
+    "qa": _parse_names("question+context"),
 }
-_CLASSES = _each("label,labels,class,category,target,sentiment,score,quality,is_duplicate")
+_CLASSES = _parse_names("label,labels,class,category,target,sentiment,score,quality,is_duplicate")
 _LABELS = {
-    "token": _each("labels,tags,ner_tags,pos_tags,label,tag,ner,upos,pos"),
+    "token": _parse_names("labels,tags,ner_tags,pos_tags,label,tag,ner,upos,pos"),
     "text": _CLASSES,
     "pair": [*_CLASSES, ("gold_label",)],
-    "qa": _each("answers,answer"),
+    "qa": _parse_names("answers,answer"),
 }
 _EXTRAS = {"token": ("sentence_id", "sent_id", "sentence #", "sentence"), "qa": ("answer_start",)}
 
@@ -39,7 +39,7 @@ class TaskColumns:
     label: str | None = None
 
     def __call__(self, names: list[str]) -> list[str]:
-        """The texts' columns, the label's, and any sentence id or offset, as spelled there."""
+        """Pick from `names` the text columns, the label column, and any sentence id or offset."""
         given_label = [self.label] if self.label else []
         texts = _find(names, self.texts, _TEXTS[self.task], "text", "--column")
         others = [name for name in names if name not in texts]
@@ -57,16 +57,16 @@ class TaskColumns:
         )
 
 
-def _find(names: list[str], given: Sequence[str], usual: Usual, what: str, flag: str) -> list[str]:
+def _find(names: list[str], given: Sequence[str], known: Names, what: str, flag: str) -> list[str]:
     present = {name.strip().lower() for name in names}
-    options = [tuple(name.strip().lower() for name in given)] if given else usual
+    options = [tuple(name.strip().lower() for name in given)] if given else known
     found = [columns for columns in options if present.issuperset(columns)]
-    if found[:1] == [("label",)]:  # beside a score or a category, it is still plainly the label
+    if found[:1] == [("label",)]:  # "label" wins over others such as "score" or "category".
         del found[1:]
     if len(found) > 1:
         raise ColumnError(f"it has both {found[0][0]} and {found[1][0]}. Choose with {flag}.")
     if not found:
         wanted = " and ".join(map(repr, given)) or f"the {what}'s column"
-        there = ", ".join(repr(name[:30]) for name in names[:12]) or "the rest"
-        raise ColumnError(f"{wanted} is not among {there}. Name it with {flag}, or add a header.")
+        listed = ", ".join(repr(name[:30]) for name in names[:12]) or "the rest"
+        raise ColumnError(f"{wanted} is not among {listed}. Name it with {flag}, or add a header.")
     return choose_columns(names, [name.strip() for name in given] or found[0])

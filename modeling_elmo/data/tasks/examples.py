@@ -1,4 +1,4 @@
-"""A labelled example, as the reader of every task file gives it."""
+"""The labelled example that every task reader returns, and checks of its fields."""
 
 import math
 import re
@@ -11,18 +11,18 @@ from ..formats.tables import Text
 
 class Answer(NamedTuple):
     text: str
-    start: int  # in the context's characters
+    start: int  # a character offset into the context
 
 
 class Example(NamedTuple):
     line: int
-    texts: Sequence[Text]  # one, a pair, or a question and its context
+    texts: Sequence[Text]  # one text, a pair, or a question and its context
     label: Any  # a string, a list of them, or a list of answers
-    word_lines: Sequence[int] = ()  # in a file with a word on each line
+    word_lines: Sequence[int] = ()  # each word's line number, if the file has one word per line
 
 
 def checked_text(value: object, what: str, line: int) -> Text:
-    """Raw text or given words, with at least one word."""
+    """Return `value` if it is a string or a list of words and is not blank, or else raise."""
     parts = [value] if isinstance(value, str) else [] if value is None else value
     if not (isinstance(parts, list) and all(isinstance(part, str) for part in parts)):
         raise LineError(line, f"{what} is not a string or a list of strings. Mend it.")

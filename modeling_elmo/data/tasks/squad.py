@@ -1,4 +1,4 @@
-"""Questions with their answers, in SQuAD's own file and in the rows that `datasets` makes of it."""
+"""Reading questions and answers, from SQuAD's JSON file or from rows as `datasets` makes them."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from ..formats.sentences import LineError
 from ..formats.text import NumberedLines
 from .examples import Answer, Example, checked_text
 
-_QUESTION = re.compile(r'"question"\s*:')  # inside a string, the quotes would be escaped
+_QUESTION = re.compile(r'"question"\s*:')  # Only keys match: in a string, quotes are escaped.
 
 
 def read_squad(lines: NumberedLines) -> Iterator[Example]:
@@ -19,13 +19,13 @@ def read_squad(lines: NumberedLines) -> Iterator[Example]:
     except (ValueError, RecursionError) as error:
         raise LineError(getattr(error, "lineno", 1), "this is not JSON. Mend it.") from error
     # The parser gives no positions, but it meets the questions in the file's order.
-    places = (number for number, line in numbered for _ in _QUESTION.finditer(line))
+    question_lines = (number for number, line in numbered for _ in _QUESTION.finditer(line))
     line = 1
     try:
         for article in document["data"]:
             for paragraph in article["paragraphs"]:
                 for entry in paragraph["qas"]:
-                    line = next(places, line)
+                    line = next(question_lines, line)
                     yield question_example(
                         line, entry["question"], paragraph["context"], entry["answers"]
                     )
@@ -37,7 +37,7 @@ def read_squad(lines: NumberedLines) -> Iterator[Example]:
 def question_example(
     line: int, question: Any, context: Any, answers: Any, start: Any = None
 ) -> Example:
-    """An empty list of answers means that the context has none."""
+    """Build a question's example. An empty list of answers means that the context has none."""
     for value, what in ((question, "the question"), (context, "the context")):
         if not isinstance(checked_text(value, what, line), str):
             raise LineError(line, f"{what} is a list. Give it as one string.")
@@ -56,19 +56,19 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _locate(answer: Any, question: str, context: str, line: int) -> Answer:
-    """The nearest place that has the text. Offsets drift once a context is cleaned."""
+    """Find the answer's text nearest to its given offset, which drifts if a context is cleaned."""
     given = answer if isinstance(answer, dict) else {"text": answer}
     text, start = given.get("text"), given.get("answer_start")
     if not isinstance(text, str | int | float) or not (text := str(text).strip()):
         raise LineError(line, f"the answer to {question[:60]!r} is empty. Fill it in.")
-    places = [match.start() for match in re.finditer(re.escape(text), context)]
-    if not places:
+    offsets = [match.start() for match in re.finditer(re.escape(text), context)]
+    if not offsets:
         raise LineError(
             line,
             f"the answer {text[:60]!r} to {question[:60]!r} is not in its context. Copy it from "
             "there, or remove the question.",
         )
     if str(start).isdecimal():
-        return Answer(text, min(places, key=lambda place: abs(place - int(str(start)))))
+        return Answer(text, min(offsets, key=lambda offset: abs(offset - int(str(start)))))
     whole_words = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
-    return Answer(text, whole_words.start() if whole_words else places[0])
+    return Answer(text, whole_words.start() if whole_words else offsets[0])

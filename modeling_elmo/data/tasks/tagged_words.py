@@ -14,8 +14,8 @@ _HEADER = re.compile(r"(word|token|form)s? (\S+ )*(tag|label|ner|u?pos)s?", re.I
 
 
 def read_tagged_conllu(lines: NumberedLines, columns: TaskColumns) -> Iterator[Example]:
-    word = _place(next(iter(columns.texts), "form"), "--column", _CONLLU_FIELDS)
-    tag = _place(columns.label or "upos", "--label_column", _CONLLU_FIELDS)
+    word = _column_index(next(iter(columns.texts), "form"), "--column", _CONLLU_FIELDS)
+    tag = _column_index(columns.label or "upos", "--label_column", _CONLLU_FIELDS)
     for rows in conllu_rows(lines):
         for line, fields in rows:
             if _CONLLU_FIELDS[tag] == "upos" and fields[tag] == "_":
@@ -31,14 +31,14 @@ def read_tagged_columns(lines: NumberedLines, columns: TaskColumns) -> Iterator[
             raise LineError(line, "there is a word, but no tag. Put a tab between the two.")
         if rows := rows[1:] if index == 0 and _HEADER.fullmatch(" ".join(first)) else rows:
             names = [""] * len(first)
-            tag = _place(columns.label or str(len(first)), "--label_column", names)
-            yield _tagged(rows, _place(given or "1", "--column", names), tag)
+            tag = _column_index(columns.label or str(len(first)), "--label_column", names)
+            yield _tagged(rows, _column_index(given or "1", "--column", names), tag)
 
 
 def join_words(words: Iterable[tuple[Example, str | None]]) -> Iterator[Example]:
-    """A table's rows, each with its sentence's id, which may stand only in its first row.
+    """Join a table's one-word rows, each paired with its sentence's id, into sentences.
 
-    Without ids, an empty row ends a sentence.
+    The id may be given only in a sentence's first row. Without ids, an empty row ends a sentence.
     """
     rows: Rows = []
     current = None
@@ -54,7 +54,7 @@ def join_words(words: Iterable[tuple[Example, str | None]]) -> Iterator[Example]
         yield _tagged(rows, 0, 1)
 
 
-def _place(column: str, flag: str, names: Sequence[str]) -> int:
+def _column_index(column: str, flag: str, names: Sequence[str]) -> int:
     if column.lower() in names:
         return names.index(column.lower())
     if column.isdecimal() and 1 <= int(column) <= len(names):

@@ -30,36 +30,37 @@ def read_examples(
     columns: Sequence[str] = (),
     label_column: str | None = None,
 ) -> list[Example]:
-    """Task files have all sorts of endings, so by default the first lines tell the format."""
+    """Read a task file. Extensions vary widely, so by default its first lines decide the format."""
     if columns and len(columns) != (wanted := 2 if task in ("pair", "qa") else 1):
         raise InputError(f"--task {task} takes {wanted} after --column, not {len(columns)}.")
     lines = all_lines(path)
-    opening = list(islice(lines, 200))
+    head = list(islice(lines, 200))
     chosen = TaskColumns(task, columns, label_column)
     with naming_file(path):
-        kind = input_format or _format_of([line for _, line in opening if line.strip()], chosen)
-        examples = list(_read(chain(opening, lines), kind, chosen))
+        kind = input_format or _detect_format([line for _, line in head if line.strip()], chosen)
+        examples = list(_read(chain(head, lines), kind, chosen))
     if not examples:
         raise InputError(f"{path} holds no examples. Give a file with labelled text.")
     return examples
 
 
-def _format_of(opening: list[str], columns: TaskColumns) -> str:
-    text, task = "\n".join(line.strip() for line in opening), columns.task
+def _detect_format(head: list[str], columns: TaskColumns) -> str:
+    text, task = "\n".join(line.strip() for line in head), columns.task
     if re.match(r"\[\s*\{", text):
         raise LineError(1, "this is one JSON array. Put each example on a line of its own.")
     if re.match(r'(.*\n)?\{\s*"[^"]*"\s*:', text):
         return "squad" if task == "qa" and re.search(r'"data"\s*:\s*\[\s*\{', text) else "jsonl"
     if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE) and (task == "token" or text[0] == "#"):
         return "conllu"
-    is_table = task != "token" or any(map(columns.is_header, opening[:5]))
-    return "tsv" if is_table else "conll"  # a table's header tells its separator
+    is_table = task != "token" or any(map(columns.is_header, head[:5]))
+    return "tsv" if is_table else "conll"  # This covers CSV: the header shows the separator.
 
 
 def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Example]:
     task = columns.task
-    if (only := {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)) != task:
-        raise LineError(1, f"this is read as {kind}, which is for --task {only}.")
+    format_task = {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)
+    if format_task != task:
+        raise LineError(1, f"this is read as {kind}, which is for --task {format_task}.")
     match kind:
         case "squad":
             return read_squad(lines)
@@ -70,7 +71,7 @@ def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Exa
         case "jsonl":
             return (_example(line, values, task) for line, values in _json_rows(lines, columns))
     rows = list(read_table(lines, columns, "," if kind == "csv" else "\t"))
-    examples = [_example(line, _with_lists(line, cells, task), task) for line, cells in rows]
+    examples = [_example(line, _parse_list_cells(line, cells, task), task) for line, cells in rows]
     if task == "token" and all(len(example.label) == 1 for example in examples):
         sentence_ids = (str(cells[2]).strip() if cells[2:] else None for _, cells in rows)
         return join_words(zip(examples, sentence_ids, strict=True))
@@ -87,12 +88,12 @@ def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int
             raise LineError(line, str(error)) from error
 
 
-def _with_lists(line: int, cells: Sequence[Any], task: str) -> list[Any]:
-    """pandas writes a list or a dict into a cell as Python would print it."""
-    values, place = list(cells), 2 if task in ("pair", "qa") else 1
-    if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[place], re.DOTALL):
-        for listed in (0, place) if task == "token" else (place,):
-            values[listed] = _literal(line, cells[listed])
+def _parse_list_cells(line: int, cells: Sequence[Any], task: str) -> list[Any]:
+    """Parse the cells that hold a list or a dict, which pandas writes as Python prints them."""
+    values, label = list(cells), 2 if task in ("pair", "qa") else 1  # the label's column index
+    if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[label], re.DOTALL):
+        for index in (0, label) if task == "token" else (label,):
+            values[index] = _literal(line, cells[index])
     return values
 
 
@@ -100,7 +101,7 @@ def _literal(line: int, cell: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
     with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        if repr(value := ast.literal_eval(cell)) == cell:  # NumPy's ['a' 'b'] would be ['ab']
+        if repr(value := ast.literal_eval(cell)) == cell:  # NumPy's ['a' 'b'] parses as ['ab'].
             return value
     raise LineError(line, f"{cell[:40]!r} is not a list with commas. Save the file as JSON lines.")
 
@@ -114,7 +115,7 @@ def _example(line: int, values: Sequence[Any], task: str) -> Example:
     if task != "token":
         if isinstance(label, list):
             return Example(line, texts, [checked_label(each, line) for each in label])
-        # An empty cell is no label at all, which only the task can judge.
+        # An empty cell means "no labels". Whether that is allowed is for the task to decide.
         return Example(line, texts, "" if label == "" else checked_label(label, line))
     words, tags = (x.split() if isinstance(x, str) else x for x in (texts[0], label))
     if not isinstance(tags, list) or len(tags) != len(words):

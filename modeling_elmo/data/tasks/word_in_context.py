@@ -1,4 +1,4 @@
-"""WiC's files (Pilehvar and Camacho-Collados 2019): has a word one sense in two sentences?"""
+"""Reading WiC (Pilehvar and Camacho-Collados 2019): do two uses of a word have the same sense?"""
 
 import re
 from pathlib import Path
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from ...model.errors import InputError
 from ..formats.text import read_lines
 
-FOLDS = 5  # of the cross-validation, each of which needs both answers
+FOLDS = 5  # Each of these cross-validation folds needs examples of both answers.
 _ROW = re.compile(r"[^\t]*\t[^\t]*\t *([0-9]{1,6})-([0-9]{1,6}) *\t([^\t]+)\t([^\t]+)\s*")
 
 
 class SensePair(NamedTuple):
     sentences: list[list[str]]
-    places: list[int]  # of the word in each
+    positions: list[int]  # the word's index in each sentence
     is_same: bool
 
 
@@ -41,7 +41,7 @@ def _row(path: Path, number: int, line: str) -> tuple[list[list[str]], list[int]
             f"{path}, line {number}: a row has a word, its part of speech, its two places as in "
             "2-0, and two sentences, with tabs between. Mend it."
         )
-    sentences, places = [match[3].split(), match[4].split()], [int(match[1]), int(match[2])]
-    if any(place >= len(words) for words, place in zip(sentences, places, strict=True)):
+    sentences, positions = [match[3].split(), match[4].split()], [int(match[1]), int(match[2])]
+    if any(position >= len(words) for words, position in zip(sentences, positions, strict=True)):
         raise InputError(f"{path}, line {number}: a place is past its sentence's end. Mend it.")
-    return sentences, places
+    return sentences, positions
