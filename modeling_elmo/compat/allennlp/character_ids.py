@@ -12,7 +12,22 @@ MAX_WORD_LENGTH = 50
 
 
 def batch_to_ids(batch: Iterable[Sequence[str]]) -> Tensor:
-    """Tokenized sentences to character ids [sentences, words, 50], zero at padding."""
+    """Convert tokenized sentences to the character ids that `Elmo` takes.
+
+    Args:
+        batch: Sentences, each a list of words, without <S> and </S>.
+
+    Returns:
+        An int64 tensor [sentences, words, 50], padded with zeros to the longest sentence.
+
+    Example:
+        >>> from modeling_elmo.compat.allennlp import batch_to_ids
+        >>> ids = batch_to_ids([["First", "sentence", "."], ["Another", "."]])
+        >>> ids.shape
+        torch.Size([2, 3, 50])
+        >>> ids.any(dim=2).tolist()
+        [[True, True, True], [True, True, False]]
+    """
     sentences = as_word_lists(batch)
     numbers: dict[str, int] = {}
     rows = [numbers.setdefault(word, len(numbers)) for words in sentences for word in words]

@@ -13,24 +13,36 @@ from .scalar_mix import ScalarMix
 
 
 class Elmo(nn.Module):
-    """Character ids from `batch_to_ids` to one or more learned mixes of the biLM's layers.
+    """Compute one or more learned mixes of the biLM's layers from character ids.
+
+    Calling the module maps ids [batch, words, 50] from `batch_to_ids` to vectors
+    [batch, words, width], where width is twice the LSTMs' projection size. See `forward`.
 
     Args:
-        options_file: A path or URL.
-        weight_file: A path or URL.
-        num_output_representations: How many mixes, each with its own weights.
-        requires_grad: Train the biLM too.
-        do_layer_norm: Normalise each layer before mixing.
-        dropout: Applied to each mix.
+        options_file: The path or URL of a bilm-tf options.json, or None if `module` is given.
+        weight_file: The path or URL of its HDF5 weights, or None if `module` is given.
+        num_output_representations: The number of mixes, each of which has its own weights.
+        requires_grad: Whether to train the biLM as well as the mixes.
+        do_layer_norm: Whether to normalise each layer before mixing.
+        dropout: The dropout probability for each mix in training mode.
         vocab_to_cache: The words that the ids in `word_inputs` stand for. Id 0 is padding.
-        keep_sentence_boundaries: Keep the positions of <S> and </S>.
-        scalar_mix_parameters: Frozen logits for the mixes.
-        module: Your own biLM in place of the two files, with `num_layers`, that returns
-            `activations` and `mask`.
+        keep_sentence_boundaries: Whether the output keeps the positions of <S> and </S>.
+        scalar_mix_parameters: One logit for each layer. If given, the mixes are frozen at these.
+        module: Your own biLM, in place of the two files. It must have `num_layers`, and return a
+            dict of `activations` and `mask`.
         stateful: Start each row from the state in which that row of the last batch ended, as
             AllenNLP does. False gives the same vectors on every call.
         batch_layer_norm: Take `do_layer_norm`'s mean and variance over the whole batch, as
             AllenNLP does. False takes them over each vector, so the batch does not matter.
+
+    Example:
+        >>> from modeling_elmo.compat.allennlp import Elmo, batch_to_ids
+        >>> elmo = Elmo("published/options.json", "published/weights.hdf5", 1, dropout=0)
+        >>> output = elmo(batch_to_ids([["First", "sentence", "."], ["Another", "."]]))
+        >>> output["elmo_representations"][0].shape == (2, 3, elmo.get_output_dim())
+        True
+        >>> output["mask"].tolist()
+        [[True, True, True], [True, True, False]]
     """
 
     def __init__(
@@ -74,16 +86,25 @@ class Elmo(nn.Module):
         return [self.get_submodule(f"scalar_mix_{k}") for k in range(self._num_mixes)]
 
     def get_output_dim(self) -> int:
+        """Return the width of the output vectors, which is twice the LSTMs' projection size."""
         return self._elmo_lstm.get_output_dim()
 
     def reset_states(self) -> None:
-        """Start the next batch from zero."""
+        """Forget the LSTM state of earlier batches, so that the next one starts from zero."""
         self._elmo_lstm._elmo_lstm.reset_states()
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
-        """Take [..., words, 50], and with `vocab_to_cache` perhaps word ids [..., words].
+        """Run the biLM and mix its layers.
 
-        Returns `elmo_representations`, a list of [..., words, width], and `mask` [..., words].
+        Args:
+            inputs: Character ids [..., words, 50], with one or more leading batch dimensions.
+            word_inputs: Optional indices [..., words] into `vocab_to_cache`. They replace `inputs`
+                if all of them are in range, and are ignored without `vocab_to_cache`.
+
+        Returns:
+            A dict of `elmo_representations`, a list with a tensor [..., words, width] for each mix,
+            and `mask` [..., words], which is False at padding. With `keep_sentence_boundaries`,
+            both are two positions longer.
         """
         if not self._has_cached_vocab:
             word_inputs = None

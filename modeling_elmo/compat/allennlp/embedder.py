@@ -26,14 +26,24 @@ DEFAULT_BATCH_SIZE = 64
 
 
 class ElmoEmbedder:
-    """Tokenized sentences to arrays [layers, words, width].
+    """Embed tokenized sentences as NumPy arrays [layers, words, width].
+
+    Layer 0 is the token encoder's output, and the others are the LSTMs'. The width is twice the
+    LSTMs' projection size.
 
     Args:
-        options_file: A path or URL. The default is the original model's.
-        weight_file: Likewise.
-        cuda_device: A GPU's number, or -1 for the CPU.
+        options_file: The path or URL of a bilm-tf options.json. The default is the original ELMo's.
+        weight_file: The path or URL of its HDF5 weights. The default is the original ELMo's.
+        cuda_device: The index of a GPU, or -1 for the CPU.
         stateful: Start each row from the state in which that row of the last batch ended, as
             AllenNLP does. False gives the same vectors on every call.
+
+    Example:
+        >>> from modeling_elmo.compat.allennlp import ElmoEmbedder
+        >>> embedder = ElmoEmbedder("published/options.json", "published/weights.hdf5")
+        >>> vectors = embedder.embed_sentence(["I", "ate", "an", "apple"])
+        >>> vectors.shape[:2]  # layers, words
+        (3, 4)
     """
 
     def __init__(
@@ -54,24 +64,57 @@ class ElmoEmbedder:
         return f"cuda:{self.cuda_device}" if self.cuda_device >= 0 else "cpu"
 
     def reset_states(self) -> None:
-        """Start the next batch from zero."""
+        """Forget the LSTM state of earlier batches, so that the next one starts from zero."""
         self.elmo_bilm._elmo_lstm.reset_states()
 
     def batch_to_embeddings(self, batch: Iterable[Sequence[str]]) -> tuple[Tensor, Tensor]:
-        """The layers [batch, layers, words, width], zero at padding, and their mask."""
+        """Embed a batch as one padded tensor on the model's device.
+
+        Args:
+            batch: Sentences, each a list of words.
+
+        Returns:
+            The vectors [batch, layers, words, width], which are zero at padding, and a mask
+            [batch, words], which is False there.
+        """
         output = self.elmo_bilm(batch_to_ids(batch).to(self._device))
         pairs = [remove_markers(layer, output["mask"]) for layer in output["activations"]]
         return torch.stack([layer for layer, _ in pairs], dim=1), pairs[0][1]
 
     def embed_sentence(self, sentence: Sequence[str]) -> Vectors:
+        """Embed one sentence.
+
+        Args:
+            sentence: A list of words.
+
+        Returns:
+            An array [layers, words, width].
+        """
         return self.embed_batch([sentence])[0]
 
     def embed_batch(self, batch: Iterable[Sequence[str]]) -> list[Vectors]:
+        """Embed several sentences as one batch.
+
+        Args:
+            batch: Sentences, each a list of words.
+
+        Returns:
+            An array [layers, words, width] for each sentence, without padding.
+        """
         return self._embed(as_word_lists(batch), LayerSelection("all"))
 
     def embed_sentences(
         self, sentences: Iterable[Sequence[str]], batch_size: int = DEFAULT_BATCH_SIZE
     ) -> Iterator[Vectors]:
+        """Embed any number of sentences lazily, one batch at a time.
+
+        Args:
+            sentences: An iterable of sentences, each a list of words.
+            batch_size: The number of sentences in a batch.
+
+        Returns:
+            An iterator of arrays [layers, words, width], in the order of the sentences.
+        """
         return self._stream(iter(sentences), batch_size, LayerSelection("all"))
 
     def embed_file(
@@ -83,9 +126,19 @@ class ElmoEmbedder:
         forget_sentences: bool = False,
         use_sentence_keys: bool = False,
     ) -> None:
-        """Write an open file's lines, split at white space, to HDF5, and close it.
+        """Embed each line of a text file, and write an HDF5 file with one dataset for each line.
 
-        A file at `output_file_path` is replaced, once the new one is whole.
+        Args:
+            input_file: An open text file with a sentence on each line, whose words are separated
+                by white space. It is closed afterwards.
+            output_file_path: The HDF5 file. An existing one is replaced once the new one is whole.
+            output_format: "all" writes [layers, words, width]. "top" writes the last layer and
+                "average" the mean of the layers, both as [words, width].
+            batch_size: The number of sentences in a batch.
+            forget_sentences: Leave out the dataset "sentence_to_index", which holds a JSON mapping
+                from each sentence to its dataset's name.
+            use_sentence_keys: Name each dataset by its sentence, not by its line number from 0.
+                Blank and repeated lines are then skipped, and "sentence_to_index" is left out.
         """
         if output_format not in ("all", "top", "average"):
             raise InputError(
