@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from environment import prepare
+from environment import INTERRUPTED, prepare
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -17,6 +17,9 @@ if __name__ == "__main__":
         sys.exit(f"{text} is not a file. Check the path.")
     demo = Path(__file__).with_name("demo.py")
     try:
-        sys.exit(subprocess.call([prepare(), demo, *([] if text is None else [text])]))
+        python = prepare()
+        # The demo is silent for as long as PyTorch takes to import.
+        print("Loading PyTorch, then training a tiny model for about a minute.", flush=True)
+        sys.exit(subprocess.call([python, demo, *([] if text is None else [text])]))
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
