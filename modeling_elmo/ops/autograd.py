@@ -1,4 +1,4 @@
-"""Running a fast kernel under autograd."""
+"""Runs a kernel that has a custom backward pass under autograd."""
 
 from typing import Any, Protocol
 
@@ -9,21 +9,21 @@ Tensors = tuple[Tensor, ...]
 
 
 class Kernel(Protocol):
-    """One function of some tensors, in four forms. An input may be None."""
+    """What `run_kernel` needs from a kernel. Any of the input tensors may be None."""
 
     def infer(self, *inputs: Any) -> Tensors:
-        """The outputs, when no gradient is needed."""
+        """Return the outputs, saving nothing for a backward pass."""
 
     def forward(self, *inputs: Any) -> tuple[Tensors, tuple[Tensor | None, ...]]:
-        """The outputs, and a tape of what `backward` needs."""
+        """Return the outputs and the tape, which is the tensors that `backward` needs."""
 
     def backward(
         self, inputs: list[Any], tape: list[Any], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor | None, ...]:
-        """A gradient for each input. It may run again, so it leaves its arguments unchanged."""
+        """Return each input's gradient. It may run twice, so it must not change its arguments."""
 
     def readable(self, *inputs: Any) -> Tensors:
-        """The definition, in ordinary operators."""
+        """Return the same outputs from the reference implementation, in PyTorch's operators."""
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
@@ -31,11 +31,13 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
 
 
 def is_plain_tensor(tensor: Tensor, or_of_type: type = Tensor) -> bool:
-    """Its numbers lie at its address. Those of subclasses and of vmap's wrappers may not.
+    """Return whether a kernel can read the tensor's values through its data pointer.
 
-    Some devices hold all their tensors in a subclass, which `or_of_type` lets through.
+    That may not hold for subclasses or vmap's wrappers. Some devices hold all their tensors in a
+    subclass, which can be allowed with `or_of_type`.
     """
-    if type(tensor) is torch.nn.Parameter:  # no transform wraps one, and most calls are for them
+    # This is the commonest case, and `torch.func` transforms never wrap a parameter.
+    if type(tensor) is torch.nn.Parameter:
         return tensor.layout == torch.strided
     return (
         type(tensor) in (Tensor, or_of_type)
@@ -46,6 +48,7 @@ def is_plain_tensor(tensor: Tensor, or_of_type: type = Tensor) -> bool:
 
 
 def run_kernel(kernel: Kernel, *inputs: Tensor | None) -> Tensors:
+    """Return the kernel's outputs, connected to autograd if any input needs a gradient."""
     return _Taped.apply(kernel, *inputs) if needs_gradient(*inputs) else kernel.infer(*inputs)
 
 
@@ -53,25 +56,28 @@ class _Taped(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, *inputs: Tensor | None) -> Tensors:
         outputs, tape = kernel.forward(*inputs)
-        ctx.kernel, ctx.count = kernel, len(inputs)
+        ctx.kernel, ctx.num_inputs = kernel, len(inputs)
         ctx.save_for_backward(*inputs, *tape)
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         saved, needed = list(ctx.saved_tensors), list(ctx.needs_input_grad[1:])
-        inputs, tape = saved[: ctx.count], saved[ctx.count :]
-        wants_graph = torch.is_grad_enabled()
-        if not wants_graph and all(is_plain_tensor(grad, type(inputs[0])) for grad in grads):
+        inputs, tape = saved[: ctx.num_inputs], saved[ctx.num_inputs :]
+        create_graph = torch.is_grad_enabled()
+        if not create_graph and all(is_plain_tensor(grad, type(inputs[0])) for grad in grads):
             return None, *ctx.kernel.backward(inputs, tape, list(grads), needed)
 
-        # A gradient of this gradient, or a batch of them, comes from the definition.
+        # The kernel's backward pass supports neither higher-order nor batched gradients, so
+        # those come from differentiating the reference implementation.
         with torch.enable_grad():
-            # Views, so that no path through an earlier use of the same weights is counted here.
+            # New views keep autograd from also counting an earlier use of the same weights.
             inputs = [x.view_as(x) if need else x for x, need in zip(inputs, needed, strict=True)]
             outputs = ctx.kernel.readable(*inputs)
         wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
-        found = iter(
-            torch.autograd.grad(outputs, wanted, grads, create_graph=wants_graph, allow_unused=True)
+        input_grads = iter(
+            torch.autograd.grad(
+                outputs, wanted, grads, create_graph=create_graph, allow_unused=True
+            )
         )
-        return None, *(next(found) if need else None for need in needed)
+        return None, *(next(input_grads) if need else None for need in needed)

@@ -1,6 +1,7 @@
-"""What the CPU's and the accelerators' kernels of an LSTM layer share.
+"""The types and the gradient code that the CPU's and the accelerators' LSTM kernels share.
 
-On an accelerator, every array here has one more axis in front, for the directions.
+In shapes, P is the projection size and C the cell size. On an accelerator, every tensor here has an
+extra first axis for the directions.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from .reference_lstm import Clips, recur
 
 
 class Operands(NamedTuple):
-    """A kernel's inputs. It gives the outputs [words, P], and the final hidden and cell."""
+    """An LSTM kernel's inputs. It returns the outputs [words, P], and the final hidden and cell."""
 
     inputs: Tensor  # [words, P], packed, or a table for `rows`
     hidden: Tensor  # [texts, P]
@@ -28,14 +29,16 @@ class Operands(NamedTuple):
 
 
 class Tape(NamedTuple):
+    """What the forward pass saves for the backward pass."""
+
     outputs: Tensor  # [words, P]
     gates: Tensor  # [words, 4 C], after their sigmoid or tanh
     cells_before: Tensor  # [words, C]
-    shown: Tensor | None  # [words, C]: what is projected
+    cell_outputs: Tensor | None  # [words, C]: before the projection
 
 
 class StepGradients(NamedTuple):
-    """What the loop back over the steps leaves."""
+    """The gradients that the backward loop over the steps produces."""
 
     gates: Tensor  # [words, 4 C], before their sigmoid or tanh
     projected: Tensor  # [words, P], before the clip
@@ -45,10 +48,14 @@ class StepGradients(NamedTuple):
 
 @dataclass(frozen=True)
 class FusedRecurrence:
+    """The base of the kernels that run an LSTM layer over packed words."""
+
     batch_sizes: list[int]
     clips: Clips
-    rows: Tensor | None  # each packed word's row in the inputs. Only `infer` takes a table.
-    # [words], boolean: where true, that text's state is zero just before that packed word.
+    # If the inputs are a table of distinct words, this is each packed word's row in it. Only
+    # `infer` accepts a table.
+    rows: Tensor | None
+    # [words], boolean. Where it is true, the text's state is zeroed just before that word.
     resets: Tensor | None = field(default=None, kw_only=True)
 
     def readable(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -68,7 +75,7 @@ class FusedRecurrence:
         needed: list[bool],
         matmul: Callable[[Tensor, Tensor], Tensor],
     ) -> tuple[Tensor | None, ...]:
-        """One for each operand. A weight's is one product over all words, not one a step."""
+        """Return each operand's gradient. A weight's takes one product over all steps' words."""
         need = Operands(*needed)  # type: ignore[arg-type]
         return (
             matmul(d.gates, x.input_weight) if need.inputs else None,
@@ -77,16 +84,17 @@ class FusedRecurrence:
             matmul(d.gates.mT, x.inputs) if need.input_weight else None,
             d.gates.sum(dim=-2, dtype=torch.float32) if need.bias else None,
             matmul(d.gates.mT, self._hiddens_before(x, tape)) if need.state_weight else None,
-            matmul(d.projected.mT, tape.shown) if need.projection else None,  # type: ignore[arg-type]
+            matmul(d.projected.mT, tape.cell_outputs) if need.projection else None,  # type: ignore[arg-type]
         )
 
     def _hiddens_before(self, x: Operands, tape: Tape) -> Tensor:
+        """Return the hidden state [words, P] that each packed word's step started from."""
         steps = zip(tape.outputs.split(self.batch_sizes, -2), self.batch_sizes[1:], strict=False)
         earlier = (outputs[..., :running, :] for outputs, running in steps)
         hiddens = torch.cat([x.hidden.to(tape.outputs.dtype), *earlier], dim=-2)
         return hiddens if self.resets is None else hiddens.masked_fill_(self.resets[..., None], 0)
 
 
-def own_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-    """Contiguous, for a kernel to write in."""
+def contiguous_copy(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Return a detached, contiguous copy that a kernel may overwrite."""
     return tensor.detach().to(dtype, memory_format=torch.contiguous_format, copy=True)

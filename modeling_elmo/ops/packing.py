@@ -1,6 +1,6 @@
-"""From a padded batch to the order in which the LSTMs read it, with no padding left.
+"""Packs a padded batch into the order in which the LSTMs read it, with no padding left.
 
-It depends only on the mask, so it is worked out on the host, where it launches nothing.
+The order depends only on the mask, so it is computed on the host and launches no kernels.
 """
 
 from typing import Any, NamedTuple
@@ -14,18 +14,19 @@ from .transfers import download, upload
 
 
 class Packing(NamedTuple):
-    """Words are laid out step by step. Texts are numbered, and laid out, longest first.
+    """The indices that move words and states between a padded batch and its packed form.
 
-    D is the number of directions. The second reads every text from its end.
+    As in a `PackedSequence`, words are laid out step by step, with the texts numbered longest
+    first. D is the number of directions. The second direction reads every text from its end.
     """
 
     batch_sizes: list[int]  # how many texts are still running at each step
     positions: Tensor  # [D, words]: each packed word's index in the flattened batch
     places: Tensor  # [D * words]: its index in the flattened [batch, positions, D]
-    # For each row that is not empty, and each direction:
+    # The rest have an entry for each direction of each row that is not empty.
     rows: Tensor  # its index in the flattened [batch, D]
-    first_texts: Tensor  # the text that opens it, as an index in the flattened [D, texts]
-    last_texts: Tensor  # the text that closes it
+    first_texts: Tensor  # the text that is read first, as an index in the flattened [D, texts]
+    last_texts: Tensor  # the text that is read last, likewise
 
     @property
     def num_texts(self) -> int:
@@ -40,20 +41,20 @@ def pack(mask: Tensor, text_ids: Tensor | None, directions: int, device: torch.d
     """
     positions = np.flatnonzero(download(mask))  # [words], row by row
     row_of_word = positions // max(mask.shape[1], 1)
-    opens_text = opens_row = _differs_from_previous(row_of_word)
+    starts_text = starts_row = _differs_from_previous(row_of_word)
     if text_ids is not None:
-        opens_text = opens_row | _differs_from_previous(download(text_ids).ravel()[positions])
-    bounds = np.append(np.flatnonzero(opens_text), len(positions))  # [texts + 1]
+        starts_text = starts_row | _differs_from_previous(download(text_ids).ravel()[positions])
+    bounds = np.append(np.flatnonzero(starts_text), len(positions))  # [texts + 1]
     order, steps, texts, batch_sizes = by_step(bounds[1:] - bounds[:-1])
     words = bounds[:-1][order][texts] + steps, bounds[1:][order][texts] - 1 - steps
     packed = positions[np.array(words[:directions])]
 
-    ranks, opens = order.argsort(), opens_row[bounds[:-1]]  # [texts]
-    closes = np.concatenate([opens[1:], opens[:1]])
-    edges, direction = np.array([ranks[opens], ranks[closes]]), np.arange(directions)[:, None]
+    ranks, is_first = order.argsort(), starts_row[bounds[:-1]]  # [texts]
+    is_last = np.concatenate([is_first[1:], is_first[:1]])
+    edges, direction = np.array([ranks[is_first], ranks[is_last]]), np.arange(directions)[:, None]
     flattened = (
         packed * directions + direction,
-        row_of_word[opens_row] * directions + direction,
+        row_of_word[starts_row] * directions + direction,
         edges[:directions] + direction * len(ranks),
         edges[::-1][:directions] + direction * len(ranks),
     )
@@ -61,7 +62,11 @@ def pack(mask: Tensor, text_ids: Tensor | None, directions: int, device: torch.d
 
 
 def by_step(lengths: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], list[int]]:
-    """The texts' order, each packed word's step and its text's rank, and the batch sizes."""
+    """Lay out texts of the given lengths step by step, longest first.
+
+    Returns the order that sorts the texts, each packed word's step, the rank of its text in that
+    order, and each step's batch size.
+    """
     order = np.argsort(-lengths, kind="stable")
     batch_sizes = len(lengths) - np.bincount(lengths).cumsum()[:-1]
     steps = np.arange(len(batch_sizes)).repeat(batch_sizes)

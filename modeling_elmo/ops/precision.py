@@ -1,4 +1,4 @@
-"""Products in bf16 or int8 on a CPU: when they are wanted, and the rounded weights they keep."""
+"""The precision of a CPU's matrix products (fp32, bf16, int8), and a cache of converted weights."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -10,44 +10,44 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-Rounded = TypeVar("Rounded")
+Converted = TypeVar("Converted")
 
-# For one thread, like autocast, so that the model itself is not changed for its other users.
-_wanted = ContextVar("precision", default="fp32")
-# Outside the modules, so that no copy or pickle of a model takes it along.
-_rounded: WeakIdKeyDictionary = WeakIdKeyDictionary()
+# Like autocast, this is set per thread, so that it does not affect a model's other users.
+_precision = ContextVar("precision", default="fp32")
+# The cache is kept outside the modules, so that copies and pickles of a model do not include it.
+_cache: WeakIdKeyDictionary = WeakIdKeyDictionary()
 _lock = threading.Lock()
 _SAMPLES = 64
 
 
 def current_precision() -> str:
-    return _wanted.get()
+    return _precision.get()
 
 
 @contextmanager
 def use_precision(precision: str) -> Iterator[None]:
-    token = _wanted.set(precision)
+    token = _precision.set(precision)
     try:
         yield
     finally:
-        _wanted.reset(token)
+        _precision.reset(token)
 
 
-def rounded(weight: Tensor, form: Hashable, make: Callable[[], Rounded]) -> Rounded:
-    """What `make` makes of `weight`, kept until the weight changes or is freed.
+def cached_conversion(weight: Tensor, form: Hashable, make: Callable[[], Converted]) -> Converted:
+    """Return `make()`, cached under `weight` and `form` until the weight changes or is freed.
 
-    Writing through `.data`, as some optimizers do, leaves the version as it was. So a sample of the
-    values is compared too.
+    Writing through `.data`, as some optimizers do, does not bump a tensor's version counter. So a
+    sample of the values is compared too.
     """
     version = None if weight.is_inference() else weight._version
     values = weight.detach().flatten()
     sample = values[:: len(values) // _SAMPLES | 1]
-    stamp = weight.data_ptr(), weight.shape, version, hash(sample.numpy().tobytes())
+    fingerprint = weight.data_ptr(), weight.shape, version, hash(sample.numpy().tobytes())
     with _lock:
-        kept_stamp, forms = _rounded.get(weight, (None, {}))
-        if kept_stamp != stamp:
+        cached_fingerprint, forms = _cache.get(weight, (None, {}))
+        if cached_fingerprint != fingerprint:
             forms = {}
-            _rounded[weight] = stamp, forms
+            _cache[weight] = fingerprint, forms
         if form not in forms:
             with torch.no_grad():
                 forms[form] = make()

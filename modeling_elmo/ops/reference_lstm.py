@@ -1,6 +1,6 @@
-"""An LSTM's loop over packed words, with ELMo's clips and projection.
+"""The reference implementation of an LSTM's loop over packed words, with ELMo's clipping.
 
-This is the readable definition. `nn.LSTM` has no clips, so it is wrong for published weights.
+`nn.LSTM` clips neither the cell nor the projection, so it is wrong for the published weights.
 """
 
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ class Clips:
     projection: float | None
 
     def limits(self) -> tuple[float, float]:
-        """For the kernels, which always clip, if only at infinity."""
+        """Return both limits as floats, with infinity for None, as the kernels always clip."""
         return (
             torch.inf if self.cell is None else float(self.cell),
             torch.inf if self.projection is None else float(self.projection),
@@ -36,17 +36,17 @@ def recur(
 ) -> tuple[Tensor, LayerState]:
     """Return the packed outputs [words, size], and each text's final state.
 
-    `input_gates` has the input's share of the gates at each step: [running texts, 4 * cell_size].
+    `input_gates` has the input's contribution to each step's gates [running texts, 4 * cell_size].
     Where the boolean `resets` [words] is true, that text's state is zero just before that word.
     """
     hidden, cell = state
-    # The cell adds up a whole text, which half precision is too coarse for.
-    wide = torch.promote_types(cell.dtype, torch.float32)
+    # The cell accumulates over a whole text, for which half precision is too coarse.
+    cell_dtype = torch.promote_types(cell.dtype, torch.float32)
     hiddens, finished, word = [], [], 0
     for from_input in input_gates:
         running = len(from_input)
         if running < len(hidden):
-            # Copies, as a view would keep the whole step's memory alive.
+            # These are copied, because a view would keep the whole step's memory alive.
             finished.append((hidden[running:].clone(), cell[running:].clone()))
             hidden, cell = hidden[:running], cell[:running]
         if resets is not None:
@@ -54,10 +54,11 @@ def recur(
             hidden, cell = hidden.masked_fill(is_reset, 0), cell.masked_fill(is_reset, 0)
             word += running
 
-        gates = from_input.to(wide) + state_gates(hidden)  # [running, 4 * cell_size]
-        write, forget, candidate, show = gates.chunk(4, dim=1)
-        cell = _clip(forget.sigmoid() * cell + write.sigmoid() * candidate.tanh(), clips.cell)
-        hidden = (show.sigmoid() * cell.tanh()).to(from_input.dtype)
+        gates = from_input.to(cell_dtype) + state_gates(hidden)  # [running, 4 * cell_size]
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        cell = _clip(cell, clips.cell)
+        hidden = (output_gate.sigmoid() * cell.tanh()).to(from_input.dtype)
         if project is not None:
             hidden = _clip(project(hidden), clips.projection)  # [running, size]
         hiddens.append(hidden)
@@ -66,15 +67,15 @@ def recur(
 
 
 def in_blocks(batch_sizes: list[int], words: int) -> list[list[int]]:
-    """Consecutive steps in groups of at most `words` words, or else of one step."""
+    """Group consecutive steps into blocks of at most `words` words. A larger step stands alone."""
     blocks: list[list[int]] = []
-    room = 0
+    remaining = 0
     for size in batch_sizes:
-        if size > room:
+        if size > remaining:
             blocks.append([])
-            room = words
+            remaining = words
         blocks[-1].append(size)
-        room -= size
+        remaining -= size
     return blocks
 
 

@@ -19,7 +19,7 @@ import torch
 from modeling_elmo.ops.batched_lstm import Block
 from modeling_elmo.ops.fused_lstm import Operands, StepGradients, Tape
 from modeling_elmo.ops.reference_lstm import Clips
-from modeling_elmo.ops.triton import lstm as gpu_recurrence
+from modeling_elmo.ops.triton import lstm as triton_lstm
 from modeling_elmo.ops.triton.tiles import Tile, tile_for
 
 _SIZE, _CELLS, _STEPS = 512, 4096, 8
@@ -59,46 +59,54 @@ def candidates(job: str, rows: int) -> list[Tile]:
 
 
 def loop_of(job: str, rows: int) -> Callable[[], None]:
-    def drawn(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+    def randn(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
         return torch.randn(2, *shape, device="cuda", dtype=dtype) / shape[-1] ** 0.5
 
-    sizes, words, wide = [rows] * _STEPS, rows * _STEPS, partial(drawn, dtype=torch.float32)
+    sizes, words, randn_fp32 = [rows] * _STEPS, rows * _STEPS, partial(randn, dtype=torch.float32)
     capability = torch.cuda.get_device_capability()[0]
-    kernel = gpu_recurrence.TritonRecurrence(sizes, Clips(3, 3), None, torch.bfloat16, capability)
+    kernel = triton_lstm.TritonRecurrence(sizes, Clips(3, 3), None, torch.bfloat16, capability)
     weights = (
-        drawn(4 * _CELLS, _SIZE),
-        wide(4 * _CELLS),
-        drawn(4 * _CELLS, _SIZE),
-        drawn(_SIZE, _CELLS),
+        randn(4 * _CELLS, _SIZE),
+        randn_fp32(4 * _CELLS),
+        randn(4 * _CELLS, _SIZE),
+        randn(_SIZE, _CELLS),
     )
-    x = Operands(drawn(words, _SIZE), drawn(rows, _SIZE), wide(rows, _CELLS), *weights)
+    x = Operands(randn(words, _SIZE), randn(rows, _SIZE), randn_fp32(rows, _CELLS), *weights)
     tape = Tape(
-        drawn(words, _SIZE), drawn(words, 4 * _CELLS), wide(words, _CELLS), drawn(words, _CELLS)
+        randn(words, _SIZE),
+        randn(words, 4 * _CELLS),
+        randn_fp32(words, _CELLS),
+        randn(words, _CELLS),
     )
     resets = torch.zeros(2, words, dtype=torch.bool, device="cuda")
     if job.endswith("gradients"):
         d = StepGradients(
-            tape.gates.clone(), drawn(words, _SIZE), wide(rows, _SIZE), wide(rows, _CELLS)
+            tape.gates.clone(),
+            randn(words, _SIZE),
+            randn_fp32(rows, _SIZE),
+            randn_fp32(rows, _CELLS),
         )
         clipped = torch.zeros_like(tape.outputs, dtype=torch.bool)
-        return partial(kernel._steps_back, d, tape, clipped, resets, x.state_weight, x.projection)
+        return partial(
+            kernel._backward_steps, d, tape, clipped, resets, x.state_weight, x.projection
+        )
     block = Block(sizes, x.inputs, None, None, None, tape.outputs)
     if job == "update with tape":
-        return partial(kernel._steps, x, block._replace(resets=resets), tape)
+        return partial(kernel._forward_steps, x, block._replace(resets=resets), tape)
     if job != "update from inputs":
         in_order = torch.arange(2 * words, device="cuda").view(2, words)
         block = block._replace(table=tape.gates.flatten(0, 1), table_rows=in_order)
-    return partial(kernel._steps, x, block, None)
+    return partial(kernel._forward_steps, x, block, None)
 
 
 def with_tile(job: str, tile: Tile, loop: Callable[[], None]) -> bool:
-    """Whether it ran. Some tiles need more shared memory than the card has."""
+    """Run `loop` with `tile`, and return whether the tile fitted in the GPU's shared memory."""
     from triton.runtime.errors import OutOfResources
 
     def choose(name: str, *others: Any) -> Tile:
         return tile if name == job else tile_for(name, *others)
 
-    with mock.patch.multiple(gpu_recurrence, tile_for=choose, _ROWS_TO_FUSE_INPUTS=0):
+    with mock.patch.multiple(triton_lstm, tile_for=choose, _ROWS_TO_FUSE_INPUTS=0):
         try:
             loop()
         except OutOfResources:
@@ -107,12 +115,12 @@ def with_tile(job: str, tile: Tile, loop: Callable[[], None]) -> bool:
 
 
 def build(job: str, rows: int, tile: Tile) -> None:
-    """Leaves the kernel in Triton's cache."""
+    """Compile the kernel into Triton's cache."""
     with_tile(job, tile, loop_of(job, min(rows, 128)))
 
 
 def microseconds(job: str, tile: Tile, loop: Callable[[], None]) -> float:
-    """Of a step."""
+    """Return the time that one step takes with `tile`."""
     if not with_tile(job, tile, loop):
         return torch.inf
     graph = torch.cuda.CUDAGraph()

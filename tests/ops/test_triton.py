@@ -9,7 +9,7 @@ import torch
 
 from modeling_elmo import Embedder
 from modeling_elmo.ops import batched_lstm, cuda_graphs, dispatch
-from modeling_elmo.ops.triton import lstm as gpu_recurrence
+from modeling_elmo.ops.triton import lstm as triton_lstm
 from tests.support.layers import (
     LAYERS,
     assert_close,
@@ -32,35 +32,35 @@ def layer_of(triton_device):
 
 @pytest.fixture
 def launches(triton_device, monkeypatch):
-    found, tile_for = [], gpu_recurrence.tile_for
-    monkeypatch.setattr(gpu_recurrence, "tile_for", lambda *a: found.append(a) or tile_for(*a))
+    found, tile_for = [], triton_lstm.tile_for
+    monkeypatch.setattr(triton_lstm, "tile_for", lambda *a: found.append(a) or tile_for(*a))
     return found
 
 
 class RerunningGraphs(cuda_graphs.Graphs):
     """Stands in for a GPU's recording: a replay reruns the first call into the first outputs."""
 
-    def serves(self, tensor):
+    def can_capture(self, tensor):
         return True
 
-    def _place(self, tensor):
+    def _stream_key(self, tensor):
         return None
 
-    def _record(self, function, inputs, place):
+    def _record(self, function, inputs, stream_key):
         outputs = cuda_graphs._copies(function(*inputs))
 
         def replay():
-            for own, new in zip(outputs, function(*inputs), strict=True):
-                if own is not None:
-                    own.copy_(new)
+            for static, new in zip(outputs, function(*inputs), strict=True):
+                if static is not None:
+                    static.copy_(new)
 
-        return cuda_graphs.Recording(SimpleNamespace(replay=replay), place, inputs, outputs)
+        return cuda_graphs.Recording(SimpleNamespace(replay=replay), stream_key, inputs, outputs)
 
 
 @pytest.fixture
 def graphs(triton_device, monkeypatch):
     fresh = cuda_graphs.Graphs() if triton_device == "cuda" else RerunningGraphs()
-    monkeypatch.setattr(gpu_recurrence, "GRAPHS", fresh)
+    monkeypatch.setattr(triton_lstm, "GRAPHS", fresh)
     return lambda: sum(recording is not None for recording in fresh._seen.values())
 
 
@@ -74,8 +74,8 @@ def test_outputs_state_and_gradients(layer_of, launches, options, with_gradients
 @pytest.mark.parametrize("options", LAYERS[:3], ids=str)
 @pytest.mark.parametrize(("with_gradients", "distinct"), [(False, None), (False, 9), (True, None)])
 def test_both_directions_with_resets(layer_of, monkeypatch, options, with_gradients, distinct):
-    monkeypatch.setattr(gpu_recurrence, "_ROWS_TO_FUSE_INPUTS", 2)
-    monkeypatch.setattr(gpu_recurrence, "_GRAPH_GATES", 0)
+    monkeypatch.setattr(triton_lstm, "_ROWS_TO_FUSE_INPUTS", 2)
+    monkeypatch.setattr(triton_lstm, "_GRAPH_GATES", 0)
     layers = [layer_of(options), layer_of(options)]
     assert_directions_equal_readable(layers, [5, 3, 3, 1], distinct, with_gradients)
 
@@ -101,7 +101,7 @@ def test_pooling(triton_device, dtype, size, length):
 @pytest.mark.parametrize("distinct", [None, 3, 50])
 def test_inference_in_blocks(layer_of, monkeypatch, distinct):
     monkeypatch.setattr(batched_lstm, "_BLOCK_GATES", 7 * 4 * LAYERS[0]["cell_size"])
-    monkeypatch.setattr(gpu_recurrence, "_GRAPH_GATES", 0)
+    monkeypatch.setattr(triton_lstm, "_GRAPH_GATES", 0)
     assert_equals_readable(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
 
 
@@ -177,7 +177,7 @@ def test_a_replay_leaves_earlier_results_and_tapes_alone(layer_of, graphs):
 def test_graphs_are_shared_by_threads_and_bounded(triton_device, graphs, monkeypatch):
     def double(size):
         values = torch.randn(size, device=triton_device)
-        (result,) = gpu_recurrence.GRAPHS.run("double", lambda x: [2 * x], [values], [])
+        (result,) = triton_lstm.GRAPHS.run("double", lambda x: [2 * x], [values], [])
         return torch.equal(result, 2 * values)
 
     monkeypatch.setattr(cuda_graphs, "_MAX_BYTES", 3 * 8 * 110)

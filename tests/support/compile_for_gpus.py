@@ -5,8 +5,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from modeling_elmo.ops.triton import lstm_kernels as gpu_kernels
-from modeling_elmo.ops.triton import pooling_kernels as gpu_pooling_kernels
+from modeling_elmo.ops.triton import lstm_kernels, pooling_kernels
 from modeling_elmo.ops.triton.pooling import TritonPooling
 from modeling_elmo.ops.triton.tiles import tile_for
 
@@ -19,7 +18,7 @@ FIXED = {
     **dict.fromkeys(["COUNTS", "WIDTHS"], "*i32"),
     "cell_clip": "fp32",
     "GATE_ROWS": "*i64",
-    "PLACES": "*i16",
+    "ARGMAX": "*i16",
     "RESETS": "*i1",
 }
 NO_INPUTS = {"INPUTS": None, "INPUT_WEIGHT": None}
@@ -45,16 +44,16 @@ def build(kernel, constants, options, capability, kind):
 
 
 def variants(capability, kind, rows):
-    for job, (name, own) in JOBS.items():
+    for job, (name, constants) in JOBS.items():
         tile = tile_for(job, rows, TYPES[kind], capability // 10)
-        sizes = {"P": 512, "C": 4096, "ROUGH": kind == "bf16", "SPLITS": tile.splits}
+        sizes = {"P": 512, "C": 4096, "APPROXIMATE": kind == "bf16", "SPLITS": tile.splits}
         sizes |= {"ROWS": tile.rows, "WIDTH": tile.width, "DEPTH": tile.depth}
         options = {"num_warps": tile.warps, "num_stages": tile.stages}
-        yield getattr(gpu_kernels, name), sizes | own, options
+        yield getattr(lstm_kernels, name), sizes | constants, options
     rows, width = TritonPooling.tile(TYPES[kind], capability // 10)
     sizes = {"WORD_STRIDE": 928, "WINDOW_STRIDE": 16, "L": 50, "K": 128, "F": 2048}
     for name in ("find_maxima", "filter_gradients", "window_gradients"):
-        yield getattr(gpu_pooling_kernels, name), sizes | {"ROWS": rows, "WIDTH": width}, {}
+        yield getattr(pooling_kernels, name), sizes | {"ROWS": rows, "WIDTH": width}, {}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compiling the C++ kernels of `csrc/`.
+"""Compiles the C++ kernels of `csrc/`.
 
 The wheel's build runs this file by itself, so it imports only the standard library.
 """
@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-Features = tuple[str, ...]  # by the compiler's names
+Features = tuple[str, ...]  # CPU features, named as in the compiler's -m flags
 
 _AVX2 = "avx2", "fma"
 _AVX512 = *_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl"
@@ -33,7 +33,7 @@ _FLAGS = (
 
 
 class BuildError(Exception):
-    """The compiler's first complaint."""
+    """The compiler failed. The message is the first line of its error output."""
 
 
 def compiler() -> list[str]:
@@ -45,7 +45,7 @@ def has_compiler() -> bool:
 
 
 def library_name(features: Features, *settings: str) -> str:
-    """It follows from all that goes into a library, so none is taken for that of other sources."""
+    """Return a file name that hashes the sources and flags, so that a stale build is never used."""
     digest = hashlib.sha256(repr((_FLAGS, features, settings)).encode())
     for source in sorted([*SOURCES.glob("*.cpp"), *SOURCES.glob("*.h")]):
         digest.update(hashlib.sha256(source.name.encode() + source.read_bytes()).digest())
@@ -53,13 +53,13 @@ def library_name(features: Features, *settings: str) -> str:
 
 
 def build(features: Features, path: Path, *, is_portable: bool) -> None:
-    """Write the library to `path`, whole or not at all.
+    """Compile the library and write it to `path` atomically.
 
-    A portable one links only to the C library. It finds OpenMP's functions in the runtime that
+    A portable build links only to the C library. It finds OpenMP's functions in the runtime that
     PyTorch has loaded, so the two share their threads, and a wheel need not carry another runtime.
     """
-    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
-        compiled, linked = Path(aside, "library.o"), Path(aside, path.name)
+    with tempfile.TemporaryDirectory(dir=path.parent) as build_dir:
+        compiled, linked = Path(build_dir, "library.o"), Path(build_dir, path.name)
         flags = [*_FLAGS, *(f"-m{feature}" for feature in features)]
         _run_compiler(*flags, "-c", SOURCES / "library.cpp", "-o", compiled)
         libraries = ["-s", "-nodefaultlibs", "-lc"] if is_portable else ["-fopenmp"]
@@ -69,7 +69,7 @@ def build(features: Features, path: Path, *, is_portable: bool) -> None:
 
 def _run_compiler(*arguments: str | Path) -> None:
     command = [*compiler(), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        complaints = done.stderr.strip().splitlines()
-        raise BuildError(complaints[0] if complaints else f"{command[0]} failed")
+    process = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if process.returncode:
+        errors = process.stderr.strip().splitlines()
+        raise BuildError(errors[0] if errors else f"{command[0]} failed")

@@ -1,6 +1,6 @@
-"""A softmax's product and loss in the compiled kernels, for training.
+"""A linear layer fused with its cross-entropy loss in the C++ kernels, for training.
 
-PyTorch's operators make four arrays as large as the logits. This makes one, and uses it again.
+PyTorch's operators allocate four arrays as large as the logits. This allocates one, and reuses it.
 """
 
 from dataclasses import dataclass
@@ -15,30 +15,40 @@ from .scratch import scratch
 
 @dataclass(frozen=True)
 class CompiledCrossEntropy:
-    """Takes what `nn.Linear` does. Gives each target's loss, and the least that a rival's is."""
+    """A kernel that takes the rows, weight and bias of an `nn.Linear` whose outputs are logits.
 
-    targets: Tensor  # [rows], int64 and contiguous, each a class
-    rivals: int  # the first so many classes
+    It returns each row's loss for its target, and its lowest loss among the first `rivals` classes.
+    Comparing the two tells whether the target is the top prediction.
+    """
+
+    targets: Tensor  # [rows] of class indices, int64 and contiguous
+    rivals: int  # the number of classes, from class 0, that the target is compared with
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         return self.forward(*inputs)[0]
 
     def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
-        """The tape is the logits' gradient times each row's total, and those totals."""
+        """Return the outputs and the tape.
+
+        The tape is the logits' gradient times each row's softmax denominator, and the denominators.
+        """
         rows, weight, bias = inputs
         logits = Matrix.of(weight, len(rows))(rows, bias, scratch(len(rows), len(weight)))
-        target_gaps, rival_gaps, totals = results = rows.new_empty(3, len(rows))
+        target_gaps, top_gaps, exp_sums = results = rows.new_empty(3, len(rows))
         arrays = map(address, (self.targets, logits, *results))
         run("elmo_cross_entropy", logits.numel(), CrossEntropy(*logits.shape, self.rivals, *arrays))
-        log_totals = totals.log()
-        return (target_gaps + log_totals, rival_gaps + log_totals), (logits, totals)
+        log_sums = exp_sums.log()
+        return (target_gaps + log_sums, top_gaps + log_sums), (logits, exp_sums)
 
     def backward(
         self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor | None, ...]:
-        """Only of the targets' losses. Each row's factor goes on the small side of a product."""
-        (rows, weight, _), (unscaled, totals) = inputs, tape
-        factors = (grads[0] / totals)[:, None]
+        """Return the gradients of the targets' losses. The second output has none.
+
+        Each row's factor scales the small matrices, which saves a pass over the logits.
+        """
+        (rows, weight, _), (unscaled, exp_sums) = inputs, tape
+        factors = (grads[0] / exp_sums)[:, None]
         return (
             matmul(unscaled, weight) * factors if needed[0] else None,
             matmul(unscaled.T, rows * factors) if needed[1] else None,

@@ -1,4 +1,4 @@
-"""Which vector instructions this processor has."""
+"""Detects which vector instructions this processor has."""
 
 from functools import cache
 
@@ -7,13 +7,16 @@ import torch
 
 @cache
 def x86_features() -> tuple[str, ...]:
-    """By the compiler's names, or none below AVX2. It follows PyTorch's `ATEN_CPU_CAPABILITY`."""
+    """Return the usable features as the compiler names them, or nothing if there is no AVX2.
+
+    PyTorch's `ATEN_CPU_CAPABILITY` variable limits them as it limits PyTorch's own kernels.
+    """
     level = torch.backends.cpu.get_cpu_capability()
     if level not in ("AVX2", "AVX512"):
         return ()
     has = torch.cpu.get_capabilities()
     if level == "AVX2":
-        is_held_back = has.get("avx512_f")
-        return "avx2", "fma", *(["avxvnni"] if has.get("avx_vnni") and not is_held_back else [])
+        is_capped = has.get("avx512_f")
+        return "avx2", "fma", *(["avxvnni"] if has.get("avx_vnni") and not is_capped else [])
     extras = [f"avx512{name}" for name in ("vnni", "bf16") if has.get(f"avx512_{name}")]
     return "avx2", "fma", "avx512f", "avx512dq", "avx512bw", "avx512vl", *extras

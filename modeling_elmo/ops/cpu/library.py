@@ -1,4 +1,7 @@
-"""The C++ kernels of `csrc/`: the wheel's, or else compiled on first use and then cached."""
+"""Loads the C++ kernels of `csrc/` from the wheel, or compiles and caches them on first use.
+
+The ctypes structures mirror the C++ structs of the same names, which document the fields.
+"""
 
 import ctypes
 import logging
@@ -36,7 +39,7 @@ class View(Structure):
 class Weights(Structure):
     _fields_ = [
         *_fields(c_long, "format groups outputs inputs"),
-        *_fields(c_void_p, "lanes scales"),
+        *_fields(c_void_p, "data scales"),
     ]
 
 
@@ -45,14 +48,14 @@ class Highway(Structure):
         *_fields(Weights, "gate transform"),
         *_fields(c_void_p, "gate_bias transform_bias"),
         ("rows", c_long),
-        *_fields(c_void_p, "features out room"),
+        *_fields(c_void_p, "features out workspace"),
     ]
 
 
 class CrossEntropy(Structure):
     _fields_ = [
-        *_fields(c_long, "rows classes rivals"),
-        *_fields(c_void_p, "targets logits target_gaps rival_gaps totals"),
+        *_fields(c_long, "rows classes top_classes"),
+        *_fields(c_void_p, "targets logits target_gaps top_gaps exp_sums"),
     ]
 
 
@@ -67,7 +70,7 @@ class Lstm(Structure):
         ("steps", c_long),
         ("batch_sizes", POINTER(c_long)),
         ("gates", Gates),
-        *_fields(c_void_p, "gate_rows resets hidden cell outputs shown room"),
+        *_fields(c_void_p, "gate_rows resets hidden cell outputs cell_outputs workspace"),
         *_fields(c_void_p, "cells_before hiddens_before d_outputs d_gates"),
     ]
 
@@ -91,7 +94,7 @@ class Text(Structure):
         ("ones", POINTER(c_long)),
         *_fields(c_void_p, "vectors hidden cell"),
         ("results", POINTER(c_void_p)),
-        *_fields(c_void_p, "inputs outputs gates shown room"),
+        *_fields(c_void_p, "inputs outputs gates cell_outputs workspace"),
     ]
 
 
@@ -103,18 +106,19 @@ class Pooling(Structure):
     _fields_ = [
         ("convolutions", POINTER(Convolution)),
         *_fields(c_long, "count filters characters size widest words length"),
-        *_fields(c_void_p, "ids spelled table maxima places room d_table"),
-        ("room_floats", c_long),
+        *_fields(c_void_p, "ids word_lengths table maxima argmax workspace d_table"),
+        ("workspace_floats", c_long),
     ]
 
 
-_ARGUMENTS: dict[str, list[Any]] = {  # after the number of threads
+# Each function takes the number of threads, and then these arguments.
+_ARGUMENTS: dict[str, list[Any]] = {
     "elmo_pack": [POINTER(View), POINTER(Weights)],
     "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
     "elmo_sum_rows": [POINTER(View), c_void_p, c_void_p],
     "elmo_cross_entropy": [POINTER(CrossEntropy)],
     "elmo_highway": [POINTER(Highway)],
-    "elmo_pooling_room": [POINTER(Pooling)],
+    "elmo_pooling_workspace": [POINTER(Pooling)],
     "elmo_pool_forward": [POINTER(Pooling)],
     "elmo_pool_backward": [POINTER(Pooling)],
     "elmo_lstm_forward": [POINTER(Lstm), POINTER(LstmInputs)],
@@ -137,18 +141,18 @@ class KernelStatus:
 
 
 def library() -> ctypes.CDLL | None:
-    """None if the kernels are absent. PyTorch's own operators serve then."""
+    """Return the loaded kernels, or None if they are absent and PyTorch's operators are used."""
     return _load(x86_features())[0]
 
 
 def kernel_status() -> KernelStatus:
-    """Which kernels run here and where they come from. Like any first use, it may compile them."""
+    """Return which kernels run here and their origin. Like any first use, it may compile them."""
     return _load(x86_features())[1]
 
 
 def run(name: str, work: int, *arguments: object) -> Any:
-    """Call a kernel that takes about `work` multiplications between its threads' meetings."""
-    # All threads or one: OpenMP ends the threads that a smaller team leaves out.
+    """Call a kernel. `work` is about how many multiplications it does between thread barriers."""
+    # Use all threads or one, because OpenMP destroys those that a smaller parallel region omits.
     return getattr(library(), name)(torch.get_num_threads() if work >= 2**17 else 1, *arguments)
 
 
@@ -161,16 +165,16 @@ def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
 
     if sys.platform != "linux" or not features:
         return absent("they need Linux and AVX2")
-    lack = "the wheel's are for other sources" if PREBUILT.is_dir() else "none are prebuilt"
+    reason = "the wheel's are for other sources" if PREBUILT.is_dir() else "none are prebuilt"
     try:
         if (path := PREBUILT / library_name(features)).is_file():
             try:
                 return _open(path), KernelStatus(name, "wheel", str(path))
             except OSError as error:  # as under a PyTorch without OpenMP
-                lack = f"the wheel's do not load ({error})"
+                reason = f"the wheel's do not load ({error})"
         if not has_compiler():
-            cure = "Install it, or a wheel that was built with one"
-            return absent(f"{lack}, and the compiler {compiler()[0]} was not found. {cure}")
+            advice = "Install it, or a wheel that was built with one"
+            return absent(f"{reason}, and the compiler {compiler()[0]} was not found. {advice}")
         folder = cached_assets_path("modeling_elmo", "kernels", "cpu")
         if not (path := folder / library_name(features, *compiler())).exists():
             build(features, path, is_portable=False)
@@ -186,6 +190,6 @@ def _open(path: Path) -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(path))
     for name, arguments in _ARGUMENTS.items():
         getattr(loaded, name).argtypes = [c_long, *arguments]
-    loaded.elmo_row_room.argtypes = [POINTER(Weights)]
-    loaded.elmo_row_room.restype = loaded.elmo_pooling_room.restype = c_long
+    loaded.elmo_row_workspace.argtypes = [POINTER(Weights)]
+    loaded.elmo_row_workspace.restype = loaded.elmo_pooling_workspace.restype = c_long
     return loaded

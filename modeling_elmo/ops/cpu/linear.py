@@ -1,37 +1,42 @@
-"""Matrix products in the compiled kernels."""
+"""Matrix products, and the linear and highway layers, in the C++ kernels."""
 
 import torch
 from torch import Tensor
 
-from ..precision import rounded
+from ..precision import cached_conversion
 from .library import Highway, View, Weights, library, run
 from .scratch import scratch
 
-# Float32 among rounded products. Its packed copy is kept like theirs, so that a row's result does
-# not depend on the size of its batch. The next rounding would magnify the difference.
+# This precision is for a float32 product in a model whose other products are quantized. Its packed
+# weights are cached like theirs, so that a row's result does not depend on the size of its batch.
+# The next quantization would magnify any such difference.
 KEPT_FP32 = "kept fp32"
 
 _FORMATS = {"in place": 0, "fp32": 1, "bf16": 2, "int8": 3}
 _PER_LANE = {"fp32": 1, "bf16": 2, "int8": 4}
 PANEL, _SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 256, 512  # as in operands.h
 
-# Weights read in place cost a little more for each row, so from about here packing pays.
+# Unpacked weights cost a little more for each row, so packing pays from about this many rows.
 _ROWS_WORTH_PACKING = 256
 
 
 class Matrix:
-    """A float32 `weight` [groups * outputs, inputs], in a form that the kernels read."""
+    """A float32 `weight` [groups * outputs, inputs], in a form that the kernels read.
+
+    The form "in place" reads the weight's own memory. The others are packed copies, laid out as
+    `csrc/operands.h` describes. An LSTM's gate weights have four groups, one for each gate.
+    """
 
     def __init__(self, weight: Tensor, form: str, groups: int = 1) -> None:
         self.width, inputs = weight.shape
         self.size, self.form, outputs = self.width * inputs, form, self.width // groups
         self.panels = -(-outputs * groups // PANEL)
         if form == "in place":
-            self.lanes = weight
+            self.data = weight
             self.weights = Weights(0, groups, outputs, inputs, weight.data_ptr())
             return
-        self.lanes = scratch(self.panels * PANEL, -(-inputs // _PER_LANE[form]))
-        self.weights = Weights(_FORMATS[form], groups, outputs, inputs, self.lanes.data_ptr())
+        self.data = scratch(self.panels * PANEL, -(-inputs // _PER_LANE[form]))
+        self.weights = Weights(_FORMATS[form], groups, outputs, inputs, self.data.data_ptr())
         if form == "int8":
             self.scales = scratch(2 * self.panels * PANEL, -(-inputs // _SHORTEST_CHUNK))
             self.weights.scales = self.scales.data_ptr()
@@ -39,38 +44,43 @@ class Matrix:
 
     @classmethod
     def of(cls, weight: Tensor, rows: int, precision: str = "fp32", groups: int = 1) -> "Matrix":
-        """The best form for `rows` rows in all. In fp32 none is kept, so none can go stale."""
+        """Return `weight` in the fastest form for multiplying `rows` rows in all.
+
+        In fp32 nothing is cached, so nothing can go stale.
+        """
         if precision != "fp32":
             form = "fp32" if precision == KEPT_FP32 else precision
-            return rounded(weight, (library(), form, groups), lambda: cls(weight, form, groups))
+            return cached_conversion(
+                weight, (library(), form, groups), lambda: cls(weight, form, groups)
+            )
         width, inputs = weight.shape
         fits = weight.is_contiguous() and width % PANEL == 0 and inputs % 16 == 0
         worth_packing = _ROWS_WORTH_PACKING * min(inputs, _LONGEST_CHUNK) // _LONGEST_CHUNK
         return cls(weight, "in place" if fits and rows < worth_packing else "fp32", groups)
 
-    def row_room(self, column_stride: int = 1) -> int:
-        """The floats that the kernels need for each row, to round it or to lay it out."""
+    def row_workspace(self, column_stride: int = 1) -> int:
+        """Return how many floats the kernels need to convert or rearrange one input row."""
         if column_stride == 1 and self.form in ("in place", "fp32"):
             return 0
-        return library().elmo_row_room(self.weights)  # type: ignore[union-attr]
+        return library().elmo_row_workspace(self.weights)  # type: ignore[union-attr]
 
     def __call__(
         self, rows: Tensor, bias: Tensor | None = None, out: Tensor | None = None
     ) -> Tensor:
-        """`rows @ weight.T + bias`. `out` must be contiguous."""
-        given = view(rows)
+        """Return `rows @ weight.T + bias`. `out` must be contiguous."""
+        rows_view = view(rows)
         if out is None:
-            out = rows.new_empty(given.rows, self.width)
-        if given.rows:
+            out = rows.new_empty(rows_view.rows, self.width)
+        if rows_view.rows:
             bias = None if bias is None else bias.contiguous()
-            room = room_for(given.rows, self.row_room(given.column_stride))
-            pointers = address(bias), address(room), out.data_ptr()
-            run("elmo_product", given.rows * self.size, given, self.weights, *pointers)
+            workspace = workspace_for(rows_view.rows, self.row_workspace(rows_view.column_stride))
+            pointers = address(bias), address(workspace), out.data_ptr()
+            run("elmo_product", rows_view.rows * self.size, rows_view, self.weights, *pointers)
         return out
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for float32 matrices with any strides."""
+    """Return `left @ right` for float32 matrices with any strides."""
     if left.numel() == 0 or right.numel() == 0:
         return left @ right
     if left.stride(1) != 1 and right.shape[1] < PANEL <= len(left):
@@ -79,7 +89,7 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 
 
 def sum_rows(matrix: Tensor, factors: Tensor | None = None) -> Tensor:
-    """`(factors * matrix).sum(dim=0)` for float32. The factors are [rows, 1], and contiguous."""
+    """Return `(factors * matrix).sum(dim=0)` in float32. `factors` is a contiguous [rows, 1]."""
     if matrix.stride(1) != 1:
         return (matrix if factors is None else factors * matrix).sum(dim=0)
     out = matrix.new_empty(matrix.shape[1])
@@ -88,22 +98,22 @@ def sum_rows(matrix: Tensor, factors: Tensor | None = None) -> Tensor:
 
 
 def highway(features: Tensor, precision: str, *weights: Tensor) -> Tensor:
-    """What `Highway` gives for `features` [rows, size], without a gradient.
+    """Apply a highway layer to `features` [rows, size], without a gradient.
 
-    It takes the gate's weight and the transform's, and then their biases.
+    `weights` are the gate's weight, the transform's weight, and then their two biases.
     """
     features, rows = features.contiguous(), len(features)
     gate, transform = (Matrix.of(weight, rows, precision) for weight in weights[:2])
-    out, room = torch.empty_like(features), room_for(rows, gate.row_room())
+    out, workspace = torch.empty_like(features), workspace_for(rows, gate.row_workspace())
     biases = [bias.contiguous() for bias in weights[2:]]
-    arrays = map(address, (features, out, room))
+    arrays = map(address, (features, out, workspace))
     job = Highway(gate.weights, transform.weights, *map(address, biases), rows, *arrays)
     run("elmo_highway", rows * gate.size, job)
     return out
 
 
 class CompiledLinear:
-    """`nn.Linear`, as a kernel."""
+    """A kernel that computes `nn.Linear` from its rows, weight and bias."""
 
     def __init__(self, precision: str) -> None:
         self.precision = precision
@@ -128,8 +138,8 @@ class CompiledLinear:
         return (torch.nn.functional.linear(rows, weight, bias),)
 
 
-def room_for(rows: int, row_room: int) -> Tensor | None:
-    return scratch(rows, row_room) if row_room else None
+def workspace_for(rows: int, row_workspace: int) -> Tensor | None:
+    return scratch(rows, row_workspace) if row_workspace else None
 
 
 def address(tensor: Tensor | None) -> int | None:

@@ -1,4 +1,4 @@
-"""An LSTM layer in the compiled kernels."""
+"""An LSTM layer in the C++ kernels. In shapes, P is the projection size and C the cell size."""
 
 from ctypes import c_long, pointer
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..fused_lstm import FusedRecurrence, Operands, own_copy
+from ..fused_lstm import FusedRecurrence, Operands, contiguous_copy
 from .library import Lstm, LstmInputs, run
-from .linear import PANEL, Matrix, matmul, room_for, sum_rows, view
+from .linear import PANEL, Matrix, matmul, sum_rows, view, workspace_for
 from .scratch import scratch
 
-# The input's share of the gates is held for one block of steps, and for the most repeated words.
+# These limit the memory for the inputs' contribution to the gates, which is held for one block of
+# steps and for a table of the most repeated words.
 _BLOCK_BYTES = 2**24
 _TABLE_BYTES = 2**25
 
@@ -25,15 +26,19 @@ class _Tape(NamedTuple):
     outputs: Tensor  # [words, P]
     gates: Tensor  # [panels, words, PANEL], after their sigmoid or tanh
     cells_before: Tensor  # [words, C]
-    shown: Tensor | None  # [words, C]: what is projected
-    read: Tensor  # [words, 2 P]: each word's input, and the hidden state before it
+    cell_outputs: Tensor | None  # [words, C]: before the projection
+    inputs_and_hiddens: Tensor  # [words, 2 P]: each word's input, and the hidden state before it
 
     def written_by_steps(self) -> dict[str, Tensor | None]:
-        return {"outputs": self.outputs, "cells_before": self.cells_before, "shown": self.shown}
+        return {
+            "outputs": self.outputs,
+            "cells_before": self.cells_before,
+            "cell_outputs": self.cell_outputs,
+        }
 
 
 class _Inputs(NamedTuple):
-    """As `LstmInputs` in lstm.h. Each row's numbers lie side by side."""
+    """The fields of `LstmInputs` in `csrc/lstm.h`. Each row must be contiguous."""
 
     matrix: Matrix
     bias: Tensor
@@ -47,18 +52,16 @@ class CompiledRecurrence(FusedRecurrence):
 
     def infer(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         x = Operands(*inputs)
-        words, (given, size) = sum(self.batch_sizes), x.inputs.shape
-        from_input = Matrix.of(x.input_weight, given, self.precision, groups=4)
+        words, (num_inputs, size) = sum(self.batch_sizes), x.inputs.shape
+        from_input = Matrix.of(x.input_weight, num_inputs, self.precision, groups=4)
         row_bytes = 4 * from_input.width
-        table, others, gate_rows = self._split(x.inputs.contiguous(), words, row_bytes)
+        table, others, gate_rows = self._split_inputs(x.inputs.contiguous(), words, row_bytes)
         capacity = table.shape[0]
         if others is not None:
             capacity += min(len(others), max(self.batch_sizes[0], _BLOCK_BYTES // row_bytes))
-        outputs, hidden, cell = (
-            x.inputs.new_empty(words, size),
-            own_copy(x.hidden),
-            own_copy(x.cell),
-        )
+        outputs = x.inputs.new_empty(words, size)
+        hidden = contiguous_copy(x.hidden)
+        cell = contiguous_copy(x.cell)
         self._run(
             _matrices(x, words, self.precision),
             scratch(from_input.panels, capacity, PANEL),
@@ -67,7 +70,7 @@ class CompiledRecurrence(FusedRecurrence):
             hidden=hidden,
             cell=cell,
             outputs=outputs,
-            shown=scratch(*cell.shape),
+            cell_outputs=scratch(*cell.shape),
         )
         return outputs, hidden, cell
 
@@ -79,18 +82,18 @@ class CompiledRecurrence(FusedRecurrence):
             outputs=x.inputs.new_empty(words, size),
             gates=scratch(from_input.panels, words, PANEL),
             cells_before=scratch(words, cells),
-            shown=None if x.projection is None else scratch(words, cells),
-            read=scratch(words, 2 * size),
+            cell_outputs=None if x.projection is None else scratch(words, cells),
+            inputs_and_hiddens=scratch(words, 2 * size),
         )
-        table = tape.read[:, :size].copy_(x.inputs)
-        hidden, cell = own_copy(x.hidden), own_copy(x.cell)
+        table = tape.inputs_and_hiddens[:, :size].copy_(x.inputs)
+        hidden, cell = contiguous_copy(x.hidden), contiguous_copy(x.cell)
         self._run(
             _matrices(x, words),
             tape.gates,
             _Inputs(from_input, x.bias.contiguous(), table, None),
             hidden=hidden,
             cell=cell,
-            hiddens_before=tape.read[:, size:],
+            hiddens_before=tape.inputs_and_hiddens[:, size:],
             **tape.written_by_steps(),
         )
         return (tape.outputs, hidden, cell), tape
@@ -102,7 +105,7 @@ class CompiledRecurrence(FusedRecurrence):
         need = Operands(*needed)  # type: ignore[arg-type]
         words, size = x.inputs.shape
         d_gates = scratch(words, len(x.bias))  # before their sigmoid or tanh
-        d_outputs, d_hidden, d_cell = map(own_copy, grads)
+        d_outputs, d_hidden, d_cell = map(contiguous_copy, grads)
         transposed = (
             Matrix.of(x.state_weight.T, words),
             None if x.projection is None else Matrix.of(x.projection.T, words),
@@ -110,10 +113,12 @@ class CompiledRecurrence(FusedRecurrence):
         arrays = {"d_gates": d_gates, "d_outputs": d_outputs, "hidden": d_hidden, "cell": d_cell}
         self._run(transposed, tape.gates, None, **arrays, **tape.written_by_steps())
 
-        # A weight's gradient is one product over all words, and these two share theirs.
+        # One product over all words gives the gradients of both gate weights.
         d_input_weight = d_state_weight = None
         if need.input_weight or need.state_weight:
-            d_input_weight, d_state_weight = matmul(d_gates.T, tape.read).split(size, dim=1)
+            d_input_weight, d_state_weight = matmul(d_gates.T, tape.inputs_and_hiddens).split(
+                size, dim=1
+            )
         return (
             matmul(d_gates, x.input_weight) if need.inputs else None,
             d_hidden,
@@ -121,36 +126,39 @@ class CompiledRecurrence(FusedRecurrence):
             d_input_weight,
             sum_rows(d_gates) if need.bias else None,
             d_state_weight,
-            matmul(d_outputs.T, tape.shown) if need.projection else None,  # type: ignore[arg-type]
+            matmul(d_outputs.T, tape.cell_outputs) if need.projection else None,  # type: ignore[arg-type]
         )
 
-    def _split(
+    def _split_inputs(
         self, inputs: Tensor, words: int, row_bytes: int
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """A table of inputs, those of all other words, and each word's row in the table or -1."""
-        given = inputs.shape[0]
+        """Choose the inputs whose contribution to the gates is computed once, ahead of the steps.
+
+        Returns a table of those, the inputs of all other words, and each word's table row or -1.
+        """
+        num_inputs = inputs.shape[0]
         if self.rows is None:
-            if given * row_bytes <= _BLOCK_BYTES:
+            if num_inputs * row_bytes <= _BLOCK_BYTES:
                 return inputs, None, None
             return inputs[:0], inputs, torch.full((words,), -1, device="cpu")
-        rows = np.arange(given)[self.rows.numpy()]  # checks the range
-        if given * row_bytes <= _TABLE_BYTES:
+        rows = np.arange(num_inputs)[self.rows.numpy()]  # raises if a row is out of range
+        if num_inputs * row_bytes <= _TABLE_BYTES:
             return inputs, None, torch.from_numpy(rows)
-        kept, slots = _most_repeated(rows, given, _TABLE_BYTES // row_bytes)
-        picks = kept, rows[slots < 0]
-        table, others = (inputs.index_select(0, torch.from_numpy(some)) for some in picks)
+        repeated, slots = _most_repeated(rows, num_inputs, _TABLE_BYTES // row_bytes)
+        picks = repeated, rows[slots < 0]
+        table, others = (inputs.index_select(0, torch.from_numpy(indices)) for indices in picks)
         return table, others, torch.from_numpy(slots)
 
     def _run(
         self, matrices: Matrices, gates: Tensor, inputs: _Inputs | None, **arrays: Tensor | None
     ) -> None:
-        """Go forward over the steps, or without `inputs` back over them."""
+        """Run the forward loop over the steps, or the backward loop if `inputs` is None."""
         (state_gates, projection), sizes, capacity = matrices, self.batch_sizes, gates.shape[1]
         if self.resets is not None:  # the kernels read one byte for each word
             arrays["resets"] = self.resets.to("cpu", torch.bool).expand(sum(sizes)).contiguous()
-        rooms = [sizes[0] * matrix.row_room() for matrix in matrices if matrix]
-        rooms.append(capacity * inputs.matrix.row_room() if inputs else 0)
-        arrays["room"] = room_for(1, max(rooms))
+        workspace_sizes = [sizes[0] * matrix.row_workspace() for matrix in matrices if matrix]
+        workspace_sizes.append(capacity * inputs.matrix.row_workspace() if inputs else 0)
+        arrays["workspace"] = workspace_for(1, max(workspace_sizes))
         job = Lstm(
             pointer(state_gates.weights),
             None if projection is None else pointer(projection.weights),
@@ -164,10 +172,10 @@ class CompiledRecurrence(FusedRecurrence):
         if inputs is None:
             run("elmo_lstm_backward", work, job)
             return
-        given = LstmInputs(inputs.matrix.weights, inputs.bias.data_ptr(), view(inputs.table))
+        job_inputs = LstmInputs(inputs.matrix.weights, inputs.bias.data_ptr(), view(inputs.table))
         if inputs.others is not None:
-            given.others = view(inputs.others)
-        run("elmo_lstm_forward", work, job, given)
+            job_inputs.others = view(inputs.others)
+        run("elmo_lstm_forward", work, job, job_inputs)
 
 
 def _matrices(x: Operands, words: int, precision: str = "fp32") -> Matrices:
@@ -180,9 +188,9 @@ def _matrices(x: Operands, words: int, precision: str = "fp32") -> Matrices:
 def _most_repeated(
     rows: NDArray[np.int64], distinct: int, most: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Up to `most` values that recur in `rows`, and each row's place among them, or -1."""
+    """Return up to `most` of the most repeated `rows`, and each row's index among them or -1."""
     counts = np.bincount(rows, minlength=distinct)
-    kept = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts > 1))]
+    repeated = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts > 1))]
     slots = np.full(distinct, -1)
-    slots[kept] = np.arange(len(kept))
-    return kept, slots[rows]
+    slots[repeated] = np.arange(len(repeated))
+    return repeated, slots[rows]

@@ -1,4 +1,4 @@
-"""The character CNN's convolutions and their maxima, in the compiled kernels."""
+"""The character CNN's convolutions and max pooling, in the C++ kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,24 +16,24 @@ from .scratch import scratch
 
 @dataclass(frozen=True)
 class CompiledPooling:
-    """Gives each filter's maximum [words, all filters].
+    """A kernel that returns each filter's maximum over each word [words, all filters].
 
-    It takes the characters' embeddings [characters, size], each convolution's weight
-    [filters, size, width], and then each one's bias.
+    It takes the character embeddings [characters, size], each convolution's weight
+    [filters, size, width], and then each convolution's bias.
     """
 
     ids: Tensor  # [words, length], int64
-    spelled: Tensor  # [words], int64: from here on, each is filler
+    spelled: Tensor  # [words], int64: each word's length, after which its ids are padding
 
     def reads_within(self, table: Tensor, weights: list[Tensor], biases: list[Tensor]) -> bool:
-        """The kernels trust the ids and the shapes, and would reach outside a tensor."""
+        """Return whether the ids and shapes are in bounds, which the C++ does not check."""
         (words, length), (characters, size) = self.ids.shape, table.shape
         shapes = [(*w.shape, *b.shape) for w, b in zip(weights, biases, strict=True)]
         return (
             words > 0
             and self.spelled.shape == (words,)
             and all(s == (s[0], size, s[2], s[0]) and s[2] <= length for s in shapes)
-            # Without their signs, negative numbers are the largest.
+            # Viewed as unsigned, negative numbers are huge, so one comparison checks both ends.
             and self.ids.numpy().view(np.uint64).max() < characters
             and self.spelled.numpy().view(np.uint64).max() <= length
         )
@@ -45,26 +45,26 @@ class CompiledPooling:
 
     def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[Tensor]]:
         maxima = self._new_maxima(inputs)
-        places = torch.empty_like(maxima, dtype=torch.int32)
-        self._run("forward", inputs, maxima, places)
-        return (maxima,), (places,)
+        argmax = torch.empty_like(maxima, dtype=torch.int32)
+        self._run("forward", inputs, maxima, argmax)
+        return (maxima,), (argmax,)
 
     def backward(
         self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]
     ) -> tuple[Tensor, ...]:
-        (table, weights, biases), grad = _parts(inputs), grads[0].contiguous()
+        (table, weights, biases), grad = _split_inputs(inputs), grads[0].contiguous()
         d_table, d_weights = table.new_zeros(table.shape), [w.new_empty(w.shape) for w in weights]
         self._run("backward", inputs, grad, tape[0].contiguous(), d_table, d_weights)
         return d_table, *d_weights, *sum_rows(grad).split([len(bias) for bias in biases])
 
     def readable(self, *inputs: Tensor) -> tuple[Tensor]:
-        table, weights, biases = _parts(inputs)
+        table, weights, biases = _split_inputs(inputs)
         characters = nn.functional.embedding(self.ids, table).mT  # [words, size, length]
         pairs = zip(weights, biases, strict=True)
         return (torch.cat([torch.conv1d(characters, *pair).amax(dim=2) for pair in pairs], dim=1),)
 
     def _new_maxima(self, inputs: Sequence[Tensor]) -> Tensor:
-        table, weights, _ = _parts(inputs)
+        table, weights, _ = _split_inputs(inputs)
         return table.new_empty(self.ids.shape[0], sum(weight.shape[0] for weight in weights))
 
     def _run(
@@ -72,11 +72,11 @@ class CompiledPooling:
         direction: str,
         inputs: Sequence[Tensor],
         maxima: Tensor,
-        places: Tensor | None = None,
+        argmax: Tensor | None = None,
         d_table: Tensor | None = None,
         d_weights: Sequence[Tensor] = (),
     ) -> None:
-        table, weights, biases = _parts([tensor.contiguous() for tensor in inputs])
+        table, weights, biases = _split_inputs([tensor.contiguous() for tensor in inputs])
         ids, spelled = self.ids.contiguous(), self.spelled.contiguous()
         convolutions = [
             Convolution(len(weight), weight.shape[2], *map(address, (weight, bias, d_weight)))
@@ -86,16 +86,19 @@ class CompiledPooling:
         job = Pooling(
             (Convolution * len(weights))(*convolutions),
             *(len(weights), maxima.shape[1], *table.shape, widest, *ids.shape),
-            *map(address, (ids, spelled, table, maxima, places, None, d_table)),
+            *map(address, (ids, spelled, table, maxima, argmax, None, d_table)),
         )
         work = maxima.numel() * widest * widest
-        room = scratch(run("elmo_pooling_room", work, job))
-        job.room, job.room_floats = room.data_ptr(), len(room)
+        workspace = scratch(run("elmo_pooling_workspace", work, job))
+        job.workspace, job.workspace_floats = workspace.data_ptr(), len(workspace)
         run(f"elmo_pool_{direction}", work, job)
 
 
 def slides_plainly(cnn: Any) -> bool:
-    """It does unless its convolutions have been replaced."""
+    """Return whether the convolutions are of the kind that the kernels implement.
+
+    They are, unless a user has replaced them.
+    """
     size = cnn.embedding.weight.shape[1]
     return all(
         (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)
@@ -107,7 +110,7 @@ def slides_plainly(cnn: Any) -> bool:
 
 
 def looks_up_plainly(embedding: nn.Embedding) -> bool:
-    """It does unless it has been given options."""
+    """Return whether the embedding is a plain lookup, with none of `nn.Embedding`'s options."""
     return (
         embedding.padding_idx is None
         and embedding.max_norm is None
@@ -115,7 +118,7 @@ def looks_up_plainly(embedding: nn.Embedding) -> bool:
     )
 
 
-def _parts(inputs: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
-    """The embeddings, the weights and the biases."""
+def _split_inputs(inputs: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
+    """Split a kernel's inputs into the embeddings, the weights and the biases."""
     middle = 1 + len(inputs) // 2
     return inputs[0], inputs[1:middle], inputs[middle:]

@@ -1,6 +1,6 @@
-"""The whole biLM on one short text, in one call of the compiled kernels.
+"""Runs the whole biLM on one short text, in one call of the C++ kernels.
 
-Layer by layer, Python would take several times as long as a small model's arithmetic.
+Calling each layer from Python would take several times as long as a small model's arithmetic.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from torch import Tensor
 from ..reference_lstm import Clips
 from .library import Text, TextLayer, Weights, run
 from .linear import PANEL, Matrix
-from .scratch import LINE, scratch
+from .scratch import CACHE_LINE, scratch
 
 MAX_WORDS = 128  # in a longer text, sharing the work of repeated words saves more
 
@@ -32,35 +32,44 @@ def read_text(
 
     Args:
         vectors: [words, P], contiguous.
-        state: Hidden and cell, each [1, 2, L, width]. None is zero.
-        weights: Of each forward layer and then each backward one, as in `Operands`.
+        state: The hidden and cell, each [1, 2, L, width], or None to start from zeros.
+        weights: Each forward layer's and then each backward layer's, ordered as in `Operands`.
     """
     (words, size), depth, cells = vectors.shape, len(weights) // 2, weights[0][0].shape[0] // 4
-    matrices, biases, layers = [], [], []  # these own the memory that the kernels are pointed to
-    for (input_weight, bias, state_weight, projection), own_clips in zip(
+    # These lists keep alive the memory that the kernels get pointers to.
+    matrices, biases, layers = [], [], []
+    for (input_weight, bias, state_weight, projection), layer_clips in zip(
         weights, clips, strict=True
     ):
-        own = [Matrix.of(weight, words, precision, 4) for weight in (input_weight, state_weight)]
-        own += [] if projection is None else [Matrix.of(projection, words, precision)]
-        matrices += own
+        layer_matrices = [
+            Matrix.of(weight, words, precision, 4) for weight in (input_weight, state_weight)
+        ]
+        layer_matrices += [] if projection is None else [Matrix.of(projection, words, precision)]
+        matrices += layer_matrices
         biases.append(bias.contiguous())
-        forms = [*(matrix.weights for matrix in own), Weights()][:3]
-        layers.append(TextLayer(*forms, biases[-1].data_ptr(), *own_clips.limits()))
+        structs = [*(matrix.weights for matrix in layer_matrices), Weights()][:3]
+        layers.append(TextLayer(*structs, biases[-1].data_ptr(), *layer_clips.limits()))
 
     if state is None:
-        end = [np.zeros((1, 2, depth, width), np.float32) for width in (size, cells)]
+        final_state = [np.zeros((1, 2, depth, width), np.float32) for width in (size, cells)]
     else:
-        end = [part.detach().numpy().copy() for part in state]
+        final_state = [part.detach().numpy().copy() for part in state]
     results = [vectors.new_empty(1, words, 2 * size) for _ in range(depth + 1)]
-    row_floats = size, size, matrices[0].panels * PANEL, cells, max(m.row_room() for m in matrices)
-    starts = [0, *accumulate(words * count + -words * count % LINE for count in row_floats)]
-    memory = scratch(starts.pop())
+    row_floats = (
+        size,
+        size,
+        matrices[0].panels * PANEL,
+        cells,
+        max(m.row_workspace() for m in matrices),
+    )
+    starts = [0, *accumulate(words * count + -words * count % CACHE_LINE for count in row_floats)]
+    workspace = scratch(starts.pop())
     job = Text(
         (TextLayer * len(layers))(*layers),
         *(depth, words, has_skips, (c_long * words)(*[1] * words)),
-        *(vectors.data_ptr(), end[0].ctypes.data, end[1].ctypes.data),
+        *(vectors.data_ptr(), final_state[0].ctypes.data, final_state[1].ctypes.data),
         (c_void_p * len(results))(*(result.data_ptr() for result in results)),
-        *(memory.data_ptr() + 4 * start for start in starts),
+        *(workspace.data_ptr() + 4 * start for start in starts),
     )
     run("elmo_read_text", matrices[1].size, job)
-    return results, [torch.from_numpy(part) for part in end]
+    return results, [torch.from_numpy(part) for part in final_state]

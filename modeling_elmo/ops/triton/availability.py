@@ -1,4 +1,4 @@
-"""Whether the Triton kernels are to run on a device."""
+"""Decides whether the Triton kernels run on a device."""
 
 from functools import cache
 
@@ -9,7 +9,10 @@ from ..autograd import is_plain_tensor
 
 
 def triton_serves(implementation: str | None, tensor: Tensor) -> bool:
-    """On the device that holds `tensor`. They are untried on a GPU, so they must be asked for."""
+    """Return whether to use the Triton kernels on the device that holds `tensor`.
+
+    They are untried on a GPU, so they run only when the user asks for them.
+    """
     if implementation != "triton" or not is_plain_tensor(tensor):
         return False
     from .lstm_kernels import IS_INTERPRETED
@@ -19,5 +22,5 @@ def triton_serves(implementation: str | None, tensor: Tensor) -> bool:
 
 @cache
 def capability_of(device: torch.device) -> int:
-    """The card's generation: 7 is Volta and Turing, 8 Ampere, 9 Hopper."""
+    """Return the GPU's major compute capability: 7 is Volta and Turing, 8 Ampere, 9 Hopper."""
     return torch.cuda.get_device_properties(device).major if device.type == "cuda" else 9

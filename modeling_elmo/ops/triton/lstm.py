@@ -1,6 +1,7 @@
-"""The two loops of `BatchedRecurrence` in Triton kernels: three launches a step, each way.
+"""The forward and backward loops of `BatchedRecurrence`, in three Triton launches a step each.
 
-A small batch whose lengths recur is replayed as a CUDA graph.
+A small batch whose lengths recur is replayed as a CUDA graph. The kernels are imported on first
+use, because Triton is optional.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,60 +13,61 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..batched_lstm import BatchedRecurrence, Block, gates_a_word, steps_of
+from ..batched_lstm import BatchedRecurrence, Block, gates_per_word, step_slices
 from ..cuda_graphs import GRAPHS
 from ..fused_lstm import Operands, StepGradients, Tape
 from .tiles import Tile, tile_for
 
-# From this many rows, reading the input's weights at every step costs less than writing the
-# input's share of the gates to memory and reading it back.
+# From this many rows, reading the input weights at every step costs less than writing the inputs'
+# contribution to the gates to memory and reading it back.
 _ROWS_TO_FUSE_INPUTS = 256
 _SUM_WIDTH = 512
-# With more gates a step, a kernel runs longer than its launch takes. More words would only fill
-# the graphs' memory.
+# These limit the gates in one step and in a whole batch for which a CUDA graph is used. In a larger
+# step a kernel runs longer than its launch takes, and a larger batch would only fill the graphs'
+# memory.
 _GRAPH_STEP_GATES, _GRAPH_GATES = 2**23, 2**27
 
 
 @dataclass(frozen=True)
 class TritonRecurrence(BatchedRecurrence):
-    capability: int  # the card's generation: 7 is Volta and Turing, 8 Ampere, 9 Hopper
+    capability: int  # the major compute capability: 7 is Volta and Turing, 8 Ampere, 9 Hopper
 
-    def _steps(self, x: Operands, block: Block, tape: Tape | None) -> None:
+    def _forward_steps(self, x: Operands, block: Block, tape: Tape | None) -> None:
         from .lstm_kernels import finish_outputs, update_cells
 
         (directions, texts, cells), (_, words, size) = x.cell.shape, block.outputs.shape
         cell_clip, projection_clip = self.clips.limits()
-        job, gates, inputs, before = "update", block.table, (None, None), None
+        job, gates, inputs, cells_before = "update", block.table, (None, None), None
         if tape is not None:
-            job, gates, before = "update with tape", tape.gates, tape.cells_before
-            shown = tape.outputs if tape.shown is None else tape.shown
+            job, gates, cells_before = "update with tape", tape.gates, tape.cells_before
+            cell_outputs = tape.outputs if tape.cell_outputs is None else tape.cell_outputs
         else:
-            shown = x.hidden.new_empty(x.cell.shape)
+            cell_outputs = x.hidden.new_empty(x.cell.shape)
             if gates is None and words >= _ROWS_TO_FUSE_INPUTS * len(block.sizes):
                 job, inputs = "update from inputs", (block.inputs, x.input_weight)  # type: ignore[assignment]
             elif gates is None:
                 gates = torch.bmm(block.inputs, x.input_weight.mT)
         arrays = x.hidden, x.cell, x.state_weight, x.bias, block.resets, gates, block.table_rows
-        parts = self._room_for_parts("project", block.sizes, x.hidden)
-        for rows, span in steps_of(block.sizes):
+        parts = self._split_k_workspace("project", block.sizes, x.hidden)
+        for rows, span in step_slices(block.sizes):
             step, tile = (span.start, rows, words, texts), self._tile(job, rows)
             update_cells[_grid(tile, rows, cells, directions)](
-                *(*arrays, *inputs, shown, before, *step, cell_clip),
-                *(size, cells, self._is_rough, *tile[:3]),
+                *(*arrays, *inputs, cell_outputs, cells_before, *step, cell_clip),
+                *(size, cells, self._uses_approximate_tanh, *tile[:3]),
                 **_options(tile),
             )
             first = 0 if tape is None else span.start
             if x.projection is None:
-                x.hidden[:, :rows] = shown[:, first : first + rows]
+                x.hidden[:, :rows] = cell_outputs[:, first : first + rows]
                 if tape is None:
-                    block.outputs[:, span] = shown[:, :rows]
+                    block.outputs[:, span] = cell_outputs[:, :rows]
                 continue
-            splits = self._multiply("project", shown, x.projection, parts, first, rows)
+            splits = self._split_k_matmul("project", cell_outputs, x.projection, parts, first, rows)
             finish_outputs[rows, -(-size // _SUM_WIDTH), directions](
                 parts, x.hidden, block.outputs, *step, projection_clip, size, splits, _SUM_WIDTH
             )
 
-    def _steps_back(
+    def _backward_steps(
         self,
         d: StepGradients,
         tape: Tape,
@@ -78,57 +80,57 @@ class TritonRecurrence(BatchedRecurrence):
 
         (directions, texts, cells), (_, words, size) = d.cell.shape, d.projected.shape
         arrays = d.projected, projection, tape.gates, tape.cells_before, resets, d.cell, d.gates
-        parts = self._room_for_parts("hidden gradients", self.batch_sizes, d.hidden)
-        later_rows, splits = 0, 1
-        for rows, span in reversed(steps_of(self.batch_sizes)):
+        parts = self._split_k_workspace("hidden gradients", self.batch_sizes, d.hidden)
+        next_rows, splits = 0, 1
+        for rows, span in reversed(step_slices(self.batch_sizes)):
             output_gradients[rows, -(-size // _SUM_WIDTH), directions](
                 *(parts, d.hidden, resets, clipped, d.projected),
-                *(span.start, rows, later_rows, words, texts, size, splits, _SUM_WIDTH),
+                *(span.start, rows, next_rows, words, texts, size, splits, _SUM_WIDTH),
             )
             tile = self._tile("cell gradients", rows)
             cell_gradients[_grid(tile, rows, cells, directions)](
                 *(*arrays, span.start, rows, words, texts, self.clips.limits()[0]),
-                *(size, cells, self._is_rough, *tile[:3]),
+                *(size, cells, self._uses_approximate_tanh, *tile[:3]),
                 **_options(tile),
             )
-            job, later_rows = "hidden gradients", rows
-            splits = self._multiply(job, d.gates, state_weight, parts, span.start, rows)
+            job, next_rows = "hidden gradients", rows
+            splits = self._split_k_matmul(job, d.gates, state_weight, parts, span.start, rows)
         last_parts = parts[: splits * d.hidden.numel()].view(directions, splits, texts, size)
         torch.sum(last_parts, dim=1, out=d.hidden)
         if resets is not None:
             d.hidden.masked_fill_(resets[:, :texts, None], 0)
 
     def _run(
-        self, function: Callable[..., Any], moving: Sequence[Any], weights: Sequence[Any]
+        self, function: Callable[..., Any], tensors: Sequence[Any], weights: Sequence[Any]
     ) -> Any:
-        """From a CUDA graph, if launches would take most of the time."""
-        cell, run = moving[2], super()._run
+        """Call `function`, from a CUDA graph if launches would take most of the time."""
+        cell, run = tensors[2], super()._run
         with torch.cuda.device_of(cell):  # kernels launch on the current GPU
             if not self._suits_a_graph(cell):
-                return run(function, moving, weights)
+                return run(function, tensors, weights)
             key = function.__name__, tuple(self.batch_sizes), self.clips, self.dtype
-            return GRAPHS.run(key, lambda *own: run(function, own, weights), moving, weights)
+            return GRAPHS.run(key, lambda *static: run(function, static, weights), tensors, weights)
 
     def _suits_a_graph(self, cell: Tensor) -> bool:
         return (
-            GRAPHS.serves(cell)
-            and self.batch_sizes[0] * gates_a_word(cell) <= _GRAPH_STEP_GATES
-            and sum(self.batch_sizes) * gates_a_word(cell) <= _GRAPH_GATES
+            GRAPHS.can_capture(cell)
+            and self.batch_sizes[0] * gates_per_word(cell) <= _GRAPH_STEP_GATES
+            and sum(self.batch_sizes) * gates_per_word(cell) <= _GRAPH_GATES
         )
 
-    def _shares_gates(self, table: Tensor, cell: Tensor) -> bool:
+    def _uses_gate_table(self, table: Tensor, cell: Tensor) -> bool:
         # A table's size changes from batch to batch, which a graph cannot follow.
-        return not self._suits_a_graph(cell) and super()._shares_gates(table, cell)
+        return not self._suits_a_graph(cell) and super()._uses_gate_table(table, cell)
 
-    def _weight_product(self, weight: Tensor) -> Callable[..., Tensor]:
+    def _gradient_matmul(self, weight: Tensor) -> Callable[..., Tensor]:
         if weight.is_cuda and weight.dtype == torch.float32 != self.dtype:
             return partial(torch.bmm, out_dtype=torch.float32)  # saves a pass over each weight
         return torch.bmm
 
-    def _multiply(
+    def _split_k_matmul(
         self, job: str, left: Tensor, right: Tensor, parts: Tensor, first: int, rows: int
     ) -> int:
-        """Writes the product of a step's rows as parts to be added, and returns their number."""
+        """Write a step's split-K product as partial sums in `parts`, and return their number."""
         from .lstm_kernels import partial_products
 
         (directions, words, depth), tile = left.shape, self._tile(job, rows)
@@ -142,7 +144,7 @@ class TritonRecurrence(BatchedRecurrence):
         )
         return splits
 
-    def _room_for_parts(self, job: str, sizes: list[int], hidden: Tensor) -> Tensor:
+    def _split_k_workspace(self, job: str, sizes: list[int], hidden: Tensor) -> Tensor:
         most = max(rows * self._tile(job, rows).splits for rows in set(sizes))
         return hidden.new_empty(most * hidden.shape[0] * hidden.shape[2], dtype=torch.float32)
 
@@ -150,7 +152,7 @@ class TritonRecurrence(BatchedRecurrence):
         return tile_for(job, rows, self.dtype, self.capability)
 
     @property
-    def _is_rough(self) -> bool:
+    def _uses_approximate_tanh(self) -> bool:
         return self.dtype == torch.bfloat16 and self.capability >= 8
 
 

@@ -1,4 +1,4 @@
-"""How each Triton kernel's work is cut among a GPU's multiprocessors."""
+"""The tile sizes that divide each Triton kernel's work among a GPU's multiprocessors."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,12 @@ class Tile(NamedTuple):
     width: int
     depth: int
     warps: int
-    stages: int  # of loads in flight
-    splits: int = 1  # of a long sum
+    stages: int  # Triton's `num_stages`: how many loads are in flight
+    splits: int = 1  # how many parts a split-K product has
 
 
-# For a step of up to so many rows. These are guesses, and `tune_tiles.py` times others.
+# Each key is the most rows in a step that its tile is for, or None for any number. The tiles are
+# guesses, and `scripts/benchmarks/tune_tiles.py` times others.
 _HOPPER: dict[str, dict[int | None, Tile]] = {
     "update": {
         32: Tile(16, 16, 128, 4, 3),
@@ -38,7 +39,7 @@ _HOPPER: dict[str, dict[int | None, Tile]] = {
 
 
 def tile_for(job: str, rows: int, dtype: torch.dtype, capability: int) -> Tile:
-    """Few rows get narrow tiles, so that every multiprocessor has one."""
+    """Return a kernel's tile. Few rows get narrow tiles, so that every multiprocessor has work."""
     tile = next(tile for most, tile in _HOPPER[job].items() if most is None or rows <= most)
     # Triton uses no tensor cores for these, and large tiles then spill their registers.
     if dtype == torch.float32 or capability < 8:

@@ -1,26 +1,27 @@
-// A softmax's loss, which leaves its gradient in the place of the logits.
+// The cross-entropy loss of a softmax, which overwrites the logits with their gradient.
 #pragma once
 
 #include "vectors.h"
 
 struct CrossEntropy {
     long rows, classes;
-    long rivals;          // the first so many classes
+    long top_classes;     // how many classes, from class 0, the target is compared with
     const long* targets;  // [rows]
-    float* logits;        // [rows, classes], overwritten with the gradient times `totals`
-    // [rows]: how far the target's logit and the best rival's lie below the largest.
-    float *target_gaps, *rival_gaps;
-    float* totals;  // [rows]: of exp(logit - largest)
+    float* logits;        // [rows, classes], overwritten with the gradient times `exp_sums`
+    // [rows]: how far the target's logit, and the largest of the first `top_classes`, lie below the
+    // largest logit of all.
+    float *target_gaps, *top_gaps;
+    float* exp_sums;  // [rows]: the sum of exp(logit - largest)
 };
 
 inline float largest_of(const float* values, long count) {
     Floats peaks[4];
-    EACH_OF(4) peaks[i] = filled(-__builtin_inff());
+    EACH_OF(4) peaks[i] = broadcast(-__builtin_inff());
     long k = 0;
     for (; k + 4 * LANES <= count; k += 4 * LANES)
-        EACH_OF(4) peaks[i] = larger(peaks[i], load(values + k + i * LANES));
-    for (; k < count; k++) peaks[0] = larger(peaks[0], filled(values[k]));
-    const Floats all = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
+        EACH_OF(4) peaks[i] = maximum(peaks[i], load(values + k + i * LANES));
+    for (; k < count; k++) peaks[0] = maximum(peaks[0], broadcast(values[k]));
+    const Floats all = maximum(maximum(peaks[0], peaks[1]), maximum(peaks[2], peaks[3]));
     float peak = all[0];
     EACH_OF(LANES) peak = all[i] > peak || all[i] != all[i] ? all[i] : peak;
     return peak;
@@ -32,7 +33,7 @@ inline float exponentiate(float* values, long count, float peak) {
     double total = 0;
     for (long start = 0; start < count; start += RUN) {
         Floats sum = {};
-        for (long k = start; k < smaller(start + RUN, count); k += WIDTH) {
+        for (long k = start; k < minimum(start + RUN, count); k += WIDTH) {
             Floats x[4];
             EACH_OF(4) x[i] = load(values + k + i * LANES, count - k - i * LANES) - peak;
             exp_minus(x, 0);
@@ -50,11 +51,11 @@ inline void cross_entropy(const CrossEntropy& job) {
 #pragma omp for schedule(dynamic, 4)
     for (long row = 0; row < job.rows; row++) {
         float* logits = job.logits + row * job.classes;
-        const float rival = largest_of(logits, job.rivals);
-        const float other = largest_of(logits + job.rivals, job.classes - job.rivals);
-        const float peak = other > rival ? other : rival;
-        job.target_gaps[row] = peak - logits[job.targets[row]], job.rival_gaps[row] = peak - rival;
-        job.totals[row] = exponentiate(logits, job.classes, peak);
-        logits[job.targets[row]] -= job.totals[row];
+        const float top = largest_of(logits, job.top_classes);
+        const float other = largest_of(logits + job.top_classes, job.classes - job.top_classes);
+        const float peak = other > top ? other : top;
+        job.target_gaps[row] = peak - logits[job.targets[row]], job.top_gaps[row] = peak - top;
+        job.exp_sums[row] = exponentiate(logits, job.classes, peak);
+        logits[job.targets[row]] -= job.exp_sums[row];
     }
 }

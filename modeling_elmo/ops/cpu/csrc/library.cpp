@@ -1,72 +1,75 @@
-// What Python calls. It owns all memory, and `core/cpu_library.py` mirrors the structs.
+// The functions that Python calls. Python owns all memory, and `../library.py` mirrors the structs.
 #include "cross_entropy.h"
 #include "linear.h"
 #include "lstm.h"
 #include "pooling.h"
 #include "text.h"
 
+// Runs `work` on each of `threads` OpenMP threads.
 template <class Work>
 static void in_parallel(long threads, Work work) {
-    Tally tallies[threads];
-    memset(tallies, 0, sizeof tallies);
+    JobCounter counters[threads];
+    memset(counters, 0, sizeof counters);
 #pragma omp parallel num_threads(threads)
     {
         WithoutDenormals mode;
-        Member self = {tallies};
-        work(self);
+        Worker worker = {counters};
+        work(worker);
     }
 }
 
 #pragma GCC visibility push(default)
 extern "C" {
 
-long elmo_row_room(const Weights* weights) { return row_room(*weights); }
+long elmo_row_workspace(const Weights* weights) { return row_workspace(*weights); }
 
-long elmo_pooling_room(long threads, const Pooling* job) {
-    return PoolingRoom(*job, threads, 0).floats;
+long elmo_pooling_workspace(long threads, const Pooling* job) {
+    return PoolingWorkspace(*job, threads, 0).floats;
 }
 
 void elmo_pack(long threads, const View* source, const Weights* weights) {
-    in_parallel(threads, [&](Member&) { pack(*source, *weights); });
+    in_parallel(threads, [&](Worker&) { pack(*source, *weights); });
 }
 
-// out [rows, outputs] = rows @ weights.T + bias, if there is one.
+// Computes out [rows, outputs] = rows @ weights.T + bias. The bias may be null.
 void elmo_product(long threads, const View* rows, const Weights* weights, const float* bias,
-                  float* room, float* out) {
-    const LinearSink sink = {bias, out, weights->outputs};
-    in_parallel(threads, [&](Member& self) { multiply(self, *rows, *weights, room, sink); });
+                  float* workspace, float* out) {
+    const LinearEpilogue epilogue = {bias, out, weights->outputs};
+    in_parallel(threads, [&](Worker& worker) {
+        multiply(worker, *rows, *weights, workspace, epilogue);
+    });
 }
 
 void elmo_sum_rows(long threads, const View* rows, const float* factors, float* out) {
-    in_parallel(threads, [&](Member&) { sum_rows(*rows, factors, out); });
+    in_parallel(threads, [&](Worker&) { sum_rows(*rows, factors, out); });
 }
 
 void elmo_cross_entropy(long threads, const CrossEntropy* job) {
-    in_parallel(threads, [&](Member&) { cross_entropy(*job); });
+    in_parallel(threads, [&](Worker&) { cross_entropy(*job); });
 }
 
 void elmo_highway(long threads, const Highway* job) {
-    in_parallel(threads, [&](Member& self) { highway(self, *job); });
+    in_parallel(threads, [&](Worker& worker) { highway(worker, *job); });
 }
 
 void elmo_pool_forward(long threads, const Pooling* job) {
-    in_parallel(threads_with_room(*job, threads), [&](Member&) { pool_forward(*job); });
+    in_parallel(threads_that_fit(*job, threads), [&](Worker&) { pool_forward(*job); });
 }
 
 void elmo_pool_backward(long threads, const Pooling* job) {
-    in_parallel(threads_with_room(*job, threads), [&](Member&) { pool_backward(*job); });
+    in_parallel(threads_that_fit(*job, threads), [&](Worker&) { pool_backward(*job); });
 }
 
 void elmo_lstm_forward(long threads, const Lstm* job, const LstmInputs* inputs) {
-    in_parallel(threads, [&](Member& self) { lstm_forward(self, *job, *inputs); });
+    in_parallel(threads, [&](Worker& worker) { lstm_forward(worker, *job, *inputs); });
 }
 
 void elmo_read_text(long threads, const Text* job) {
-    in_parallel(threads, [&](Member& self) { read_text(self, *job); });
+    in_parallel(threads, [&](Worker& worker) { read_text(worker, *job); });
 }
 
 void elmo_lstm_backward(long threads, const Lstm* job) {
-    in_parallel(threads, [&](Member& self) { lstm_backward(self, *job); });
+    in_parallel(threads, [&](Worker& worker) { lstm_backward(worker, *job); });
 }
 }
 #pragma GCC visibility pop

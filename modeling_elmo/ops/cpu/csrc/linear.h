@@ -3,20 +3,20 @@
 
 #include "products.h"
 
-// Writes `out` [rows, width], with the bias if there is one.
-struct LinearSink {
+// Adds the bias, if there is one, and writes `out` [rows, width].
+struct LinearEpilogue {
     const float* bias;
     float* out;
     long width;
 
-    void expect(const Sums& s) const {
-        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+    void warm_cache(const Sums& s) const {
+        const long first = s.panel * PANEL, count = minimum(PANEL, width - first);
         for (long row = 0; row < s.rows; row++)
-            fetch(out + (s.first_row + row) * width + first, count);
+            prefetch(out + (s.first_row + row) * width + first, count);
     }
 
     void finish(const Sums& s) const {
-        const long first = s.panel * PANEL, count = smaller(PANEL, width - first);
+        const long first = s.panel * PANEL, count = minimum(PANEL, width - first);
         float* to = out + s.first_row * width + first;
         for (long k = 0; k < count; k += LANES) {
             const Floats offset = bias ? load(bias + first + k, count - k) : Floats{};
@@ -32,25 +32,25 @@ struct Highway {
     long rows;
     const float* features;  // [rows, size]
     float* out;             // [rows, size]
-    float* room;            // for `prepare`
+    float* workspace;       // for `prepare_rows`
 };
 
-// Takes the transform's sums, when `out` holds the gate's.
-struct HighwaySink {
+// Finishes a highway layer from the transform's sums. By then `out` holds the gate's sums.
+struct HighwayEpilogue {
     const Highway& job;
 
-    void expect(const Sums& s) const {
-        const long size = job.gate.outputs, count = smaller(PANEL, size - s.panel * PANEL);
+    void warm_cache(const Sums& s) const {
+        const long size = job.gate.outputs, count = minimum(PANEL, size - s.panel * PANEL);
         for (long row = 0; row < s.rows; row++) {
             const long at = (s.first_row + row) * size + s.panel * PANEL;
-            fetch(job.out + at, count), fetch(job.features + at, count);
+            prefetch(job.out + at, count), prefetch(job.features + at, count);
         }
     }
 
     void finish(const Sums& s) const {
         const long size = job.gate.outputs, first = s.panel * PANEL, count = size - first;
         for (long row = 0; row < s.rows; row++)
-            for (long base = 0; base < smaller(PANEL, count); base += 4 * LANES) {
+            for (long base = 0; base < minimum(PANEL, count); base += 4 * LANES) {
                 const long at = (s.first_row + row) * size + first;
                 Floats gates[4];
                 EACH_OF(4) {
@@ -59,24 +59,25 @@ struct HighwaySink {
                 }
                 apply_sigmoid(gates);
                 EACH_OF(4) {
-                    const long k = base + i * LANES, real = count - k;
-                    Floats sum = s.at(row, k) + load(job.transform_bias + first + k, real);
-                    Floats carried = (1 - gates[i]) * load(job.features + at + k, real);
-                    store(job.out + at + k, gates[i] * larger(sum, Floats{}) + carried, real);
+                    const long k = base + i * LANES, valid = count - k;
+                    Floats sum = s.at(row, k) + load(job.transform_bias + first + k, valid);
+                    Floats carried = (1 - gates[i]) * load(job.features + at + k, valid);
+                    store(job.out + at + k, gates[i] * maximum(sum, Floats{}) + carried, valid);
                 }
             }
     }
 };
 
-inline void highway(Member& self, const Highway& job) {
+inline void highway(Worker& worker, const Highway& job) {
     const long size = job.gate.outputs;
-    const Rows rows = prepare({job.features, job.rows, size, size, 1}, job.gate, job.room);
-    multiply(self, rows, job.gate, LinearSink{job.gate_bias, job.out, size});
-    multiply(self, rows, job.transform, HighwaySink{job});
+    const Rows rows =
+        prepare_rows({job.features, job.rows, size, size, 1}, job.gate, job.workspace);
+    multiply(worker, rows, job.gate, LinearEpilogue{job.gate_bias, job.out, size});
+    multiply(worker, rows, job.transform, HighwayEpilogue{job});
 }
 
-// Writes the sum of the rows of `view`, whose columns lie side by side: a bias's gradient.
-// Each row is multiplied by its factor, if there are any.
+// Writes the sum of the rows of `view`, which is a bias's gradient. The rows must be contiguous.
+// Each is multiplied by its factor, unless `factors` is null.
 inline void sum_rows(const View& view, const float* factors, float* out) {
     constexpr long WIDTH = 8 * LANES, RUN = 32;  // short runs keep the rounding error small
 #pragma omp for schedule(static)
@@ -85,9 +86,9 @@ inline void sum_rows(const View& view, const float* factors, float* out) {
         Floats totals[8] = {};
         for (long start = 0; start < view.rows; start += RUN) {
             Floats sums[8] = {};
-            for (long row = start; row < smaller(start + RUN, view.rows); row++) {
+            for (long row = start; row < minimum(start + RUN, view.rows); row++) {
                 const float* from = view.data + row * view.row_stride + first;
-                fetch(from + 8 * view.row_stride, WIDTH);
+                prefetch(from + 8 * view.row_stride, WIDTH);
                 const float factor = factors ? factors[row] : 1;
                 EACH_OF(8) sums[i] += factor * load(from + i * LANES, count - i * LANES);
             }

@@ -1,4 +1,4 @@
-// The two sides of a product `rows @ weights.T`, in the forms that the tiles read.
+// The two operands of a product `rows @ weights.T`, packed and quantized as `tiles.h` reads them.
 #pragma once
 
 #include "vectors.h"
@@ -6,8 +6,8 @@
 // IN_PLACE is float32 as PyTorch holds it. The others are packed copies.
 enum Format : long { IN_PLACE, FP32, BF16, INT8 };
 
-// Weights are used a block at a time, which stays in the second-level cache: a panel of outputs by
-// a chunk of inputs. A panel is one or more strips, each as wide as the registers allow.
+// Weights are used one block at a time, which stays in the L2 cache. A block is a panel of outputs
+// by a chunk of inputs. A panel is one or more strips, each as wide as the registers allow.
 constexpr int PANEL = 64, LONGEST_CHUNK = 512;
 constexpr int STRIP_VECTORS = LANES / 4, STRIP = STRIP_VECTORS * LANES;
 
@@ -23,35 +23,36 @@ struct View {  // float32 [rows, columns]
     long rows, columns, row_stride, column_stride;
 };
 
-// Packed as [panels, chunks, strips, depth, STRIP] lanes. A group is one of the four gates, and a
-// panel holds the same few outputs of every group, so that one tile gives whole cells.
+// A weight matrix, packed as [panels, chunks, strips, depth, STRIP] four-byte lanes. In an LSTM
+// each of the four gates is a group. A panel holds the same few outputs of every group, so that one
+// tile computes all four gates of its cells.
 struct Weights {
     Format format;
     long groups, outputs, inputs;  // outputs of each group
-    float* lanes;
-    float* scales;  // [panels, chunks, 2, PANEL], for int8: each output's scale, and its zero
+    float* data;
+    float* scales;  // [panels, chunks, 2, PANEL], for int8: each output's scale and zero point
 
-    long span() const { return groups == 1 ? PANEL : PANEL / 4; }  // of each group in a panel
-    long panels() const { return blocks_of(outputs, span()); }
-    // Each chunk is summed, and in int8 scaled, by itself. Long rows add the most error, which
-    // shorter chunks lessen.
+    long span() const { return groups == 1 ? PANEL : PANEL / 4; }  // columns for each group
+    long panels() const { return ceil_div(outputs, span()); }
+    // Returns the inputs in a chunk. Each chunk is summed, and in int8 scaled, by itself. Long rows
+    // accumulate the most error, so they get shorter chunks.
     long chunk() const {
-        if (format == IN_PLACE) return 2 * LONGEST_CHUNK;  // whose terms are spread over the lanes
+        if (format == IN_PLACE) return 2 * LONGEST_CHUNK;  // its sum is spread over the lanes
         const bool is_halved = (format == FP32 || format == INT8) && inputs > LONGEST_CHUNK;
         return is_halved ? LONGEST_CHUNK / 2 : LONGEST_CHUNK;
     }
-    long chunks() const { return blocks_of(inputs, chunk()); }
+    long chunks() const { return ceil_div(inputs, chunk()); }
     // A lane is four bytes, which hold one, two or four consecutive inputs.
     long lanes_for(long count) const {
         return format == INT8 ? (count + 3) >> 2 : format == BF16 ? (count + 1) >> 1 : count;
     }
     long depth() const { return lanes_for(inputs); }
-    // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So what rounding
-    // leaves of its rows is multiplied too.
+    // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So a second pass
+    // multiplies the quantization error of its rows.
     long passes() const {
         return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1;
     }
-    // Which of its group's outputs a panel's column is, and which row of the unpacked matrix.
+    // These map a panel's column to an output of its group, and to a row of the unpacked matrix.
     long output_of(long panel, long column) const {
         return panel * span() + (column & (span() - 1));
     }
@@ -61,22 +62,22 @@ struct Weights {
     float* scales_of(long panel, long chunk) const {
         return scales + (panel * chunks() + chunk) * 2 * PANEL;
     }
-    float* packed_panel(long panel) const { return lanes + panel * PANEL * depth(); }
+    float* packed_panel(long panel) const { return data + panel * PANEL * depth(); }
 };
 
 // Each chunk of an int8 row has its own scale, so no row depends on another.
 struct RowScale {
     float scale;
-    float sum;  // of its whole numbers, which the weights' zero multiplies
+    float sum;  // of the quantized values, to correct for the weights' zero point
 };
 
 struct Rows {
-    const float* lanes;
+    const float* data;
     long count, stride;
     const RowScale* scales;  // [count, chunks], for int8. A second pass's rows follow the first's.
 };
 
-// Rounding writes whole registers, so there must be room past the `count` numbers.
+// This writes whole registers, so `to` needs spare space after the `count` numbers.
 inline void round_to_bf16(const float* from, long count, char* to) {
     typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
     for (long k = 0; k < count; k += LANES) {
@@ -87,68 +88,72 @@ inline void round_to_bf16(const float* from, long count, char* to) {
     }
 }
 
-// The largest of `measure(x)`, and at least a tiny number. As whole numbers, positive floats keep
-// their order and a NaN is the largest, so it is kept.
+// Returns the largest `measure(x)`, but at least a tiny positive number. Floats are compared as
+// integers, which keeps the order of positive ones and propagates a NaN.
 template <class Measure>
-INLINE float peak_of(const float* from, long count, Measure measure) {
-    Ints peaks = (Ints)filled(1e-30f);
+INLINE float max_of(const float* from, long count, Measure measure) {
+    Ints peaks = (Ints)broadcast(1e-30f);
     for (long k = 0; k < count; k += LANES) {
         const Ints size = (Ints)measure(load(from + k, count - k));
         peaks = size > peaks ? size : peaks;
     }
-    const int32_t largest = fold(peaks, [](__m128i a, __m128i b) { return _mm_max_epi32(a, b); });
+    const int32_t largest =
+        reduce_lanes(peaks, [](__m128i a, __m128i b) { return _mm_max_epi32(a, b); });
     float peak;
     memcpy(&peak, &largest, 4);
     return peak;
 }
 
-// Writes the lowest byte of each `round(x * factor) + zero`. Returns their sum, as signed numbers.
-INLINE int32_t round_to_bytes(const float* from, long count, float factor, float zero, char* to) {
+// Writes the lowest byte of each `round(x * factor) + zero_point`, and returns their signed sum.
+INLINE int32_t quantize_bytes(const float* from, long count, float factor, float zero_point,
+                              char* to) {
     Ints sums = {};
     for (long k = 0; k < count; k += LANES) {
-        const Floats shifted = load(from + k, count - k) * factor + (ROUNDER + zero);
-        const Ints whole = (Ints)((Bits)shifted << 24) >> 24;
+        const Floats shifted = load(from + k, count - k) * factor + (ROUNDER + zero_point);
+        const Ints quantized = (Ints)((Bits)shifted << 24) >> 24;
 #ifdef __AVX512F__
-        _mm_storeu_si128((__m128i*)(to + k), _mm512_cvtepi32_epi8((__m512i)whole));
+        _mm_storeu_si128((__m128i*)(to + k), _mm512_cvtepi32_epi8((__m512i)quantized));
 #else
-        const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)whole),
-                                               _mm256_extracti128_si256((__m256i)whole, 1));
+        const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)quantized),
+                                               _mm256_extracti128_si256((__m256i)quantized, 1));
         _mm_storel_epi64((__m128i*)(to + k), _mm_packs_epi16(halves, halves));
 #endif
-        sums += whole;
+        sums += quantized;
     }
-    return fold(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
+    return reduce_lanes(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
 }
 
-inline RowScale round_row(Format format, const float* from, long count, float* to) {
+inline RowScale convert_row(Format format, const float* from, long count, float* to) {
     if (format == INT8) {
-        const float peak = peak_of(from, count, [](Floats x) { return magnitude(x); });
-        const float sum = round_to_bytes(from, count, ROW_LIMIT / peak, 0, (char*)to);
+        const float peak = max_of(from, count, [](Floats x) { return absolute(x); });
+        const float sum = quantize_bytes(from, count, ROW_LIMIT / peak, 0, (char*)to);
         return {peak / ROW_LIMIT, sum};
     }
     format == BF16 ? round_to_bf16(from, count, (char*)to) : (void)memcpy(to, from, 4 * count);
     return {};
 }
 
-// The instructions want one side unsigned. So int8 weights run from their lowest to their highest.
-inline void round_weights(const float* from, long count, float* to, float* scale, float* zero) {
-    const float above = peak_of(from, count, [](Floats x) { return x; });
-    const float below = peak_of(from, count, [](Floats x) { return -x; });
-    const float factor = 254 / (above + below);  // one step is left for the rounding of the zero
-    *scale = (above + below) / 254, *zero = __builtin_ceilf(below * factor - 0.25f);
-    round_to_bytes(from, count, factor, *zero, (char*)to);
+// The int8 instructions need one unsigned operand. So weights are quantized asymmetrically, over
+// the range from their lowest value to their highest.
+inline void quantize_weights(const float* from, long count, float* to, float* scale,
+                             float* zero_point) {
+    const float above = max_of(from, count, [](Floats x) { return x; });
+    const float below = max_of(from, count, [](Floats x) { return -x; });
+    const float factor = 254 / (above + below);  // one level is spare, to round the zero point
+    *scale = (above + below) / 254, *zero_point = __builtin_ceilf(below * factor - 0.25f);
+    quantize_bytes(from, count, factor, *zero_point, (char*)to);
 }
 
-// Part of a row, side by side in memory: the row itself, or else a copy in `spare`.
-INLINE const float* chunk_of(const View& view, long row, long first, long count, float* spare) {
+// Returns part of a row as contiguous floats: the row's own memory, or else a copy in `buffer`.
+INLINE const float* chunk_of(const View& view, long row, long first, long count, float* buffer) {
     const float* from = view.data + row * view.row_stride + first * view.column_stride;
     if (view.column_stride == 1) return from;
-    for (long k = 0; k < count; k++) spare[k] = from[k * view.column_stride];
-    return spare;
+    for (long k = 0; k < count; k++) buffer[k] = from[k * view.column_stride];
+    return buffer;
 }
 
-// Writes the transpose of up to LANES rows of `count` numbers: `count` rows of LANES numbers.
-// Those that no row gives are zero.
+// Transposes up to LANES rows of `count` numbers into `count` rows of LANES numbers. Missing rows
+// are read as zeros.
 inline void transpose_rows(const float* from, long from_stride, long rows, long count, float* to,
                            long to_stride) {
     for (long k = 0; k < count; k += LANES) {
@@ -162,101 +167,105 @@ inline void transpose_rows(const float* from, long from_stride, long rows, long 
     }
 }
 
-// With a spare cache line, which keeps rows from competing for the same cache sets.
+// The stride includes a spare cache line, which keeps rows from competing for the same cache sets.
 inline long row_stride(const Weights& weights) {
-    return LINE * (blocks_of(weights.depth(), LINE) + 1);
+    return CACHE_LINE * (ceil_div(weights.depth(), CACHE_LINE) + 1);
 }
 
-// The floats of room that `prepare` needs for each row, with its scales.
-inline long row_room(const Weights& weights) {
+// Returns how many floats of workspace `prepare_rows` needs for each row and its scales.
+inline long row_workspace(const Weights& weights) {
     return weights.passes() * (row_stride(weights) + 2 * weights.chunks());
 }
 
-// The same as `prepare`, for float32 that lies column by column.
-inline Rows prepare_transposed(const View& view, long stride, float* room) {
+// Does the work of `prepare_rows` for column-major float32.
+inline Rows prepare_transposed(const View& view, long stride, float* workspace) {
 #pragma omp for schedule(static)
     for (long row = 0; row < view.rows; row += PANEL)
         for (long k = 0; k < view.columns; k += LANES) {
             const float* from = view.data + row + k * view.column_stride;
-            const long rows = smaller(PANEL, view.rows - row);
-            EACH_OF(LANES) fetch(from + (LANES + i) * view.column_stride, rows);
+            const long rows = minimum(PANEL, view.rows - row);
+            EACH_OF(LANES) prefetch(from + (LANES + i) * view.column_stride, rows);
             transpose_rows(from, view.column_stride, view.columns - k, rows,
-                           room + row * stride + k, stride);
+                           workspace + row * stride + k, stride);
         }
-    return {room, view.rows, stride, nullptr};
+    return {workspace, view.rows, stride, nullptr};
 }
 
-// All threads call this together. Float32 that lies row by row needs no room.
-inline Rows prepare(const View& view, const Weights& weights, float* room) {
+// Converts `view` to the weights' format, in `workspace`. Row-major float32 is used as it is, and
+// needs no workspace. All threads call this together.
+inline Rows prepare_rows(const View& view, const Weights& weights, float* workspace) {
     if (weights.format <= FP32 && view.column_stride == 1)
         return {view.data, view.rows, view.row_stride, nullptr};
-    const long size = smaller(weights.chunk(), LONGEST_CHUNK), stride = row_stride(weights);
-    const long chunks = blocks_of(view.columns, size);
+    const long size = minimum(weights.chunk(), LONGEST_CHUNK), stride = row_stride(weights);
+    const long chunks = ceil_div(view.columns, size);
     if (weights.format <= FP32 && view.row_stride == 1)
-        return prepare_transposed(view, stride, room);
+        return prepare_transposed(view, stride, workspace);
     const long passes = weights.passes();
-    RowScale* scales = (RowScale*)(room + passes * view.rows * stride);
+    RowScale* scales = (RowScale*)(workspace + passes * view.rows * stride);
 #pragma omp for collapse(2) schedule(static)
     for (long chunk = 0; chunk < chunks; chunk++)
         for (long row = 0; row < view.rows; row++) {
-            const long first = chunk * size, count = smaller(size, view.columns - first);
-            float spare[LONGEST_CHUNK], *to = room + row * stride + weights.lanes_for(first);
-            const float* from = chunk_of(view, row, first, count, spare);
-            if (view.column_stride == 1) fetch(from + 2 * view.row_stride, count);
+            const long first = chunk * size, count = minimum(size, view.columns - first);
+            float buffer[LONGEST_CHUNK], *to = workspace + row * stride + weights.lanes_for(first);
+            const float* from = chunk_of(view, row, first, count, buffer);
+            if (view.column_stride == 1) prefetch(from + 2 * view.row_stride, count);
             RowScale* scale = scales + row * chunks + chunk;
-            *scale = round_row(weights.format, from, count, to);
+            *scale = convert_row(weights.format, from, count, to);
             if (passes == 1) continue;
 #pragma omp simd
-            for (long k = 0; k < count; k++) spare[k] = from[k] - scale->scale * ((int8_t*)to)[k];
+            for (long k = 0; k < count; k++) buffer[k] = from[k] - scale->scale * ((int8_t*)to)[k];
             to += view.rows * stride;
-            scale[view.rows * chunks] = round_row(INT8, spare, count, to);
+            scale[view.rows * chunks] = convert_row(INT8, buffer, count, to);
         }
-    return {room, view.rows, stride, scales};
+    return {workspace, view.rows, stride, scales};
 }
 
 // Fills one chunk of one panel of `weights` from `source` [groups * outputs, inputs].
 inline void pack_block(const View& source, const Weights& weights, long panel, long chunk) {
     const long first = chunk * weights.chunk();
-    const long count = smaller(weights.chunk(), weights.inputs - first);
+    const long count = minimum(weights.chunk(), weights.inputs - first);
     const long depth = weights.lanes_for(count);
     float* block = weights.packed_panel(panel) + PANEL * weights.lanes_for(first);
     auto column_at = [&](long base) { return block + base / STRIP * STRIP * depth + base % STRIP; };
-    auto real_from = [&](long base) { return weights.outputs - weights.output_of(panel, base); };
+    auto valid_from = [&](long base) { return weights.outputs - weights.output_of(panel, base); };
 
     if (weights.format == FP32 && source.row_stride == 1) {  // a transpose is already in order
         for (long k = 0; k < count; k++)
             UNROLLED for (long base = 0; base < PANEL; base += LANES) {
                 const float* from =
                     source.data + weights.row_of(panel, base) + (first + k) * source.column_stride;
-                fetch(from + 16 * source.column_stride);
-                store(column_at(base) + k * STRIP, load(from, real_from(base)));
+                prefetch(from + 16 * source.column_stride);
+                store(column_at(base) + k * STRIP, load(from, valid_from(base)));
             }
         return;
     }
     for (long base = 0; base < PANEL; base += LANES) {
-        const long row = weights.row_of(panel, base), real = real_from(base);
+        const long row = weights.row_of(panel, base), valid = valid_from(base);
         if (weights.format == FP32 && source.column_stride == 1) {
             const float* from = source.data + row * source.row_stride + first;
-            transpose_rows(from, source.row_stride, real, count, column_at(base), STRIP);
+            transpose_rows(from, source.row_stride, valid, count, column_at(base), STRIP);
             continue;
         }
-        constexpr long STRIDE = LONGEST_CHUNK + LINE;
-        float rounded[LANES * STRIDE], spare[LONGEST_CHUNK], scales[LANES] = {}, zeros[LANES] = {};
-        for (long i = 0; i < smaller(LANES, real); i++) {
-            const float* from = chunk_of(source, row + i, first, count, spare);
+        constexpr long STRIDE = LONGEST_CHUNK + CACHE_LINE;
+        float rounded[LANES * STRIDE], buffer[LONGEST_CHUNK];
+        float scales[LANES] = {}, zero_points[LANES] = {};
+        for (long i = 0; i < minimum(LANES, valid); i++) {
+            const float* from = chunk_of(source, row + i, first, count, buffer);
             float* to = rounded + i * STRIDE;
-            if (weights.format == INT8) round_weights(from, count, to, scales + i, zeros + i);
-            else round_row(weights.format, from, count, to);
+            if (weights.format == INT8)
+                quantize_weights(from, count, to, scales + i, zero_points + i);
+            else
+                convert_row(weights.format, from, count, to);
         }
-        transpose_rows(rounded, STRIDE, real, depth, column_at(base), STRIP);
+        transpose_rows(rounded, STRIDE, valid, depth, column_at(base), STRIP);
         if (weights.format == INT8) {
             float* to = weights.scales_of(panel, chunk) + base;
-            store(to, load(scales)), store(to + PANEL, load(zeros));
+            store(to, load(scales)), store(to + PANEL, load(zero_points));
         }
     }
 }
 
-// All threads call this together.
+// Packs `source` into `weights`. All threads call this together.
 inline void pack(const View& source, const Weights& weights) {
     const long panels = weights.panels(), chunks = weights.chunks();
 #pragma omp for collapse(2) schedule(static)

@@ -1,7 +1,8 @@
-// A matrix product shared among threads, whose sums are handed on while they are in the cache.
+// A multithreaded matrix product that hands its sums to an epilogue while they are in the cache.
 //
-// What takes them is a sink. `sink.expect(sums)` is called just before their last tile, to fetch
-// whatever else it will touch while the tile multiplies, and `sink.finish(sums)` just after it.
+// An epilogue is whatever follows the product, such as adding a bias or updating an LSTM's cells.
+// `warm_cache(sums)` is called just before the tile that completes the sums, to prefetch the other
+// memory that the epilogue will touch. `finish(sums)` is called just after that tile.
 #pragma once
 
 #include "threads.h"
@@ -9,34 +10,34 @@
 
 constexpr long BLOCK_ROWS = 192;
 
-struct Sums {  // one tile's: a few rows by one panel
+struct Sums {  // one tile's results, for a few rows by one panel
     long first_row, rows, panel;
     const float* values;  // [rows, PANEL]
     Floats at(long row, long column) const { return load(values + row * PANEL + column); }
 };
 
-// Up to BLOCK_ROWS rows of a product, in tiles, by any of its panels.
+// Multiplies up to BLOCK_ROWS rows, tile by tile, by any panel of the weights.
 class Block {
    public:
     Block(const Rows& x, const Weights& w, long first_row, long rows)
         : x(x), w(w), first_row(first_row), chunks(w.chunks()), passes(w.passes()) {
-        // Rows are shared out evenly, as a tile of one or two would wait for its weights.
-        tiles = blocks_of(rows, tile_rows(w.format));
+        // Rows are divided evenly, as a tile of only one or two would stall on loading weights.
+        tiles = ceil_div(rows, tile_rows(w.format));
         height = rows / tiles, taller = rows % tiles;
-        pace = blocks_of(TURN_BYTES, tiles * passes);
+        pace = ceil_div(ITERATION_BYTES, tiles * passes);
         const long outputs = w.groups == 1 ? w.outputs : PANEL;
         EACH_OF(2) strips[i] = strips_for(w.format, height + i, outputs, pace);
-        // Weights in place are read a few outputs at a time, which is their order in memory.
+        // Unpacked weights are read a few outputs at a time, which is their order in memory.
         width = w.format != IN_PLACE ? PANEL : tiles == 1 && chunks > 1 ? STRIP_VECTORS : PANEL / 4;
     }
 
-    template <class Sink>
-    void multiply(long panel, long next_panel, const Sink& sink) const {
+    template <class Epilogue>
+    void multiply(long panel, long next_panel, const Epilogue& epilogue) const {
         alignas(64) float sums[BLOCK_ROWS * PANEL];
         const bool is_packed = w.format != IN_PLACE;
         const long size = w.lanes_for(w.chunk()), depth = w.depth();
-        const long turns = chunks * passes, is_kept = turns > 1 || width < PANEL;
-        const long outputs = w.groups == 1 ? smaller(width, w.outputs - panel * PANEL) : width;
+        const long rounds = chunks * passes, stores_partials = rounds > 1 || width < PANEL;
+        const long outputs = w.groups == 1 ? minimum(width, w.outputs - panel * PANEL) : width;
         const float* scales = w.format == INT8 ? w.scales + panel * chunks * 2 * PANEL : nullptr;
         for (long output = 0; output < PANEL; output += width) {
             const bool is_last_output = output + width == PANEL;
@@ -44,31 +45,32 @@ class Block {
             const float* next =
                 is_last_output ? start_of(next_panel, 0) : start_of(panel, output + width);
             Prefetcher ahead = {(const char*)next, pace};
-            for (long turn = 0; turn < turns; turn++) {
-                const long chunk = passes == 1 ? turn : turn / 2, pass = turn - chunk * passes;
+            for (long round = 0; round < rounds; round++) {
+                const long chunk = passes == 1 ? round : round / 2, pass = round - chunk * passes;
                 const long first = chunk * size, shift = first_row + pass * x.count;
-                const bool is_last = is_last_output && turn == turns - 1;
+                const bool is_last = is_last_output && round == rounds - 1;
                 Tile t;
-                t.depth = smaller(size, depth - first), t.is_first = turn == 0;
+                t.depth = minimum(size, depth - first), t.is_first = round == 0;
                 t.w = weights + (is_packed ? PANEL : 1) * first;
                 t.x_stride = x.stride, t.w_stride = is_packed ? t.depth : depth;
                 t.x_scales_stride = chunks;
                 if (w.format == INT8) t.w_scales = scales + chunk * 2 * PANEL;
-                if (w.format == INT8) fetch(t.w_scales, 2 * PANEL);
-                // One tile is bound by memory and looks just ahead. More have time for a chunk.
+                if (w.format == INT8) prefetch(t.w_scales, 2 * PANEL);
+                // A single tile is memory-bound, and prefetches only a little ahead. Several tiles
+                // take long enough to prefetch the whole next chunk.
                 if (is_packed && pass == 0) {
-                    const float* later = chunk + 1 < chunks ? t.w + PANEL * size : next;
-                    ahead.next = (const char*)(tiles == 1 ? t.w + NEAR : later);
+                    const float* upcoming = chunk + 1 < chunks ? t.w + PANEL * size : next;
+                    ahead.next = (const char*)(tiles == 1 ? t.w + NEAR_PREFETCH : upcoming);
                 }
                 for (long tile = 0, done = 0; tile < tiles; tile++) {
                     const long is_taller = tile < taller, rows = height + is_taller;
-                    t.x = x.lanes + (shift + done) * x.stride + first;
+                    t.x = x.data + (shift + done) * x.stride + first;
                     if (w.format == INT8) t.x_scales = x.scales + (shift + done) * chunks + chunk;
-                    t.sums = sums + is_kept * done * PANEL + output;
+                    t.sums = sums + stores_partials * done * PANEL + output;
                     const Sums finished = {first_row + done, rows, panel, t.sums - output};
-                    if (is_last) sink.expect(finished);
+                    if (is_last) epilogue.warm_cache(finished);
                     strips[is_taller](t, outputs, ahead);
-                    if (is_last) sink.finish(finished);
+                    if (is_last) epilogue.finish(finished);
                     done += rows;
                 }
             }
@@ -76,29 +78,30 @@ class Block {
     }
 
    private:
-    static constexpr long NEAR = 2048;  // floats
+    static constexpr long NEAR_PREFETCH = 2048;  // floats
 
     const float* start_of(long panel, long column) const {
-        return w.format == IN_PLACE ? w.lanes + w.row_of(panel, column) * w.inputs
+        return w.format == IN_PLACE ? w.data + w.row_of(panel, column) * w.inputs
                                     : w.packed_panel(panel);
     }
 
     Rows x;
     Weights w;
     long first_row, chunks, passes;
-    long tiles, height, taller;  // so many tiles have one row more than `height`
+    long tiles, height, taller;  // the first `taller` tiles have `height + 1` rows
     long pace, width;
     Strips strips[2];
 };
 
-// Gives `sink` all of `rows @ weights.T`. All threads call this together. Weights that are used
-// again and again should be used `backwards` every other time, to start with what the cache holds.
-template <class Sink>
-void multiply(Member& self, const Rows& rows, const Weights& weights, const Sink& sink,
+// Computes `rows @ weights.T` and passes it to `epilogue`. All threads call this together. Weights
+// that are used repeatedly should be traversed `backwards` every other time, to start with the part
+// that is still in the cache.
+template <class Epilogue>
+void multiply(Worker& worker, const Rows& rows, const Weights& weights, const Epilogue& epilogue,
               bool backwards = false) {
-    const long threads = self.threads, panels = weights.panels();
+    const long threads = worker.threads, panels = weights.panels();
     // Rows are also split if there are too few panels for the threads to get equal shares.
-    long splits = blocks_of(rows.count, BLOCK_ROWS);
+    long splits = ceil_div(rows.count, BLOCK_ROWS);
     while (splits * panels % threads && splits * panels < 8 * threads && 12 * splits < rows.count)
         splits++;
     auto block_of = [&](long split) {
@@ -108,18 +111,18 @@ void multiply(Member& self, const Rows& rows, const Weights& weights, const Sink
     Block block = block_of(0);
     long first_job = 0;  // of that block
     const bool is_heavy = rows.count * weights.inputs >= 4096;
-    self.share(splits * panels, is_heavy, backwards, [&](long job, long next_job) {
+    worker.share_jobs(splits * panels, is_heavy, backwards, [&](long job, long next_job) {
         if (job < first_job || job >= first_job + panels)
             block = block_of(job / panels), first_job = job - job % panels;
         long next_panel = next_job - first_job;
         next_panel += next_panel < 0 ? panels : next_panel >= panels ? -panels : 0;
-        block.multiply(job - first_job, next_panel, sink);
+        block.multiply(job - first_job, next_panel, epilogue);
     });
 }
 
-// The same for rows that are not yet in the weights' format.
-template <class Sink>
-void multiply(Member& self, const View& view, const Weights& weights, float* room, const Sink& sink,
-              bool backwards = false) {
-    multiply(self, prepare(view, weights, room), weights, sink, backwards);
+// Does the same for rows that are not yet in the weights' format.
+template <class Epilogue>
+void multiply(Worker& worker, const View& view, const Weights& weights, float* workspace,
+              const Epilogue& epilogue, bool backwards = false) {
+    multiply(worker, prepare_rows(view, weights, workspace), weights, epilogue, backwards);
 }

@@ -3,13 +3,13 @@
 
 #include "operands.h"
 
-// As many as leave registers for the weights.
-constexpr int MOST_TILE_ROWS = 6;
+// A tile has as many rows as still leave enough registers for the weights.
+constexpr int MAX_TILE_ROWS = 6;
 constexpr int tile_rows(Format format) {
-    return format == INT8 && ROW_LIMIT < 127 ? 5 : MOST_TILE_ROWS;
+    return format == INT8 && ROW_LIMIT < 127 ? 5 : MAX_TILE_ROWS;
 }
 
-// Adds the products in each lane of `x` and `w` to that lane of `sums`, which for int8 is whole.
+// Adds the products in each lane of `x` and `w` to that lane of `sums`, which are int32 for int8.
 template <Format FORMAT>
 INLINE Floats multiply_add(Floats sums, Floats x, Floats w) {
     if constexpr (FORMAT == INT8) {
@@ -32,10 +32,10 @@ INLINE Floats multiply_add(Floats sums, Floats x, Floats w) {
     }
 }
 
-// Fetches the weights that come next from memory while those in the cache are used.
+// Prefetches the next weights from memory while those in the cache are in use.
 struct Prefetcher {
     const char* next;
-    long pace;  // bytes for each turn of a tile's loop
+    long pace;  // bytes for each iteration of a tile's loop
 };
 
 struct Tile {
@@ -65,8 +65,9 @@ INLINE void add_across(const Floats (&v)[STRIP_VECTORS], float* sums, bool is_fi
 #endif
 }
 
-// In packed weights a lane is an output, and one input is spread over all lanes. In place a lane is
-// an input, so a register is one output and is added up at the end.
+// Computes one tile. With packed weights each lane is an output, and one input is broadcast to all
+// lanes. With unpacked weights each lane is an input, so a register holds one output, and its lanes
+// are added up at the end.
 template <Format FORMAT, int ROWS, int VECTORS, int LINES>
 INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
     constexpr bool PACKED = FORMAT != IN_PLACE;
@@ -106,11 +107,12 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
         } else if constexpr (FORMAT == INT8) {
             const RowScale row = t.x_scales[r * t.x_scales_stride];
             EACH_OF(VECTORS) {
-                // Exact, as these whole numbers are all below 2 to the 24.
+                // The conversion is exact, because these integers are all below 2^24.
                 Floats sum = __builtin_convertvector((Ints)sums[r][i], Floats);
                 sum -= row.sum * load(t.w_scales + PANEL + i * LANES);
                 sums[r][i] = sum * row.scale * load(t.w_scales + i * LANES);
-                asm("" : "+v"(sums[r][i]));  // never fused with the sum, so all tiles round alike
+                // This prevents a fused multiply-add with the sum below, so all tiles round alike.
+                asm("" : "+v"(sums[r][i]));
             }
         }
     }
@@ -123,17 +125,18 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
     }
 }
 
-// One chunk of `outputs` outputs, for ROWS rows.
+// Multiplies ROWS rows by one chunk of the weights of `outputs` outputs.
 template <Format FORMAT, int ROWS, int VECTORS, int LINES>
 void multiply_strips(const Tile& first, long outputs, Prefetcher& ahead) {
     constexpr int WIDTH = FORMAT == IN_PLACE ? STRIP_VECTORS : STRIP;
     Tile t = first;
-    Prefetcher own = ahead;  // copies, which no store to the sums can be thought to change
+    // The compiler can tell that no store to the sums changes these local copies.
+    Prefetcher local = ahead;
     for (long done = 0; done < outputs; done += WIDTH) {
-        multiply_tile<FORMAT, ROWS, VECTORS, LINES>(t, own);
+        multiply_tile<FORMAT, ROWS, VECTORS, LINES>(t, local);
         t.w += WIDTH * t.w_stride, t.sums += WIDTH, t.w_scales += FORMAT == INT8 ? WIDTH : 0;
     }
-    ahead.next = own.next;
+    ahead.next = local.next;
 }
 
 using Strips = void (*)(const Tile&, long, Prefetcher&);
@@ -145,17 +148,17 @@ INLINE Strips strips_of_height(long rows) {
     return multiply_strips<FORMAT, ROWS, VECTORS, LINES>;
 }
 
-// What a turn reads of the weights.
-constexpr long TURN_BYTES = 4 * STRIP;
+// One iteration of a tile's loop reads this many bytes of weights.
+constexpr long ITERATION_BYTES = 4 * STRIP;
 
-// The loop for tiles of `rows` rows, which fetch weights at `pace` bytes a turn.
+// Returns the loop for tiles of `rows` rows that prefetches `pace` bytes in each iteration.
 template <Format FORMAT>
 Strips strips_for(long rows, long outputs, long pace) {
     if (FORMAT == FP32 && outputs <= STRIP / 2)
         return strips_of_height<FP32, STRIP_VECTORS / 2, 1>(rows);
-    if constexpr (FORMAT == IN_PLACE && TURN_BYTES > 128)
+    if constexpr (FORMAT == IN_PLACE && ITERATION_BYTES > 128)
         if (pace > 64 && pace <= 128) return strips_of_height<FORMAT, STRIP_VECTORS, 2>(rows);
-    return pace > 64 ? strips_of_height<FORMAT, STRIP_VECTORS, TURN_BYTES / 64>(rows)
+    return pace > 64 ? strips_of_height<FORMAT, STRIP_VECTORS, ITERATION_BYTES / 64>(rows)
                      : strips_of_height<FORMAT, STRIP_VECTORS, 1>(rows);
 }
 

@@ -1,4 +1,4 @@
-// One SIMD register of numbers, for AVX2 and AVX-512 alike, and the functions that ELMo needs.
+// SIMD vector types for both AVX2 and AVX-512, and the functions on them that ELMo needs.
 #pragma once
 
 #include <immintrin.h>
@@ -15,14 +15,14 @@ constexpr int LANES = 16;
 constexpr int LANES = 8;
 #endif
 
-constexpr int LINE = 16;  // floats in a cache line
+constexpr int CACHE_LINE = 16;  // in floats
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 
-INLINE long smaller(long a, long b) { return a < b ? a : b; }
-INLINE long blocks_of(long size, long block) { return (size + block - 1) / block; }
+INLINE long minimum(long a, long b) { return a < b ? a : b; }
+INLINE long ceil_div(long size, long block) { return (size + block - 1) / block; }
 
 INLINE Floats load(const void* from) {
     Floats values;
@@ -32,7 +32,7 @@ INLINE Floats load(const void* from) {
 
 INLINE void store(float* to, Floats values) { memcpy(to, &values, sizeof values); }
 
-// Touches only the first `count` lanes' memory. The other lanes are loaded as zero.
+// Loads and stores only the first `count` lanes. The other lanes are loaded as zero.
 struct Mask {
 #ifdef __AVX512F__
     __mmask16 lanes;
@@ -40,15 +40,15 @@ struct Mask {
     Floats load(const void* from) const { return _mm512_maskz_loadu_ps(lanes, from); }
     void store(float* to, Floats values) const { _mm512_mask_storeu_ps(to, lanes, values); }
 #else
-    bool is_whole;  // masked stores are slow on some of these processors
+    bool is_full;  // masked stores are slow on some of these processors
     __m256i lanes;
     explicit Mask(long count)
-        : is_whole(count >= LANES), lanes((__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count))) {}
+        : is_full(count >= LANES), lanes((__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count))) {}
     Floats load(const void* from) const {
-        return is_whole ? ::load(from) : _mm256_maskload_ps((const float*)from, lanes);
+        return is_full ? ::load(from) : _mm256_maskload_ps((const float*)from, lanes);
     }
     void store(float* to, Floats values) const {
-        is_whole ? ::store(to, values) : _mm256_maskstore_ps(to, lanes, values);
+        is_full ? ::store(to, values) : _mm256_maskstore_ps(to, lanes, values);
     }
 #endif
 };
@@ -60,29 +60,30 @@ INLINE void store(float* to, Floats values, long count) {
     count >= LANES ? store(to, values) : Mask(count).store(to, values);
 }
 
-// Asks for the cache lines of `count` floats, which will be needed soon. GCC drops a loop of
-// nothing but its own built-in prefetches.
-INLINE void fetch(const float* first, long count = 1) {
-    for (long k = 0; k < count; k += LINE) asm volatile("prefetcht0 %a0" : : "p"(first + k));
+// Prefetches the cache lines of `count` floats. It uses assembly because GCC deletes a loop that
+// has nothing but `__builtin_prefetch` in it.
+INLINE void prefetch(const float* first, long count = 1) {
+    for (long k = 0; k < count; k += CACHE_LINE) asm volatile("prefetcht0 %a0" : : "p"(first + k));
 }
 
-INLINE Floats filled(float value) { return value - Floats{}; }
-INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
+INLINE Floats broadcast(float value) { return value - Floats{}; }
+INLINE Floats absolute(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
 
-// Both keep a NaN, so that a diverged model shows.
-INLINE Floats larger(Floats a, Floats b) { return (a > b) | (a != a) ? a : b; }
+// Both of these propagate a NaN, so that a diverged model is noticed.
+INLINE Floats maximum(Floats a, Floats b) { return (a > b) | (a != a) ? a : b; }
 INLINE Floats clip(Floats x, float limit) {
 #ifdef __AVX512F__
-    return _mm512_max_ps(filled(-limit), _mm512_min_ps(filled(limit), x));
+    return _mm512_max_ps(broadcast(-limit), _mm512_min_ps(broadcast(limit), x));
 #else
-    return _mm256_max_ps(filled(-limit), _mm256_min_ps(filled(limit), x));
+    return _mm256_max_ps(broadcast(-limit), _mm256_min_ps(broadcast(limit), x));
 #endif
 }
 
-// Adding this leaves the nearest whole number in a float's lowest bits.
+// Adding this to a float leaves the nearest integer in the lowest bits of the sum.
 constexpr float ROUNDER = 0x1.8p23f;
 
-// Replaces each x by exp(x) - offset. Several at a time, as each step must wait for the one before.
+// Replaces each x by exp(x) - offset. It takes several registers at once to hide the latency of
+// each step, which depends on the one before.
 template <int N>
 INLINE void exp_minus(Floats (&x)[N], float offset) {
     Floats shifted[N], series[N];
@@ -117,38 +118,39 @@ INLINE void apply_sigmoid(Floats (&x)[N]) {
     EACH_OF(N) x[i] = 1 / (x[i] + 2);
 }
 
-// The same two to about 1 in 10,000, in half the time, for sums that int8 has left far rougher.
+// These approximate tanh and sigmoid to about 1 in 10,000, in half the time. They are for int8
+// products, whose own error is far larger.
 #ifdef __AVX512F__
-INLINE Floats rough_exp2(Floats x) {
+INLINE Floats approx_exp2(Floats x) {
     const Floats r = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
     const Floats series = ((0.01342668f * r + 0.05224247f) * r + 0.24128021f) * r + 0.69304484f;
     return _mm512_scalef_ps(series * r + 1, x);
 }
 
 template <int N>
-INLINE void apply_rough_tanh(Floats (&x)[N]) {
-    EACH_OF(N) x[i] = rough_exp2(_mm512_min_ps(filled(30), x[i] * 2.88539008f));
+INLINE void approx_tanh(Floats (&x)[N]) {
+    EACH_OF(N) x[i] = approx_exp2(_mm512_min_ps(broadcast(30), x[i] * 2.88539008f));
     EACH_OF(N) x[i] = (x[i] - 1) * _mm512_rcp14_ps(x[i] + 1);
 }
 
 template <int N>
-INLINE void apply_rough_sigmoid(Floats (&x)[N]) {
-    EACH_OF(N) x[i] = rough_exp2(x[i] * -1.44269504f);
+INLINE void approx_sigmoid(Floats (&x)[N]) {
+    EACH_OF(N) x[i] = approx_exp2(x[i] * -1.44269504f);
     EACH_OF(N) x[i] = _mm512_rcp14_ps(x[i] + 1);
 }
 #else
 template <int N>
-INLINE void apply_rough_tanh(Floats (&x)[N]) {
+INLINE void approx_tanh(Floats (&x)[N]) {
     apply_tanh(x);
 }
 
 template <int N>
-INLINE void apply_rough_sigmoid(Floats (&x)[N]) {
+INLINE void approx_sigmoid(Floats (&x)[N]) {
     apply_sigmoid(x);
 }
 #endif
 
-// Turns a square of numbers, whose rows are registers, about its diagonal.
+// Transposes a square matrix whose rows are registers.
 INLINE void transpose(Floats (&x)[LANES]) {
     UNROLLED for (int size = 1; size < LANES; size *= 2) {
         Floats zipped[LANES];
@@ -168,9 +170,9 @@ INLINE void transpose(Floats (&x)[LANES]) {
     }
 }
 
-// Folds all lanes into one number. `combine` takes two registers of four.
+// Reduces all lanes to one number. `combine` takes two registers of four lanes.
 template <class Combine>
-INLINE int32_t fold(Ints x, Combine combine) {
+INLINE int32_t reduce_lanes(Ints x, Combine combine) {
     __m128i parts[LANES / 4];
     memcpy(parts, &x, sizeof x);
     __m128i four = parts[0];
@@ -179,7 +181,8 @@ INLINE int32_t fold(Ints x, Combine combine) {
     return _mm_cvtsi128_si32(combine(four, _mm_shuffle_epi32(four, 0xb1)));
 }
 
-// Shut gates make denormal numbers, on which some processors are a hundred times slower.
+// Flushes denormal numbers to zero while it is in scope. Nearly closed gates produce them, and some
+// processors are a hundred times slower on them.
 struct WithoutDenormals {
     unsigned before = _mm_getcsr();
     WithoutDenormals() { _mm_setcsr(before | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
