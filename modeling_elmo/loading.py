@@ -11,11 +11,11 @@ import h5py
 from torch import nn
 
 from .convert import discovery
-from .convert.archives import unpacked
-from .convert.assembly import Imported
+from .convert.archives import extracted_archive
+from .convert.assembly import ModelAndTokenizer
 from .convert.bilm_tf.reader import read_bilm_tf
 from .convert.catalogue import CATALOGUE, NAMES
-from .convert.downloads import fetched, is_url, public_url
+from .convert.downloads import cached_download, is_url, public_url
 from .convert.manylangs.reader import read_manylangs
 from .hub.saved_models import load_saved, saved_classes
 from .model.base_model import ElmoModel
@@ -37,7 +37,7 @@ def import_checkpoint(
     softmax_file: Location | None = None,
     vocab_file: Location | None = None,
     revision: str | None = None,
-) -> Imported:
+) -> ModelAndTokenizer:
     """Read a checkpoint of bilm-tf (AllenNLP, NLPL, SeqVec) or ELMoForManyLangs.
 
     Args:
@@ -99,7 +99,7 @@ def _import(
     extras: dict[str, Location | None],
     with_softmax: bool,
     revision: str | None,
-) -> Imported:
+) -> ModelAndTokenizer:
     if len(locations) not in (1, 2) or not all(isinstance(x, str | os.PathLike) for x in locations):
         raise InputError("A source is one path, URL or name, or an options and a weights file.")
     name = os.fspath(locations[0])
@@ -141,11 +141,13 @@ def _import(
         elif path.suffix == ".safetensors":
             raise InputError(f"{path} is part of a model. Give its folder.")
         else:
-            folder = discovery.checkpoint_folder(stack.enter_context(unpacked(path)))
+            folder = discovery.checkpoint_folder(stack.enter_context(extracted_archive(path)))
         return _read_folder(folder, given, with_softmax, label)
 
 
-def _read_folder(folder: Path, given: dict[str, Path], with_softmax: bool, label: str) -> Imported:
+def _read_folder(
+    folder: Path, given: dict[str, Path], with_softmax: bool, label: str
+) -> ModelAndTokenizer:
     files = discovery.list_files(folder)
     names_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
     if not names_bilm_tf and discovery.is_model_folder(files):
@@ -159,7 +161,7 @@ def _read_folder(folder: Path, given: dict[str, Path], with_softmax: bool, label
     return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
 
 
-def _read_saved(name: str, with_softmax: bool, revision: str | None) -> Imported:
+def _read_saved(name: str, with_softmax: bool, revision: str | None) -> ModelAndTokenizer:
     if with_softmax and ElmoForLanguageModeling.__name__ in saved_classes(name, revision):
         return load_saved(name, ElmoForLanguageModeling, revision)
     return load_saved(name, ElmoModel, revision)
@@ -184,7 +186,7 @@ def _exists(name: str) -> bool:
 
 def _local(location: Location, stack: ExitStack) -> Path:
     if is_url(location):
-        return stack.enter_context(fetched(os.fspath(location)))
+        return stack.enter_context(cached_download(os.fspath(location)))
     if not os.path.exists(location):
         raise InputError(f"{os.fspath(location)} does not exist. Check the path.")
     return Path(location)

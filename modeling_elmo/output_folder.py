@@ -12,15 +12,15 @@ from transformers import PreTrainedModel
 from .model.errors import InputError
 from .model.tokenization import ElmoTokenizer
 
-ASIDE = ".saving-"  # the prefix of a temporary folder whose contents are still being written
+TEMP_PREFIX = ".saving-"  # the prefix of a temporary folder whose contents are still being written
 
 
-def check_unused(folder: Path, apart_from: Sequence[str] = ()) -> None:
-    """Raise unless `folder` is missing or empty, ignoring names that match an `apart_from` glob."""
+def check_empty(folder: Path, ignore: Sequence[str] = ()) -> None:
+    """Raise unless `folder` is missing or empty, ignoring names that match an `ignore` glob."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a new or empty folder for the output.")
     paths = folder.iterdir() if folder.exists() else ()
-    if names := sorted(path.name for path in paths if not any(map(path.match, apart_from))):
+    if names := sorted(path.name for path in paths if not any(map(path.match, ignore))):
         raise InputError(
             f"{folder} already holds {names[0]}. Name a new or empty folder for the output."
         )
@@ -51,7 +51,7 @@ def staging(folder: Path, last: str, into: Path | None = None) -> Iterator[Path]
 
 
 @contextmanager
-def appearing_whole(folder: Path) -> Iterator[Path]:
+def atomic_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder, which is renamed to `folder` once everything is written."""
     with _temporary_folder(folder.parent) as temporary:
         (written := temporary / folder.name).mkdir()
@@ -70,7 +70,7 @@ def rename_durably(path: Path, new_path: Path) -> None:
 @contextmanager
 def _temporary_folder(folder: Path) -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix=ASIDE, dir=folder) as temporary:
+        with tempfile.TemporaryDirectory(prefix=TEMP_PREFIX, dir=folder) as temporary:
             yield Path(temporary)
     except Exception as error:
         # The tokenizers library reports a full disk as a bare Exception.

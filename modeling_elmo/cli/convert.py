@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..hub.cards import add_provenance
     from ..loading import import_checkpoint
 
-    output_folder.check_unused(arguments.out)
+    output_folder.check_empty(arguments.out)
     text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)
     # The text is read before a long download. Each sentence has a word, so this many are enough.
     contents = list(islice(filter(None, (s.content for s in text or ())), WARM_UP_WORDS))

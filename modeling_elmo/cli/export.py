@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.format == "onnx":
         print(f"The graph is {_export_onnx(arguments.model, arguments.revision, arguments.out)}")
         return
-    output_folder.check_unused(arguments.out)
+    output_folder.check_empty(arguments.out)
     model, tokenizer = import_checkpoint(arguments.model, revision=arguments.revision)
     if model.config.vocab_padding:  # The format has a row for each word, and no more.
         model.resize_token_embeddings(len(tokenizer))
@@ -43,7 +43,7 @@ def _export_onnx(source: str, revision: str | None, out: Path) -> Path:
     if is_file and out.exists():
         raise InputError(f"{out} already exists. Name a new file for the output.")
     if not is_file:
-        output_folder.check_unused(out)
+        output_folder.check_empty(out)
     model, tokenizer = import_encoder(source, revision)
     path = out if is_file else out / "model.onnx"
     with output_folder.staging(path.parent, last=path.name) as aside:

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..analysis.probe_report import table, write_plot
     from ..analysis.probes import LayerScores, probe_senses, probe_tags
     from ..embedding.embedder import Embedder
-    from ..output_folder import check_unused, create, staging
+    from ..output_folder import check_empty, create, staging
 
     if (arguments.train_file is None) != (arguments.test_file is None):
         raise InputError("--train_file and --test_file go together. Give both.")
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("Give --train_file and --test_file, or --wic_file, or all three.")
     if arguments.output_dir is None:
         raise InputError("There is nowhere to write the results. Give --output_dir.")
-    check_unused(arguments.output_dir)
+    check_empty(arguments.output_dir)
     tagged = [
         read_examples(path, "token", label_column=arguments.label_column)
         for path in filter(None, (arguments.train_file, arguments.test_file))

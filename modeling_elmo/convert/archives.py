@@ -27,7 +27,7 @@ class _Member(NamedTuple):
 
 
 @contextmanager
-def unpacked(archive: Path) -> Iterator[Path]:
+def extracted_archive(archive: Path) -> Iterator[Path]:
     """Yield a temporary folder of the archive's files. Errors in the block name the archive."""
     with tempfile.TemporaryDirectory(prefix="elmo-") as folder:
         try:

@@ -11,7 +11,7 @@ from ..model.language_model import ElmoForLanguageModeling
 from ..model.tokenization import ElmoTokenizer
 
 NamedTensors = Iterator[tuple[str, Tensor]]
-Imported = tuple[ElmoModel | ElmoForLanguageModeling, ElmoTokenizer]
+ModelAndTokenizer = tuple[ElmoModel | ElmoForLanguageModeling, ElmoTokenizer]
 
 NO_RECORD = (
     "Those files do not record the training text, the licence or any figures: see their publisher "

@@ -27,7 +27,7 @@ def public_url(url: str) -> str:
 
 
 @contextmanager
-def fetched(url: str) -> Iterator[Path]:
+def cached_download(url: str) -> Iterator[Path]:
     """Yield the path of a local copy. A new download is cached only if the block does not raise."""
     name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path).rpartition("/")[2])[-100:]
     name = name.lstrip(".") or "download"

@@ -17,7 +17,7 @@ from torch import Tensor
 from ..data.corpus.cache import temporary_corpus
 from ..data.corpus.epochs import Epoch
 from ..data.corpus.sources import Files
-from ..data.corpus.windows import EncodedCorpus, Streams
+from ..data.corpus.windows import EncodedCorpus, PackedBatches
 from ..data.corpus.writer import Preprocessing
 from ..model.base_model import ElmoModel
 from ..model.configuration import ElmoConfig
@@ -146,7 +146,7 @@ def _check_replayed_steps(preset: str) -> Result:
         train_file=(text,), output_dir=text, optim="adagrad", tf32=False
     )
     processes = start_processes(arguments)
-    streams = Streams(encoded, arguments.per_device_train_batch_size, arguments.window_length)
+    streams = PackedBatches(encoded, arguments.per_device_train_batch_size, arguments.window_length)
     windows = list(islice(streams.windows(Epoch(encoded.corpus), range(streams.rows)), _STEPS))
 
     def training(is_replayed: bool) -> Job:

@@ -17,7 +17,7 @@ from ..model.tokenization import ElmoTokenizer
 from ..model.words import PAD_ID
 from ..ops.devices import computing_in
 from ..ops.guards import can_bypass
-from ..ops.transfers import upload
+from ..ops.transfers import to_device
 from .layer_selection import BatchOutput, LayerSelection
 
 Words = Sequence[str]
@@ -175,7 +175,7 @@ class Batcher:
         spellings[1:] = self.tokenizer.spell(list(numbers))
         word_ids = np.array([PAD_ID, *map(self.tokenizer.look_up, numbers)])
         arrays = word_ids[places], spellings[places], places > 0
-        tensors = upload(arrays, self.model.device)
+        tensors = to_device(arrays, self.model.device)
         return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
 
     def _run(self, rows: list[list[str]], state: State | None) -> BatchOutput:

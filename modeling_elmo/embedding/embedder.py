@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..data.batching import BATCH_WORDS
-from ..data.formats.sentences import GivenSentence, word_lists
+from ..data.formats.sentences import SentenceInput, word_lists
 from ..loading import Source, import_encoder, is_loaded
 from ..model.base_model import ElmoModel
 from ..model.errors import InputError
@@ -99,14 +99,14 @@ class Embedder:
 
     @overload
     def embed(
-        self, sentences: Iterable[GivenSentence], layers: str | int = ..., pool: None = ...
+        self, sentences: Iterable[SentenceInput], layers: str | int = ..., pool: None = ...
     ) -> list[Vectors]: ...
     @overload
     def embed(
-        self, sentences: Iterable[GivenSentence], layers: str | int = ..., *, pool: str
+        self, sentences: Iterable[SentenceInput], layers: str | int = ..., *, pool: str
     ) -> Vectors: ...
     def embed(
-        self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
+        self, sentences: Iterable[SentenceInput], layers: str | int = "mix", pool: str | None = None
     ) -> list[Vectors] | Vectors:
         """Embed sentences of any number and length.
 
@@ -127,7 +127,7 @@ class Embedder:
         return np.array(results, np.float32).reshape(-1, *selection.shape(self.model.config, 0))
 
     def embed_lazily(
-        self, sentences: Iterable[GivenSentence], layers: str | int = "mix", pool: str | None = None
+        self, sentences: Iterable[SentenceInput], layers: str | int = "mix", pool: str | None = None
     ) -> Iterator[Vectors]:
         """Yield what `embed` returns, a sentence at a time, reading only a few batches ahead."""
         return self._batcher.embed_lazily(self._words(sentences), self._selection(layers, pool))
@@ -137,5 +137,5 @@ class Embedder:
         selection.check(self.model.config)
         return selection
 
-    def _words(self, sentences: Iterable[GivenSentence]) -> Iterator[list[str]]:
+    def _words(self, sentences: Iterable[SentenceInput]) -> Iterator[list[str]]:
         return word_lists(sentences, self._word_splitting)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..data.corpus.epochs import Epoch
-from ..data.corpus.windows import EncodedCorpus, Streams
+from ..data.corpus.windows import EncodedCorpus, PackedBatches
 from ..model.errors import InputError
 from ..model.language_model import ElmoForLanguageModeling
 from ..model.words import UNK_ID
@@ -43,7 +43,7 @@ def evaluate(
     # Lines that start afresh already run side by side, and must not be cut.
     rows = 1 if reset_state else min(batch_size, corpus.num_words)
     steps = max(1, _WINDOW_WORDS // rows)
-    streams = Streams(encoded, rows * processes, steps, fresh_share=float(reset_state))
+    streams = PackedBatches(encoded, rows * processes, steps, fresh_share=float(reset_state))
     windows = streams.windows(Epoch(corpus), range(rank * rows, (rank + 1) * rows))
     model.eval()
     metrics, states = MetricSums(), ZERO_STATES

@@ -11,7 +11,7 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..data.formats.sentences import naming_file
+from ..data.formats.sentences import errors_with_filename
 from ..data.tasks.examples import Example
 from ..data.tasks.task_files import read_examples
 from ..hub.cards import record_provenance
@@ -23,7 +23,7 @@ from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.task_model import ElmoTaskModel
 from ..ops.devices import check_device
-from ..output_folder import check_unused, create, staging
+from ..output_folder import check_empty, create, staging
 from .answering import Answering
 from .arguments import FinetuningArguments
 from .batches import Batches
@@ -42,7 +42,7 @@ _SUMMARY = (
 
 def finetune(arguments: FinetuningArguments) -> None:
     started = time.perf_counter()
-    check_unused(arguments.output_dir)
+    check_empty(arguments.output_dir)
     if arguments.device is not None:
         check_device(arguments.device)
     task, files = _read(arguments)
@@ -98,7 +98,7 @@ def _read(arguments: FinetuningArguments) -> tuple[Task, dict[str, tuple[Path, l
     files = {name: (path, read_examples(path, *options)) for name, path in paths.items() if path}
     path, examples = files["train"]
     task: Task
-    with naming_file(path):
+    with errors_with_filename(path):
         if arguments.task in ("text", "pair"):
             task = text_task(examples, arguments.problem_type)
         else:

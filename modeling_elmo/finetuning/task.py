@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from ..data.formats.sentences import LineError, naming_file
+from ..data.formats.sentences import LineError, errors_with_filename
 from ..data.tasks.examples import Example
 from ..model.task_model import ElmoTaskModel
 from ..model.words import split_words
@@ -44,7 +44,7 @@ class Split:
 
     @classmethod
     def of(cls, path: Path, examples: list[Example], task: Task, rule: str) -> "Split":
-        with naming_file(path):
+        with errors_with_filename(path):
             targets = [task.target(example, rule) for example in examples]
         words = [
             [split_words(text, rule) if isinstance(text, str) else text for text in example.texts]

@@ -22,7 +22,7 @@ class Kernel(Protocol):
     ) -> tuple[Tensor | None, ...]:
         """Return each input's gradient. It may run twice, so it must not change its arguments."""
 
-    def readable(self, *inputs: Any) -> Tensors:
+    def reference(self, *inputs: Any) -> Tensors:
         """Return the same outputs from the reference implementation, in PyTorch's operators."""
 
 
@@ -49,10 +49,12 @@ def is_plain_tensor(tensor: Tensor, or_of_type: type = Tensor) -> bool:
 
 def run_kernel(kernel: Kernel, *inputs: Tensor | None) -> Tensors:
     """Return the kernel's outputs, connected to autograd if any input needs a gradient."""
-    return _Taped.apply(kernel, *inputs) if needs_gradient(*inputs) else kernel.infer(*inputs)
+    return (
+        _KernelFunction.apply(kernel, *inputs) if needs_gradient(*inputs) else kernel.infer(*inputs)
+    )
 
 
-class _Taped(torch.autograd.Function):
+class _KernelFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, *inputs: Tensor | None) -> Tensors:
         outputs, tape = kernel.forward(*inputs)
@@ -73,7 +75,7 @@ class _Taped(torch.autograd.Function):
         with torch.enable_grad():
             # New views keep autograd from also counting an earlier use of the same weights.
             inputs = [x.view_as(x) if need else x for x, need in zip(inputs, needed, strict=True)]
-            outputs = ctx.kernel.readable(*inputs)
+            outputs = ctx.kernel.reference(*inputs)
         wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
         input_grads = iter(
             torch.autograd.grad(

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .fused_lstm import FusedRecurrence, Operands, StepGradients, Tape, contiguous_copy
-from .reference_lstm import in_blocks
+from .fused_lstm import FusedLstm, Operands, StepGradients, Tape, contiguous_copy
+from .reference_lstm import group_steps
 
 # Inference holds at most this many elements of the inputs' contribution to the gates at once.
 _BLOCK_GATES = 2**29
@@ -33,7 +33,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BatchedRecurrence(FusedRecurrence):
+class BatchedLstm(FusedLstm):
     """An LSTM kernel that runs all directions in each matrix product.
 
     It takes inputs [D, words, P], hidden and cell [D, texts, width], and each direction's weights.
@@ -78,14 +78,14 @@ class BatchedRecurrence(FusedRecurrence):
         with torch.autocast(first_weight.device.type, enabled=False):
             return self.gradients(x, tape, d, any_needs, self._gradient_matmul(first_weight))
 
-    def readable(self, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Any) -> Any:
+    def reference(self, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Any) -> Any:
         results = []
         for n, tensors in enumerate(zip(inputs, hidden, cell, strict=True)):
             resets = None if self.resets is None else self.resets[n]
             operands = (*tensors, *weights[_NUM_WEIGHTS * n : _NUM_WEIGHTS * (n + 1)])
-            single = FusedRecurrence(self.batch_sizes, self.clips, None, resets=resets)
+            single = FusedLstm(self.batch_sizes, self.clips, None, resets=resets)
             results.append(
-                single.readable(*(t if t is None else t.to(self.dtype) for t in operands))
+                single.reference(*(t if t is None else t.to(self.dtype) for t in operands))
             )
         return tuple(torch.stack(parts) for parts in zip(*results, strict=True))
 
@@ -99,7 +99,7 @@ class BatchedRecurrence(FusedRecurrence):
             offsets = torch.arange(directions, device=table.device)[:, None] * len(inputs)
             table_rows = self.rows + offsets
         outputs, end = [], 0
-        for sizes in in_blocks(self.batch_sizes, _BLOCK_GATES // gates_per_word(cell)):
+        for sizes in group_steps(self.batch_sizes, _BLOCK_GATES // gates_per_word(cell)):
             words = slice(end, end + sum(sizes))
             block_rows, block_resets = (
                 t if t is None else t[:, words].contiguous() for t in (table_rows, resets)

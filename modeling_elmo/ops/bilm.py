@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..model.packing import State
 from .autograd import is_plain_tensor, needs_gradient
-from .cpu.short_text import MAX_WORDS, read_text
+from .cpu.short_text import MAX_WORDS, run_short_text
 from .guards import are_unmodified, can_bypass, can_use_cpu_kernels, implementation_of
 from .lstm import clips_of, lstm_weights, read_directions
 from .packing import pack
@@ -189,7 +189,7 @@ def _read_padded(
     packed_layers, ends = read_packed(stacks, vectors, rows, start, packing.batch_sizes, drop)
     layers = [
         packed.new_zeros(batch * positions * directions, size)
-        .index_copy_(0, packing.places, packed.flatten(0, 1))
+        .index_copy_(0, packing.output_indices, packed.flatten(0, 1))
         .view(batch, positions, directions * size)
         for packed in (tokens, *packed_layers)
     ]
@@ -231,7 +231,7 @@ def _read_short_text(
         starts = zip(*(stack.fresh_state(1, vectors) for stack in stacks), strict=True)
         state = [torch.stack(parts, dim=1) for parts in starts]
     settings = [clips_of(layer) for layer in layers], first.skip_connections, current_precision()
-    return read_text(vectors.index_select(0, word_rows[0]), state, weights, *settings)
+    return run_short_text(vectors.index_select(0, word_rows[0]), state, weights, *settings)
 
 
 def _as_table(vectors: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .autograd import is_plain_tensor, needs_gradient, run_kernel
-from .cpu.cross_entropy import CompiledCrossEntropy
+from .cpu.cross_entropy import CpuCrossEntropy
 from .guards import can_bypass, can_use_cpu_kernels
 from .linear import fast_linear
 
@@ -82,9 +82,9 @@ def _score_adaptive(
 
 
 def fused_losses(
-    softmax: Any, rows: Tensor, targets: Tensor, rivals: int
+    softmax: Any, rows: Tensor, targets: Tensor, top_classes: int
 ) -> tuple[Tensor, Tensor] | None:
-    """Return each target's loss and the least loss of the first `rivals` classes, or None.
+    """Return each target's loss and the least loss of the first `top_classes` classes, or None.
 
     The CPU kernel that does this pays only in training.
     """
@@ -101,11 +101,11 @@ def fused_losses(
         and rows.shape == (len(targets), weight.shape[1])
         and rows.numel()
         and 0 <= int(targets.min()) <= int(targets.max()) < len(weight)
-        and 0 < rivals <= len(weight)
+        and 0 < top_classes <= len(weight)
     ):
         return None
     losses, least = run_kernel(
-        CompiledCrossEntropy(targets.contiguous(), rivals), rows, weight, bias
+        CpuCrossEntropy(targets.contiguous(), top_classes), rows, weight, bias
     )
     return losses, least.detach()
 

@@ -16,7 +16,7 @@ _MAX_BYTES = 2**32
 
 
 @contextmanager
-def in_turn_on(stream: Any) -> Iterator[None]:
+def on_side_stream(stream: Any) -> Iterator[None]:
     """Run the body on `stream`, between the current stream's earlier and later work."""
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -106,7 +106,7 @@ class Graphs:
         if stream_key not in self._streams:
             self._streams[stream_key] = torch.cuda.Stream()
         # Warm up on the recording stream, so that Triton and cuBLAS set nothing up during capture.
-        with in_turn_on(stream := self._streams[stream_key]):
+        with on_side_stream(stream := self._streams[stream_key]):
             function(*inputs)
 
         pools = (r.graph.pool() for r in self._seen.values() if r and r.stream_key == stream_key)

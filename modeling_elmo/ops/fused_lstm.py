@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from .reference_lstm import Clips, recur
+from .reference_lstm import Clips, lstm_loop
 
 
 class Operands(NamedTuple):
@@ -47,7 +47,7 @@ class StepGradients(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FusedRecurrence:
+class FusedLstm:
     """The base of the kernels that run an LSTM layer over packed words."""
 
     batch_sizes: list[int]
@@ -58,13 +58,15 @@ class FusedRecurrence:
     # [words], boolean. Where it is true, the text's state is zeroed just before that word.
     resets: Tensor | None = field(default=None, kw_only=True)
 
-    def readable(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def reference(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         x = Operands(*inputs)
         input_gates = linear(x.inputs, x.input_weight, x.bias).split(self.batch_sizes)
         state_gates = partial(linear, weight=x.state_weight)
         project = None if x.projection is None else partial(linear, weight=x.projection)
         state = x.hidden, x.cell
-        outputs, state = recur(input_gates, state, state_gates, project, self.clips, self.resets)
+        outputs, state = lstm_loop(
+            input_gates, state, state_gates, project, self.clips, self.resets
+        )
         return outputs, *state
 
     def gradients(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .autograd import needs_gradient, run_kernel
 from .cpu.features import x86_features
-from .cpu.linear import KEPT_FP32, CompiledLinear
+from .cpu.linear import CACHED_FP32, CpuLinear
 from .cpu.onednn import has_onednn, onednn_product
 from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels
 from .precision import current_precision
@@ -26,8 +26,8 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
         return linear(rows)
     precision = encoder_precision()
     if can_use_cpu_kernels(linear, [flat, weight, bias]):
-        (product,) = run_kernel(CompiledLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
-    elif _suits_onednn(linear, precision := precision.replace(KEPT_FP32, "fp32"), flat):
+        (product,) = run_kernel(CpuLinear(precision), flat, weight, bias)  # type: ignore[arg-type]
+    elif _suits_onednn(linear, precision := precision.replace(CACHED_FP32, "fp32"), flat):
         product = onednn_product(weight, bias, precision, 1)(flat)
     else:
         return linear(rows)
@@ -47,7 +47,7 @@ def encoder_precision() -> str:
     """Never int8, as a character CNN's features are a few large numbers among many small ones."""
     if (precision := current_precision()) != "int8":
         return precision
-    return "bf16" if "avx512bf16" in x86_features() else KEPT_FP32
+    return "bf16" if "avx512bf16" in x86_features() else CACHED_FP32
 
 
 def _suits_onednn(linear: Any, precision: str, rows: Tensor | None = None) -> bool:

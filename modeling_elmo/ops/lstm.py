@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from ..model.errors import InputError
 from .autograd import needs_gradient, run_kernel
-from .batched_lstm import BatchedRecurrence
-from .cpu.lstm import CompiledRecurrence
+from .batched_lstm import BatchedLstm
+from .cpu.lstm import CpuLstm
 from .guards import (
     are_on_one_device,
     are_unmodified,
@@ -25,9 +25,9 @@ from .guards import (
 )
 from .linear import repeated_product
 from .precision import current_precision
-from .reference_lstm import Clips, LayerState, in_blocks, recur
-from .triton.availability import capability_of, triton_serves
-from .triton.lstm import TritonRecurrence
+from .reference_lstm import Clips, LayerState, group_steps, lstm_loop
+from .triton.availability import capability_of, use_triton
+from .triton.lstm import TritonLstm
 
 # The input product is taken for up to this many words at once, which is enough for full speed.
 _BLOCK_WORDS = 256
@@ -49,7 +49,7 @@ def layer_forward(
         texts = batch_sizes[0]
         state = inputs.new_zeros(texts, layer.size), inputs.new_zeros(texts, layer.cell_size)
     _check_shapes(layer, inputs, state, batch_sizes, rows)
-    return _run_kernel(layer, inputs, state, batch_sizes, rows, resets) or recur(
+    return _run_kernel(layer, inputs, state, batch_sizes, rows, resets) or lstm_loop(
         _input_gates_by_step(layer, inputs, batch_sizes, rows),
         state,
         repeated_product(layer.state_gates, len(batch_sizes)),
@@ -116,11 +116,11 @@ def batched_kernel(
     clips: Clips,
     rows: Tensor | None,
     resets: Tensor | None,
-) -> BatchedRecurrence:
-    if triton_serves(implementation, inputs):
+) -> BatchedLstm:
+    if use_triton(implementation, inputs):
         capability = capability_of(inputs.device)
-        return TritonRecurrence(batch_sizes, clips, rows, dtype, capability, resets=resets)
-    return BatchedRecurrence(batch_sizes, clips, rows, dtype, resets=resets)
+        return TritonLstm(batch_sizes, clips, rows, dtype, capability, resets=resets)
+    return BatchedLstm(batch_sizes, clips, rows, dtype, resets=resets)
 
 
 def _run_kernel(
@@ -144,9 +144,7 @@ def _run_kernel(
         return None
     if rows is not None and needs_gradient(*tensors):
         inputs, rows = nn.functional.embedding(rows, inputs), None
-    kernel = CompiledRecurrence(
-        batch_sizes, clips_of(layer), rows, current_precision(), resets=resets
-    )
+    kernel = CpuLstm(batch_sizes, clips_of(layer), rows, current_precision(), resets=resets)
     outputs, hidden, cell = run_kernel(kernel, inputs, *state, *weights)
     return outputs, (hidden, cell)
 
@@ -173,7 +171,7 @@ def _run_directions_together(
 
 def _is_batched(layer: nn.Module, inputs: Tensor) -> bool:
     """Triton's interpreter makes the CPU stand in for a GPU."""
-    return not inputs.is_cpu or triton_serves(implementation_of(layer), inputs)
+    return not inputs.is_cpu or use_triton(implementation_of(layer), inputs)
 
 
 def _run_batched(
@@ -201,7 +199,7 @@ def _input_gates_by_step(
     layer: Any, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
 ) -> Iterator[Tensor]:
     """The input product does not depend on the state, so it is taken for many steps at once."""
-    blocks = in_blocks(batch_sizes, _BLOCK_WORDS if inputs.is_cpu else _ACCELERATOR_BLOCK_WORDS)
+    blocks = group_steps(batch_sizes, _BLOCK_WORDS if inputs.is_cpu else _ACCELERATOR_BLOCK_WORDS)
     words = [sum(sizes) for sizes in blocks]
     products: Iterator[Tensor]
     if rows is None:

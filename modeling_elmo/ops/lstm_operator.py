@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .batched_lstm import BatchedRecurrence
+from .batched_lstm import BatchedLstm
 from .guards import implementation_of, product_dtype
 from .lstm import batched_kernel
 from .reference_lstm import Clips, LayerState
@@ -33,7 +33,7 @@ def read_directions(
     return outputs, (hidden, cell)
 
 
-def _kernel(like: Tensor, resets: Tensor, *settings: Any) -> BatchedRecurrence:
+def _kernel(like: Tensor, resets: Tensor, *settings: Any) -> BatchedLstm:
     batch_sizes, cell_clip, projection_clip, implementation, dtype = settings
     clips = Clips(cell_clip, projection_clip)
     return batched_kernel(implementation, like, dtype, batch_sizes, clips, None, resets)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .transfers import download, upload
+from .transfers import to_device, to_host
 
 
 class Packing(NamedTuple):
@@ -22,7 +22,7 @@ class Packing(NamedTuple):
 
     batch_sizes: list[int]  # how many texts are still running at each step
     positions: Tensor  # [D, words]: each packed word's index in the flattened batch
-    places: Tensor  # [D * words]: its index in the flattened [batch, positions, D]
+    output_indices: Tensor  # [D * words]: its index in the flattened [batch, positions, D]
     # The rest have an entry for each direction of each row that is not empty.
     rows: Tensor  # its index in the flattened [batch, D]
     first_texts: Tensor  # the text that is read first, as an index in the flattened [D, texts]
@@ -39,13 +39,13 @@ def pack(mask: Tensor, text_ids: Tensor | None, directions: int, device: torch.d
 
     A row is one text, or several: a new one starts wherever `text_ids` changes.
     """
-    positions = np.flatnonzero(download(mask))  # [words], row by row
+    positions = np.flatnonzero(to_host(mask))  # [words], row by row
     row_of_word = positions // max(mask.shape[1], 1)
     starts_text = starts_row = _differs_from_previous(row_of_word)
     if text_ids is not None:
-        starts_text = starts_row | _differs_from_previous(download(text_ids).ravel()[positions])
+        starts_text = starts_row | _differs_from_previous(to_host(text_ids).ravel()[positions])
     bounds = np.append(np.flatnonzero(starts_text), len(positions))  # [texts + 1]
-    order, steps, texts, batch_sizes = by_step(bounds[1:] - bounds[:-1])
+    order, steps, texts, batch_sizes = time_major_order(bounds[1:] - bounds[:-1])
     words = bounds[:-1][order][texts] + steps, bounds[1:][order][texts] - 1 - steps
     packed = positions[np.array(words[:directions])]
 
@@ -58,10 +58,12 @@ def pack(mask: Tensor, text_ids: Tensor | None, directions: int, device: torch.d
         edges[:directions] + direction * len(ranks),
         edges[::-1][:directions] + direction * len(ranks),
     )
-    return Packing(batch_sizes, *upload([packed, *(part.ravel() for part in flattened)], device))
+    return Packing(batch_sizes, *to_device([packed, *(part.ravel() for part in flattened)], device))
 
 
-def by_step(lengths: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], list[int]]:
+def time_major_order(
+    lengths: NDArray[Any],
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], list[int]]:
     """Lay out texts of the given lengths step by step, longest first.
 
     Returns the order that sorts the texts, each packed word's step, the rank of its text in that

@@ -26,7 +26,7 @@ class Clips:
         )
 
 
-def recur(
+def lstm_loop(
     input_gates: Iterable[Tensor],
     state: LayerState,
     state_gates: Product,
@@ -66,7 +66,7 @@ def recur(
     return torch.cat(hiddens), (torch.cat(last_hiddens), torch.cat(last_cells).to(state[1].dtype))
 
 
-def in_blocks(batch_sizes: list[int], words: int) -> list[list[int]]:
+def group_steps(batch_sizes: list[int], words: int) -> list[list[int]]:
     """Group consecutive steps into blocks of at most `words` words. A larger step stands alone."""
     blocks: list[list[int]] = []
     remaining = 0

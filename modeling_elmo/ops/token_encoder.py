@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .autograd import is_plain_tensor, needs_gradient, run_kernel
 from .cpu.linear import highway
-from .cpu.pooling import CompiledPooling, looks_up_plainly, slides_plainly
+from .cpu.pooling import CpuPooling, has_plain_convolutions, is_plain_embedding
 from .guards import (
     are_on_one_device,
     can_bypass,
@@ -19,8 +19,8 @@ from .guards import (
     product_dtype,
 )
 from .linear import encoder_precision, fast_linear
-from .transfers import download, upload
-from .triton.availability import triton_serves
+from .transfers import to_device, to_host
+from .triton.availability import use_triton
 from .triton.pooling import MAX_WINDOW, TritonPooling
 
 # Among so few words, looking for repeats costs more than encoding them again.
@@ -44,10 +44,10 @@ def encode_distinct(
     words = None if encoder.word_embedding is None or input_ids is None else input_ids.flatten()
     spellings = None if encoder.char_cnn is None or char_ids is None else char_ids.flatten(0, -2)
     given = [ids for ids in (words, spellings) if ids is not None]
-    real, device = np.flatnonzero(download(mask)), given[0].device
+    real, device = np.flatnonzero(to_host(mask)), given[0].device
     if len(real) == mask.numel() <= _FEW_WORDS:  # There is no padding to leave out.
-        return encoder(words, spellings), upload([real.reshape(mask.shape)], device)[0]
-    places, multipliers = upload([real, _multipliers(encoder.max_word_length + 1)], device)
+        return encoder(words, spellings), to_device([real.reshape(mask.shape)], device)[0]
+    places, multipliers = to_device([real, _multipliers(encoder.max_word_length + 1)], device)
     if len(places) <= _FEW_WORDS:
         examples, rows = places, torch.arange(len(places), device=places.device)
     else:
@@ -116,7 +116,7 @@ def _pool_by_length(cnn: Any, words: Tensor) -> Tensor:
 
 def _pool_block(cnn: Any, words: Tensor) -> Tensor:
     characters, convolutions = cnn.embedding(words), cnn.convolutions  # [words, length, embedding]
-    if words.is_cpu or not (can_bypass(convolutions, nn.Conv1d) and slides_plainly(cnn)):
+    if words.is_cpu or not (can_bypass(convolutions, nn.Conv1d) and has_plain_convolutions(cnn)):
         return torch.cat([conv(characters.mT).amax(dim=2) for conv in convolutions], dim=1)
     # cuDNN's convolution would round float32 to TF32 unasked, and a matrix product does not.
     maxima = []
@@ -141,8 +141,8 @@ def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
     weights = [conv.weight for conv in convolutions]
     dtype, length = product_dtype(weights[0]), words.shape[1]
     if not (
-        triton_serves(setting, weights[0])
-        and slides_plainly(cnn)
+        use_triton(setting, weights[0])
+        and has_plain_convolutions(cnn)
         and are_on_one_device([cnn.embedding.weight, *weights])
         and cnn.widest_filter <= length < 2**15
         and cnn.widest_filter * weights[0].shape[1] <= MAX_WINDOW
@@ -164,13 +164,13 @@ def cpu_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
         return None
     if not (is_plain_tensor(words) and is_plain_tensor(lengths)):
         return None
-    table, kernel = embedding.weight, CompiledPooling(words.long(), lengths.long())
+    table, kernel = embedding.weight, CpuPooling(words.long(), lengths.long())
     weights, biases = [conv.weight for conv in convolutions], [conv.bias for conv in convolutions]
     if not (
-        looks_up_plainly(embedding)
-        and slides_plainly(cnn)
+        is_plain_embedding(embedding)
+        and has_plain_convolutions(cnn)
         and can_use_cpu_kernels(cnn, [table, *weights, *biases])
-        and kernel.reads_within(table, weights, biases)
+        and kernel.is_in_bounds(table, weights, biases)
     ):
         return None
     return run_kernel(kernel, table, *weights, *biases)[0]

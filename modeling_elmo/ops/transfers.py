@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 @torch.compiler.disable
-def download(tensor: Tensor) -> NDArray[Any]:
+def to_host(tensor: Tensor) -> NDArray[Any]:
     """Return the tensor as a NumPy array. On an accelerator, this waits for all queued work."""
     if torch._C._are_functorch_transforms_active():  # their tensors have no data pointer
         return np.array(tensor.tolist(), np.int64).reshape(tensor.shape)
@@ -18,7 +18,7 @@ def download(tensor: Tensor) -> NDArray[Any]:
 
 
 @torch.compiler.disable
-def upload(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+def to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
     """Return the arrays as int64 tensors on `device`, in one copy that does not block the host."""
     if device.type == "cpu":
         return [torch.from_numpy(np.ascontiguousarray(array, np.int64)) for array in arrays]

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..data.formats.sentences import GivenSentence, word_lists
+from ..data.formats.sentences import SentenceInput, word_lists
 from ..loading import Source, import_language_model
 from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer
@@ -50,7 +50,7 @@ class Predictor:
         self.model.to(device).eval()
 
     def generate(
-        self, prompt: GivenSentence = "", backward: bool = False, **options: Any
+        self, prompt: SentenceInput = "", backward: bool = False, **options: Any
     ) -> list[list[str]]:
         """Continue a prompt.
 
@@ -79,17 +79,17 @@ class Predictor:
             results.append([*new, *words] if backward else [*words, *new])
         return results
 
-    def score(self, sentences: Iterable[GivenSentence]) -> list[Surprisals]:
+    def score(self, sentences: Iterable[SentenceInput]) -> list[Surprisals]:
         """Return each sentence's and word's surprisal in bits, in both directions."""
         return list(self.score_lazily(sentences))
 
-    def score_lazily(self, sentences: Iterable[GivenSentence]) -> Iterator[Surprisals]:
+    def score_lazily(self, sentences: Iterable[SentenceInput]) -> Iterator[Surprisals]:
         """Yield what `score` returns, a sentence at a time, reading only one batch ahead."""
         lists = word_lists(sentences, self.tokenizer.word_splitting)
         return surprisals(self.model, self.tokenizer, lists)
 
     def substitute(
-        self, sentence: GivenSentence, word: str | int = BLANK, top_k: int = 10
+        self, sentence: SentenceInput, word: str | int = BLANK, top_k: int = 10
     ) -> list[tuple[str, float]]:
         """Suggest words for one position, given both of its sides.
 
@@ -115,5 +115,5 @@ class Predictor:
             raise InputError(f"There is no position {word} in {len(words)} words. Count from 0.")
         return substitutes(self.model, self.tokenizer, words[:word], words[word + 1 :], top_k)
 
-    def _words(self, sentence: GivenSentence) -> list[str]:
+    def _words(self, sentence: SentenceInput) -> list[str]:
         return next(word_lists([sentence], self.tokenizer.word_splitting))

@@ -21,7 +21,7 @@ from .. import output_folder
 from ..model.errors import InputError
 from ..model.remote_code import copy_code
 from ..model.tokenization import ElmoTokenizer
-from ..output_folder import ASIDE
+from ..output_folder import TEMP_PREFIX
 
 FORMAT_VERSION = 1
 RECORD, TENSORS = "training_state.json", "training_state.safetensors"
@@ -43,7 +43,7 @@ class RunFolder:
                     f"{self.path} holds a finished model, without its checkpoints. Share it with "
                     "`hf upload`, or give it as --model with a new --output_dir."
                 )
-            output_folder.check_unused(self.path, apart_from=(_LOCK, _TRACKERS, f"{ASIDE}*"))
+            output_folder.check_empty(self.path, ignore=(_LOCK, _TRACKERS, f"{TEMP_PREFIX}*"))
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -58,7 +58,7 @@ class RunFolder:
             ) from error
         try:
             self.check()
-            for leftover in self.path.glob(f"{ASIDE}*"):
+            for leftover in self.path.glob(f"{TEMP_PREFIX}*"):
                 shutil.rmtree(leftover)
             yield
         finally:
@@ -80,7 +80,7 @@ class RunFolder:
         record: Mapping[str, Any],
         tensors: dict[str, Tensor],
     ) -> None:
-        with output_folder.appearing_whole(self.checkpoint(step)) as aside:
+        with output_folder.atomic_folder(self.checkpoint(step)) as aside:
             _save(model, tokenizer, aside)
             save_file(tensors, aside / TENSORS)
             _write_record(aside, record)
@@ -126,7 +126,7 @@ class RunFolder:
         """Keep this many of the latest checkpoints, and the best."""
         for step in self.steps()[:-latest]:
             if step != best:
-                shutil.rmtree(self.checkpoint(step).rename(self.path / f"{ASIDE}{step}"))
+                shutil.rmtree(self.checkpoint(step).rename(self.path / f"{TEMP_PREFIX}{step}"))
 
     def is_finished_at(self, step: int) -> bool:
         try:

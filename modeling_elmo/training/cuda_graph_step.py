@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..distributed import Processes
 from ..model.errors import InputError
-from ..ops.cuda_graphs import in_turn_on
+from ..ops.cuda_graphs import on_side_stream
 from .step_plan import Plan
 
 
@@ -27,7 +27,7 @@ class ReplayedStep:
     def __call__(self, plan: Plan) -> Tensor:
         if not self._has_run:  # kernels are built and the optimizer makes its state
             self._has_run = True
-            with in_turn_on(self._stream):
+            with on_side_stream(self._stream):
                 return self._step(plan)
         if self._output is None:
             self._inputs = plan.arrays()

@@ -8,7 +8,7 @@ import psutil
 import torch
 from numpy.typing import NDArray
 
-from ..convert.assembly import Imported
+from ..convert.assembly import ModelAndTokenizer
 from ..data.corpus.storage import Corpus
 from ..data.corpus.vocabulary import frequent_characters, frequent_words, given_words
 from ..data.corpus.writer import Preprocessing
@@ -24,7 +24,7 @@ _SPELLING_OPTIONS = ("max_word_length", "characters", "markers", "cut_before_loo
 _EMBEDDING = "token_encoder.word_embedding.weight"
 
 
-def keeps_vocabulary(arguments: PretrainingArguments, start: Imported | None) -> bool:
+def keeps_vocabulary(arguments: PretrainingArguments, start: ModelAndTokenizer | None) -> bool:
     is_replaced = arguments.new_vocabulary or arguments.vocab_file is not None
     return start is not None and len(start[1]) > len(MARKERS) and not is_replaced
 
@@ -34,7 +34,7 @@ def starting_tokenizer(
     corpus: Corpus,
     preprocessing: Preprocessing,
     config: ElmoConfig,
-    start: Imported | None,
+    start: ModelAndTokenizer | None,
 ) -> ElmoTokenizer:
     options: dict[str, Any] = {"max_word_length": config.max_word_length, "markers": MARKERS}
     if start is not None:
@@ -60,7 +60,7 @@ def starting_model(
     tokenizer: ElmoTokenizer,
     target_counts: NDArray[np.int64],
     config: ElmoConfig,
-    start: Imported | None,
+    start: ModelAndTokenizer | None,
 ) -> ElmoForLanguageModeling:
     """`config` is for a new model. A trained one keeps its own, and its softmax if that fits."""
     if start is not None:

@@ -80,7 +80,7 @@ def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
         Files,
         format=arguments.input_format,
         columns=arguments.column,
-        is_beside_tables=has_tables or not paths,
+        allow_missing_columns=has_tables or not paths,
     )
     held_out: Source | None = files(held_out_paths) if held_out_paths else None
     if arguments.dataset_name is None:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..data.corpus.epochs import Epoch
-from ..data.corpus.windows import Batches, Streams, WholeSentences, Window
+from ..data.corpus.windows import Batches, PackedBatches, SentenceBatches, Window
 from ..distributed import Processes
 from ..evaluation.perplexity import evaluate
 from ..evaluation.window_scorer import ZERO_STATES, mean_loss, score_window
@@ -59,10 +59,10 @@ class TrainingLoop:
             raise InputError("The machines have different text or flags. Give each the same.")
         self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, processes)
         rows = self.stepper.all_rows
-        self._batches: Batches = WholeSentences(inputs.training, rows)
+        self._batches: Batches = SentenceBatches(inputs.training, rows)
         if arguments.batching == "windows":
             steps, share = arguments.window_length, arguments.fresh_line_share
-            self._batches = Streams(inputs.training, rows, steps, share)
+            self._batches = PackedBatches(inputs.training, rows, steps, share)
         self.stepper.rehearse(list(islice(self._epoch_windows(0), _REHEARSED_WINDOWS)))
 
         self.progress, changes = Progress(), []
@@ -238,7 +238,9 @@ class TrainingLoop:
     def _check_not_ruined(self) -> None:
         """Steps can ruin a model without any gradient showing it. It must not replace good ones."""
         encoded = self.inputs.training
-        window = next(Streams(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1)))
+        window = next(
+            PackedBatches(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1))
+        )
         sums, _ = score_window(
             self.inputs.model.eval(), window.to(self.processes.device), ZERO_STATES
         )

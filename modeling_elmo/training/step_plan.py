@@ -16,8 +16,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from ..data.corpus.windows import Window
 from ..distributed import Processes
 from ..model.language_model import ElmoForLanguageModeling
-from ..ops.packing import by_step
-from ..ops.transfers import upload
+from ..ops.packing import time_major_order
+from ..ops.transfers import to_device
 from .arguments import PretrainingArguments
 from .sampled_softmax import Candidates, LogUniformSampler, Negatives
 
@@ -62,7 +62,7 @@ class Plan(NamedTuple):
         return [batch.batch_sizes for batch in self.batches] + [a.shape for a in self.arrays()]
 
     def on_device(self, device: torch.device) -> "Plan":
-        tensors = iter(upload(self.arrays(), device))
+        tensors = iter(to_device(self.arrays(), device))
         return tree_map_only(np.ndarray, lambda _: next(tensors), self)
 
 
@@ -127,7 +127,7 @@ class Planner:
         # A row is never left out, as every process must give every weight a gradient. Rows that
         # carry a state are padded to one length, which keeps them in their order.
         shortest = max(self._steps, width) if self._carries_state else 1
-        order, steps, ranks, batch_sizes = by_step(np.maximum(lengths, shortest))
+        order, steps, ranks, batch_sizes = time_major_order(np.maximum(lengths, shortest))
         texts = order[ranks]
         is_real, places = steps < lengths[texts], texts * width + np.minimum(steps, width - 1)
         places = np.array([places, places + mask[0].size])  # [2, words] in the flattened window

@@ -24,7 +24,7 @@ from modeling_elmo.data.corpus.cache import cached_corpus
 from modeling_elmo.data.corpus.epochs import Epoch
 from modeling_elmo.data.corpus.sources import Files
 from modeling_elmo.data.corpus.storage import Corpus
-from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams, WholeSentences
+from modeling_elmo.data.corpus.windows import EncodedCorpus, PackedBatches, SentenceBatches
 from modeling_elmo.data.corpus.writer import Preprocessing
 
 _ROWS, _STEPS = 128, 20
@@ -52,7 +52,7 @@ def read(folder: Path) -> str:
     torch.set_num_threads(1)
     corpus = prepared(folder)
     encoded, rates = EncodedCorpus(corpus, ElmoTokenizer.from_pretrained(folder / "model")), []
-    for batches in (Streams(encoded, _ROWS, _STEPS, 0.25), WholeSentences(encoded, _ROWS)):
+    for batches in (PackedBatches(encoded, _ROWS, _STEPS, 0.25), SentenceBatches(encoded, _ROWS)):
         started = time.perf_counter()
         windows = batches.windows(Epoch(corpus, (0, 0)), range(_ROWS))
         words = sum(int(window.mask[0].sum()) for window in windows)

@@ -17,7 +17,7 @@ import torch
 from texts import read_sentences
 
 from modeling_elmo.data.corpus.epochs import Epoch
-from modeling_elmo.data.corpus.windows import Streams, Window
+from modeling_elmo.data.corpus.windows import PackedBatches, Window
 from modeling_elmo.distributed import Processes
 from modeling_elmo.flags import Parser
 from modeling_elmo.training.accelerator import start_processes
@@ -57,7 +57,7 @@ def rounds_of(
     model.to(processes.device)  # type: ignore[arg-type]
     model.set_implementation(arguments.implementation)
     stepper = Stepper(model, inputs.training.target_counts, arguments, processes)
-    streams = Streams(
+    streams = PackedBatches(
         inputs.training, stepper.all_rows, arguments.window_length, arguments.fresh_line_share
     )
 
@@ -105,7 +105,8 @@ def main(argv: Sequence[str] | None = None) -> None:
                 rounds_of(own, inputs, processes, options.steps), processes.device
             )
             show(
-                f"{processes.size} x {rows} rows, {len(inputs.tokenizer):,} words: {rate:,.0f} words/s",
+                f"{processes.size} x {rows} rows, {len(inputs.tokenizer):,} words: "
+                f"{rate:,.0f} words/s",
                 flush=True,
             )
         processes.close()

@@ -64,7 +64,7 @@ def loop_of(job: str, rows: int) -> Callable[[], None]:
 
     sizes, words, randn_fp32 = [rows] * _STEPS, rows * _STEPS, partial(randn, dtype=torch.float32)
     capability = torch.cuda.get_device_capability()[0]
-    kernel = triton_lstm.TritonRecurrence(sizes, Clips(3, 3), None, torch.bfloat16, capability)
+    kernel = triton_lstm.TritonLstm(sizes, Clips(3, 3), None, torch.bfloat16, capability)
     weights = (
         randn(4 * _CELLS, _SIZE),
         randn_fp32(4 * _CELLS),

@@ -19,7 +19,7 @@ from modeling_elmo.data.corpus.cache import temporary_corpus
 from modeling_elmo.data.corpus.epochs import Epoch
 from modeling_elmo.data.corpus.sources import Files
 from modeling_elmo.data.corpus.storage import Corpus
-from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams
+from modeling_elmo.data.corpus.windows import EncodedCorpus, PackedBatches
 from modeling_elmo.data.corpus.writer import Preprocessing
 from modeling_elmo.distributed import Processes
 from modeling_elmo.model.words import MARKERS
@@ -41,7 +41,7 @@ def timed_steps(
     model.to(processes.device)  # type: ignore[arg-type]
     encoded = EncodedCorpus(corpus, tokenizer)
     stepper = Stepper(model, encoded.target_counts, arguments, processes)
-    streams = Streams(encoded, stepper.all_rows, arguments.window_length)
+    streams = PackedBatches(encoded, stepper.all_rows, arguments.window_length)
     for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
         seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), processes.device.type)
         yield seconds, stepper.bytes_summed
@@ -64,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         corpus = temporary_corpus(Files([text]), Preprocessing("whitespace"))
     show = processes.accelerator.print
     show(
-        f"{machine.describe(processes.device.type)}; {processes.size} x {rows} rows of {length} words"
+        f"{machine.describe(processes.device.type)}; "
+        f"{processes.size} x {rows} rows of {length} words"
     )
     for softmax, steps in (("sampled", options.steps), ("full", options.full_steps)):
         runs = [timed_steps(corpus, size, softmax, arguments, processes) for size in options.sizes]

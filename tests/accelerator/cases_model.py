@@ -6,11 +6,10 @@ import pytest
 import torch
 
 from modeling_elmo import ElmoForLanguageModeling, ElmoModel
-from modeling_elmo.ops import token_encoder
-from modeling_elmo.ops import batched_lstm
+from modeling_elmo.ops import batched_lstm, token_encoder
 from tests.accelerator.counts import forward_pass, generated_word
 from tests.accelerator.simulation.device import DEVICE, counting
-from tests.support.layers import LAYERS, assert_close, assert_directions_equal_readable, lstm_layer
+from tests.support.layers import LAYERS, assert_close, assert_directions_equal_plain, lstm_layer
 from tests.support.models import SENTENCES, encode, small
 
 
@@ -46,7 +45,7 @@ def test_the_device_counts_and_casts():
 def test_the_batched_layer(monkeypatch, options, with_gradients, distinct, block_words):
     monkeypatch.setattr(batched_lstm, "_BLOCK_GATES", block_words * 8 * options["cell_size"])
     layers = [lstm_layer(options, DEVICE), lstm_layer(options, DEVICE)]
-    assert_directions_equal_readable(layers, [5, 3, 3, 3, 1], distinct, with_gradients)
+    assert_directions_equal_plain(layers, [5, 3, 3, 3, 1], distinct, with_gradients)
 
 
 @pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])

@@ -7,7 +7,7 @@ import torch
 
 from modeling_elmo.diagnostics import checks
 from modeling_elmo.ops.cpu import library as cpu_library
-from modeling_elmo.ops.cpu.lstm import CompiledRecurrence
+from modeling_elmo.ops.cpu.lstm import CpuLstm
 
 CHECK = "env", "--check", "--preset=tiny"
 
@@ -55,8 +55,8 @@ def test_it_says_why_there_are_no_kernels(elmo, compiler, monkeypatch):
     "fault", [lambda x: 1.01 * x, lambda x: x * torch.nan, lambda x: x[0, 0, 0]]
 )
 def test_a_wrong_or_broken_path_fails_and_hides_no_other(elmo, compiler, monkeypatch, fault):
-    infer = CompiledRecurrence.infer
-    monkeypatch.setattr(CompiledRecurrence, "infer", lambda *a: tuple(map(fault, infer(*a))))
+    infer = CpuLstm.infer
+    monkeypatch.setattr(CpuLstm, "infer", lambda *a: tuple(map(fault, infer(*a))))
     status, output, error = elmo(*CHECK)
     assert status != 0
     assert "compiled fp32, vectors on cpu" in error

@@ -6,7 +6,7 @@ import torch
 from modeling_elmo import ElmoTokenizer
 from modeling_elmo.data.corpus import windows, writer
 from modeling_elmo.data.corpus.epochs import Epoch
-from modeling_elmo.data.corpus.windows import EncodedCorpus, Streams, WholeSentences
+from modeling_elmo.data.corpus.windows import EncodedCorpus, PackedBatches, SentenceBatches
 from tests.support.corpora import corpus_of, lines_of
 
 
@@ -44,7 +44,7 @@ def test_each_epoch_has_every_line_once_in_an_order_of_its_own(text):
 
 def test_streams_read_every_line_once_in_each_direction(text, draw):
     _, tokenizer, encoded = text
-    streams = Streams(encoded, draw.choice([1, 3, 400]), draw.randint(1, 7), fresh_share=1)
+    streams = PackedBatches(encoded, draw.choice([1, 3, 400]), draw.randint(1, 7), fresh_share=1)
     epoch = Epoch(encoded.corpus, (3, 1), draw.random() < 0.5)
     found = list(streams.windows(epoch, range(streams.rows)))
     assert len(found) == len(streams)
@@ -67,7 +67,7 @@ def test_streams_read_every_line_once_in_each_direction(text, draw):
 
 def test_whole_sentences_are_each_read_once_from_a_fresh_state(text, draw):
     lines, tokenizer, encoded = text
-    batches, found = WholeSentences(encoded, draw.choice([1, 4, 50])), []
+    batches, found = SentenceBatches(encoded, draw.choice([1, 4, 50])), []
     for window in batches.windows(Epoch(encoded.corpus, (3, 1)), range(batches.rows)):
         assert window.fresh[..., 0].equal(window.mask[..., 0])
         assert not window.fresh[..., 1:].any()
@@ -86,7 +86,9 @@ def test_whole_sentences_are_each_read_once_from_a_fresh_state(text, draw):
 @pytest.mark.parametrize("is_packed", [True, False])
 def test_any_rows_from_any_window_on_are_the_same_when_read_alone(text, draw, is_packed):
     encoded = text[2]
-    batches = Streams(encoded, 4, 3, fresh_share=0.5) if is_packed else WholeSentences(encoded, 4)
+    batches = (
+        PackedBatches(encoded, 4, 3, fresh_share=0.5) if is_packed else SentenceBatches(encoded, 4)
+    )
     epoch, first = Epoch(encoded.corpus, (0, 0)), draw.randrange(len(batches))
     together = list(batches.windows(epoch, range(4)))[first:]
     for whole, alone in zip(together, batches.windows(epoch, range(2, 4), first), strict=True):
@@ -100,7 +102,7 @@ def test_a_process_reads_only_its_share_and_a_share_of_lines_is_fresh(tmp_path, 
     corpus, places = corpus_of(tmp_path / "text"), set()
     read = corpus.read
     monkeypatch.setattr(corpus, "read", lambda a, b: places.update(range(a, b)) or read(a, b))
-    streams = Streams(EncodedCorpus(corpus, ElmoTokenizer()), 4, 100, fresh_share=0.25)
+    streams = PackedBatches(EncodedCorpus(corpus, ElmoTokenizer()), 4, 100, fresh_share=0.25)
     fresh = sum(w.fresh[0].sum() for w in streams.windows(Epoch(corpus, (0, 0)), range(1, 2)))
     assert 0.25 <= len(places) / corpus.num_targets < 0.4
     assert 200 < fresh < 300

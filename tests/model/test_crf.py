@@ -4,6 +4,7 @@ from itertools import pairwise, product
 
 import pytest
 import torch
+
 from modeling_elmo.model.token_classification import Crf
 
 NAMES = ["O", "B-x", "I-x", "I-y"]  # without a B-y, an I-y may come anywhere

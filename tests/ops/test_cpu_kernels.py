@@ -6,23 +6,22 @@ import random
 import pytest
 import torch
 
-from modeling_elmo.model.token_encoder import Highway
 from modeling_elmo.model.softmax import AdaptiveSoftmax, FullSoftmax
-from modeling_elmo.ops.cross_entropy import score_targets
+from modeling_elmo.model.token_encoder import Highway
 from modeling_elmo.ops import bilm as fast_bilm
-from modeling_elmo.ops.cross_entropy import fused_losses
-from modeling_elmo.ops.lstm import clips_of
 from modeling_elmo.ops.autograd import run_kernel
 from modeling_elmo.ops.cpu import library as cpu_library
-from modeling_elmo.ops.cpu import lstm as cpu_recurrence
+from modeling_elmo.ops.cpu import lstm as cpu_lstm
 from modeling_elmo.ops.cpu.features import x86_features
 from modeling_elmo.ops.cpu.linear import Matrix, matmul, sum_rows
-from modeling_elmo.ops.token_encoder import fused_highway, cpu_pooling
+from modeling_elmo.ops.cross_entropy import fused_losses, score_targets
+from modeling_elmo.ops.lstm import clips_of
 from modeling_elmo.ops.precision import use_precision
+from modeling_elmo.ops.token_encoder import cpu_pooling, fused_highway
 from tests.support.layers import (
     LAYERS,
     assert_close,
-    assert_equals_readable,
+    assert_equal_plain,
     is_from_a_kernel,
     lstm_layer,
     random_call,
@@ -91,8 +90,10 @@ def test_one_short_text_in_one_call(threads, monkeypatch, options, words):
         weight.mul_(0.5)  # or a long text with no clips would magnify every rounding
     for start in bilm.buffers():
         start.normal_()
-    size, calls, read_text = bilm.forward_stack.size, [], fast_bilm.read_text
-    monkeypatch.setattr(fast_bilm, "read_text", lambda *a: calls.append(1) or read_text(*a))
+    size, calls, run_short_text = bilm.forward_stack.size, [], fast_bilm.run_short_text
+    monkeypatch.setattr(
+        fast_bilm, "run_short_text", lambda *a: calls.append(1) or run_short_text(*a)
+    )
     vectors, rows = torch.randn(size, 9).T, torch.randint(9, (1, words))
 
     def twice(bilm, vectors, **more):
@@ -129,9 +130,7 @@ def test_a_softmaxs_losses_hits_and_gradients(threads, classes, spread):
 
 def test_a_softmax_keeps_a_nan_and_leaves_odd_targets_to_pytorch():
     softmax, vectors = FullSoftmax(4, 99), torch.randn(2, 4)
-    assert is_from_a_kernel(
-        fused_losses(softmax, vectors, torch.arange(2), 99)[0]
-    )
+    assert is_from_a_kernel(fused_losses(softmax, vectors, torch.arange(2), 99)[0])
     assert fused_losses(softmax, vectors, torch.tensor([-100, 1]), 99) is None
     with pytest.raises(IndexError):
         score_targets(softmax, vectors, torch.tensor([99, 1]))
@@ -192,15 +191,15 @@ def test_a_nan_spoils_its_own_row_and_no_other():
 def test_the_lstm(options, with_gradients, threads):
     for batch_sizes in ([1], [1] * 9, [7, 7, 4, 2, 2, 1], [200, 30]):
         for distinct in (None, 9):
-            assert_equals_readable(lstm_layer(options), batch_sizes, distinct, with_gradients)
+            assert_equal_plain(lstm_layer(options), batch_sizes, distinct, with_gradients)
 
 
 def test_the_lstm_in_blocks_with_a_table_too_small_for_its_words(monkeypatch):
     row_bytes = 16 * LAYERS[0]["cell_size"]
-    monkeypatch.setattr(cpu_recurrence, "_BLOCK_BYTES", 5 * row_bytes)
-    monkeypatch.setattr(cpu_recurrence, "_TABLE_BYTES", 3 * row_bytes)
+    monkeypatch.setattr(cpu_lstm, "_BLOCK_BYTES", 5 * row_bytes)
+    monkeypatch.setattr(cpu_lstm, "_TABLE_BYTES", 3 * row_bytes)
     for distinct in (None, 3, 12, 500):
-        assert_equals_readable(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
+        assert_equal_plain(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
 
 
 @pytest.mark.parametrize("options", LAYERS[:3], ids=str)
@@ -227,19 +226,17 @@ def with_resets(layer, batch_sizes, resets):
     parts = layer.input_gates, layer.state_gates, layer.projection
     weights = [parts[0].weight, parts[0].bias, parts[1].weight, parts[2] and parts[2].weight]
     tensors = [t.requires_grad_() for t in random_call(layer, batch_sizes)[0]]
-    kernel = cpu_recurrence.CompiledRecurrence(
-        batch_sizes, clips_of(layer), None, "fp32", resets=resets
-    )
+    kernel = cpu_lstm.CpuLstm(batch_sizes, clips_of(layer), None, "fp32", resets=resets)
     return kernel, [*tensors, *weights]
 
 
 @pytest.mark.parametrize("options", LAYERS, ids=str)
 def test_the_lstm_with_resets(options, threads, monkeypatch):
-    monkeypatch.setattr(cpu_recurrence, "_BLOCK_BYTES", 9 * 16 * options["cell_size"])
+    monkeypatch.setattr(cpu_lstm, "_BLOCK_BYTES", 9 * 16 * options["cell_size"])
     for batch_sizes in ([1] * 9, [7, 7, 4, 2, 2, 1], [200, 30]):
         resets = (torch.rand(sum(batch_sizes), 2) < 0.3)[:, 0]
         kernel, operands = with_resets(lstm_layer(options), batch_sizes, resets)
-        expected = kernel.readable(*(t if t is None else t.double() for t in operands))
+        expected = kernel.reference(*(t if t is None else t.double() for t in operands))
         with torch.no_grad():
             assert_close(run_kernel(kernel, *operands), expected)
         actual = run_kernel(kernel, *operands)
@@ -251,7 +248,7 @@ def test_the_lstm_with_resets(options, threads, monkeypatch):
 def test_a_reset_starts_a_new_text():
     layer = lstm_layer(LAYERS[0])
     kernel, operands = with_resets(layer, [1] * 5, torch.arange(5) == 2)
-    for outputs, *_ in (run_kernel(kernel, *operands), kernel.readable(*operands)):
+    for outputs, *_ in (run_kernel(kernel, *operands), kernel.reference(*operands)):
         assert_close([outputs[2:]], [layer(operands[0][None, 2:])[0][0]])
         d_inputs, *d_state = torch.autograd.grad(outputs[2:].sum(), operands[:3])
         assert not any(gradient.any() for gradient in (d_inputs[:2], *d_state))

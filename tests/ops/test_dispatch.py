@@ -35,7 +35,7 @@ def pair():
     return small(**SIZES)
 
 
-def readable(model):
+def plain_copy(model):
     """The model's own code, in float64."""
     plain = copy.deepcopy(model).double()
     for module in plain.modules():
@@ -92,7 +92,7 @@ def test_vectors_follow_the_weights(pair, implementation, precision, change):
     assert (after - before).norm() > 0.02 * before.norm()
     for kernel in (copy.deepcopy(pair), pickle.loads(pickle.dumps(pair))):
         assert_same_vectors(embed(kernel), after)
-    expected = Embedder((readable(pair[0]), pair[1])).embed(SENTENCES, "all")
+    expected = Embedder((plain_copy(pair[0]), pair[1])).embed(SENTENCES, "all")
     assert_close(
         [after], [torch.cat(list(map(torch.from_numpy, expected)), 1)], TOLERANCES[precision]
     )
@@ -111,7 +111,7 @@ def test_four_threads_in_mixed_precisions(pair):
 def test_outputs_state_and_gradients_in_evaluation_mode(pair, implementation):
     model, batch = pair[0], encode(pair[1], SENTENCES)
     model.set_implementation(implementation)
-    wide = readable(model)
+    wide = plain_copy(model)
     state = wide(**batch, return_state=True).state
     expected = wide(**batch, state=state)
     with torch.inference_mode():
@@ -134,7 +134,7 @@ def test_the_kernels_run_whenever_they_may(pair, compiler, monkeypatch):
     for is_trained in (True, False):  # frozen, it needs no `no_grad`
         calls.clear()
         model.requires_grad_(is_trained)(**batch)
-        names = "CompiledPooling", "CompiledLinear", "CompiledRecurrence"
+        names = "CpuPooling", "CpuLinear", "CpuLstm"
         assert set(calls) == {(name, is_trained) for name in names}
     calls.clear()
     model.set_implementation("torch")
@@ -174,7 +174,7 @@ def test_a_change_to_any_submodule_counts(pair, implementation, kind, texts):
             nn.utils.parametrize.register_parametrization(part, "weight", nn.Softshrink(0.1))
         after = layers_of(model, batch)
         assert not torch.allclose(after, before), name
-        assert_close([after], [layers_of(readable(model), batch)], 2e-5)
+        assert_close([after], [layers_of(plain_copy(model), batch)], 2e-5)
 
 
 @pytest.mark.parametrize("texts", [1, 4])
@@ -183,7 +183,7 @@ def test_parts_of_another_form_are_left_to_pytorch(pair, texts):
     model.token_encoder.char_cnn.convolutions[1] = nn.Conv1d(4, 48, 2, dilation=2)
     model.bilm.forward_stack.layers[0].state_gates = nn.Linear(64, 256, bias=True)
     model.requires_grad_(texts > 1)  # one text has a kernel of its own, which gives no gradient
-    assert_close([layers_of(model, batch)], [layers_of(readable(model), batch)])
+    assert_close([layers_of(model, batch)], [layers_of(plain_copy(model), batch)])
     model.bilm.forward_stack.layers[1].projection = nn.Linear(63, 64, bias=False).requires_grad_(
         False
     )
@@ -202,7 +202,7 @@ def test_one_text_is_read_as_any_other(change):
     if change == "dropout":
         assert (layers_of(model.train(), batch)[-1] == 0).float().mean() > 0.4
     else:
-        assert_close([layers_of(model, batch)], [layers_of(readable(model), batch)], 2e-5)
+        assert_close([layers_of(model, batch)], [layers_of(plain_copy(model), batch)], 2e-5)
 
 
 def test_a_backward_hook_is_called(pair):
@@ -234,12 +234,12 @@ def test_a_gradient_of_a_gradient(pair):
             sum(g.square().sum() for g in first), model.parameters()
         )
 
-    assert_close(second(pair[0]), second(readable(pair[0])), 1e-3)
+    assert_close(second(pair[0]), second(plain_copy(pair[0])), 1e-3)
 
 
 def test_jacobians_by_every_route():
     layer, inputs = lstm_layer(LAYERS[0]), torch.randn(2, 3, 11)
-    wide, jacobian = readable(layer), torch.autograd.functional.jacobian
+    wide, jacobian = plain_copy(layer), torch.autograd.functional.jacobian
     expected = jacobian(lambda x: wide(x)[0], inputs.double())
     routes = [
         jacobian(lambda x: layer(x)[0], inputs),  # goes back over one graph many times
@@ -271,7 +271,7 @@ def test_the_whole_model_under_torch_func_and_torch_compile(pair):
         return torch.func.functional_call(model, weights, (), batch)[0].sin().sum()
 
     found = torch.func.grad(loss)(dict(model.named_parameters()))
-    assert_close(found.values(), gradients(readable(model), batch), 1e-4)
+    assert_close(found.values(), gradients(plain_copy(model), batch), 1e-4)
     with torch.no_grad():
         assert_close([torch.compile(model, backend="eager")(**batch)[0]], [model(**batch)[0]])
 

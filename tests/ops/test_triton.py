@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from modeling_elmo import Embedder
-from modeling_elmo.ops import batched_lstm, cuda_graphs, dispatch
+from modeling_elmo.ops import batched_lstm, cuda_graphs, token_encoder
 from modeling_elmo.ops.triton import lstm as triton_lstm
 from tests.support.layers import (
     LAYERS,
     assert_close,
-    assert_directions_equal_readable,
-    assert_equals_readable,
+    assert_directions_equal_plain,
+    assert_equal_plain,
     lstm_layer,
     random_call,
     results,
@@ -67,7 +67,7 @@ def graphs(triton_device, monkeypatch):
 @pytest.mark.parametrize("options", LAYERS, ids=str)
 @pytest.mark.parametrize(("with_gradients", "distinct"), [(False, None), (False, 9), (True, 9)])
 def test_outputs_state_and_gradients(layer_of, launches, options, with_gradients, distinct):
-    assert_equals_readable(layer_of(options), RAGGED, distinct, with_gradients)
+    assert_equal_plain(layer_of(options), RAGGED, distinct, with_gradients)
     assert len(launches) >= len(RAGGED)
 
 
@@ -77,7 +77,7 @@ def test_both_directions_with_resets(layer_of, monkeypatch, options, with_gradie
     monkeypatch.setattr(triton_lstm, "_ROWS_TO_FUSE_INPUTS", 2)
     monkeypatch.setattr(triton_lstm, "_GRAPH_GATES", 0)
     layers = [layer_of(options), layer_of(options)]
-    assert_directions_equal_readable(layers, [5, 3, 3, 1], distinct, with_gradients)
+    assert_directions_equal_plain(layers, [5, 3, 3, 1], distinct, with_gradients)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
@@ -90,19 +90,19 @@ def test_pooling(triton_device, dtype, size, length):
     texts = [*SENTENCES[2], *SENTENCES[3], *map(str, range(10))]
     words = torch.from_numpy(tokenizer.spell(texts)).to(triton_device)
     wide, found = copy.deepcopy(cnn).double(), []
-    for each, pooled in ((cnn, dispatch.triton_pooling(cnn, words)), (wide, wide.pool(words))):
+    for each, pooled in ((cnn, token_encoder.triton_pooling(cnn, words)), (wide, wide.pool(words))):
         weights = [each.embedding.weight, *each.convolutions.parameters()]
         found.append([pooled, *torch.autograd.grad(pooled.sin().sum(), weights)])
     assert_close(*found, 1e-5 if dtype == torch.float32 else 2e-2)
     with torch.no_grad():
-        assert dispatch.triton_pooling(cnn, words).equal(found[0][0])
+        assert token_encoder.triton_pooling(cnn, words).equal(found[0][0])
 
 
 @pytest.mark.parametrize("distinct", [None, 3, 50])
 def test_inference_in_blocks(layer_of, monkeypatch, distinct):
     monkeypatch.setattr(batched_lstm, "_BLOCK_GATES", 7 * 4 * LAYERS[0]["cell_size"])
     monkeypatch.setattr(triton_lstm, "_GRAPH_GATES", 0)
-    assert_equals_readable(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
+    assert_equal_plain(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
 
 
 @pytest.mark.parametrize("options", LAYERS[:3], ids=str)
@@ -148,14 +148,14 @@ def test_a_sentence_longer_than_a_batch(triton_device):
 def test_graphs_follow_new_inputs_and_weights(layer_of, graphs, with_gradients):
     layer, each = layer_of(LAYERS[0]), 1 + with_gradients
     for recorded in (0, each, each):
-        assert_equals_readable(layer, [3, 2], 4, with_gradients)
+        assert_equal_plain(layer, [3, 2], 4, with_gradients)
         assert graphs() == recorded
         for weight in layer.parameters():
             weight.data.mul_(0.9)
     old = [weight.data for weight in layer.parameters()]  # so that the new ones lie elsewhere
     layer.load_state_dict(layer_of(LAYERS[0]).state_dict(), assign=True)
     for _ in range(2):
-        assert_equals_readable(layer, [3, 2], 4, with_gradients)
+        assert_equal_plain(layer, [3, 2], 4, with_gradients)
     assert graphs() == each + 1  # the backward pass takes its weights from the tape
     del old
 

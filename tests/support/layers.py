@@ -39,7 +39,9 @@ def results(layer, tensors, batch_sizes, rows, with_gradients):
     inputs, hidden, cell = given = [t.detach().to(dtype).requires_grad_() for t in tensors]
     with torch.set_grad_enabled(with_gradients):
         if layer.elmo_implementation == "plain":
-            outputs, state = layer(inputs if rows is None else inputs[rows], (hidden, cell), batch_sizes)
+            outputs, state = layer(
+                inputs if rows is None else inputs[rows], (hidden, cell), batch_sizes
+            )
         else:
             outputs, state = layer_forward(layer, inputs, (hidden, cell), batch_sizes, rows)
     found = [outputs, *state]
@@ -57,7 +59,7 @@ def assert_close(actual, expected, tolerance=1e-5):
         assert (ours.double() - theirs).norm() <= tolerance * theirs.norm(), index
 
 
-def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=True, tolerance=1e-5):
+def assert_equal_plain(layer, batch_sizes, distinct=None, with_gradients=True, tolerance=1e-5):
     tensors, rows = random_call(layer, batch_sizes, distinct)
     before = [t.clone() for t in tensors]
     actual = results(layer, tensors, batch_sizes, rows, with_gradients)
@@ -71,10 +73,10 @@ def assert_equals_readable(layer, batch_sizes, distinct=None, with_gradients=Tru
 
 
 def is_from_a_kernel(outputs):
-    return "Taped" in (outputs if outputs._base is None else outputs._base).grad_fn.name()
+    return "KernelFunction" in (outputs if outputs._base is None else outputs._base).grad_fn.name()
 
 
-def assert_directions_equal_readable(layers, batch_sizes, distinct, with_gradients):
+def assert_directions_equal_plain(layers, batch_sizes, distinct, with_gradients):
     """Two layers in one product, with resets, against each alone on the CPU."""
     calls = [random_call(layer, batch_sizes, distinct) for layer in layers]
     tensors = [torch.stack(parts) for parts in zip(*(call[0] for call in calls), strict=True)]

@@ -83,7 +83,7 @@ class ElmoBiLm(nn.Module):
         # Frozen weights get the fast path even while the layers above them train.
         with torch.set_grad_enabled(is_tuned and torch.is_grad_enabled()):
             fresh = model.bilm.fresh_state(len(mask), next(model.parameters()))
-            state, tokens = self._elmo_lstm.recall(fresh), None
+            state, tokens = self._elmo_lstm.load(fresh), None
             if words is not None and self._word_offsets is not None:
                 offsets = nn.functional.pad(
                     self._word_offsets[words] * is_word[..., None], (0, 0, 1, 1)
@@ -91,7 +91,7 @@ class ElmoBiLm(nn.Module):
                 tokens = model.token_encoder(None, char_ids) + offsets
             layers, end = model.compute_layers(None, char_ids, mask, None, state, True, tokens)
         assert end is not None
-        self._elmo_lstm.remember(end)
+        self._elmo_lstm.store(end)
         return {"activations": list(layers), "mask": mask}
 
     def _cached(self, word_inputs: Tensor | None) -> Tensor | None:

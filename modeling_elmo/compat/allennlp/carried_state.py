@@ -26,7 +26,7 @@ class CarriedState(nn.Module):
         forget = mask.bool().view(1, rows, 1)
         self._states = tuple(part.masked_fill(forget.to(part.device), 0) for part in self._states)
 
-    def recall(self, fresh: State) -> State:
+    def load(self, fresh: State) -> State:
         """Return `fresh` with the stored rows filled in, as new tensors of its dtype and device."""
         if not self.stateful or self._states is None:
             return fresh
@@ -36,7 +36,7 @@ class CarriedState(nn.Module):
             parts.append(torch.cat([old, new[len(old) :]]))
         return State(*parts)
 
-    def remember(self, state: State) -> None:
+    def store(self, state: State) -> None:
         """Store `state` for the next batch. Rows past the end of this batch keep their state."""
         if not self.stateful:
             return

@@ -173,8 +173,8 @@ class ElmoEmbedder:
     def _embed(self, batch: list[list[str]], selection: LayerSelection) -> list[Vectors]:
         # Rows are independent, so the batch can run in chunks of bounded size, each with its state.
         model, carried = self.elmo_bilm.as_model(), self.elmo_bilm._elmo_lstm
-        state = carried.recall(model.bilm.fresh_state(len(batch), next(model.parameters())))
+        state = carried.load(model.bilm.fresh_state(len(batch), next(model.parameters())))
         results = Batcher(model, self.elmo_bilm.tokenizer).embed(batch, selection, state)
         if batch != [[]]:  # AllenNLP does not run the model for a single empty sentence.
-            carried.remember(state)
+            carried.store(state)
         return results

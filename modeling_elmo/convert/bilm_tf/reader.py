@@ -12,7 +12,7 @@ from ...model.configuration import ElmoConfig
 from ...model.errors import InputError
 from ...model.tokenization import ElmoTokenizer
 from ...model.words import MARKERS, PAD
-from ..assembly import NO_RECORD, Imported, NamedTensors, assemble
+from ..assembly import NO_RECORD, ModelAndTokenizer, NamedTensors, assemble
 from ..weight_files import Weights, open_hdf5
 from .options import read_options
 
@@ -30,7 +30,7 @@ class BilmTfFiles:
 
 def read_bilm_tf(
     files: BilmTfFiles, with_softmax: bool, source: str, word_splitting: str
-) -> Imported:
+) -> ModelAndTokenizer:
     """Return the checkpoint's model and tokenizer. `source` names it in the model card."""
     with open_hdf5(files.weights, files.options.name) as weights:
         config = read_options(

@@ -12,7 +12,7 @@ from ...model.configuration import ElmoConfig
 from ...model.errors import InputError
 from ...model.tokenization import ElmoTokenizer
 from ..allennlp.layout import highway_names, lstm_names, split_highway
-from ..assembly import NO_RECORD, Imported, NamedTensors, assemble
+from ..assembly import NO_RECORD, ModelAndTokenizer, NamedTensors, assemble
 from ..options_files import reading_options
 from ..weight_files import Weights, read_pickle
 from .dictionaries import read_lexicon
@@ -24,7 +24,7 @@ _SPECIAL_CHARACTERS = ("<oov>", "<bos>", "<eos>", "<eow>", "<bow>", "<pad>")
 _CHARACTERS, _WORDS = "char_emb_layer.embedding.weight", "word_emb_layer.embedding.weight"
 
 
-def read_manylangs(files: Mapping[str, Path], source: str) -> Imported:
+def read_manylangs(files: Mapping[str, Path], source: str) -> ModelAndTokenizer:
     """Read a model from `files`, keyed by lower-case name. `source` names it in the model card."""
 
     def need(name: str) -> Path:

@@ -53,7 +53,9 @@ class Files:
     paths: Sequence[Path]
     format: str | None = None  # By default, each file's extension decides.
     columns: Sequence[str] = ()
-    is_beside_tables: bool = False  # If true, `columns` may be meant for the run's other files.
+    allow_missing_columns: bool = (
+        False  # If true, `columns` may be meant for the run's other files.
+    )
 
     @property
     def name(self) -> str:
@@ -109,7 +111,7 @@ class Files:
         if kind == "jsonl":
             return self._read_json_lines(path)
         is_numbered = kind == "conll" and len(self.columns) == 1 and self.columns[0].isdecimal()
-        if self.columns and not (is_numbered or self.is_beside_tables):
+        if self.columns and not (is_numbered or self.allow_missing_columns):
             raise InputError(
                 f"{path} is read as {kind}, and has no column {self.columns[-1]!r}. Leave out "
                 "--column, or set --input_format."

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     targets: Tensor
     mask: Tensor  # False past the end of a row
     fresh: Tensor  # True where a line starts from a zero state
-    word_numbers: Tensor  # Each input's row in the corpus's word table, equal for equal words.
+    corpus_word_ids: Tensor  # Each input's row in the corpus's word table, equal for equal words.
 
     def rows(self, start: int, stop: int) -> "Window":
         return Window(*(part[:, start:stop] for part in self))
@@ -80,7 +80,7 @@ class EncodedCorpus:
         return Window(*map(torch.from_numpy, parts))
 
 
-class Streams:
+class PackedBatches:
     """Joined lines, cut into windows of `steps` words. Each row continues in the next window."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Streams:
                 yield self.encoded.window(part, lengths - step, fresh)
 
 
-class WholeSentences:
+class SentenceBatches:
     """Batches with one padded line in each row, which is read from a zero state."""
 
     def __init__(self, encoded: EncodedCorpus, rows: int) -> None:
@@ -138,4 +138,4 @@ class WholeSentences:
                 yield self.encoded.window(text, lengths, text[..., :-1] == GAP)
 
 
-Batches = Streams | WholeSentences
+Batches = PackedBatches | SentenceBatches

@@ -10,7 +10,7 @@ from ...model.errors import InputError
 from .conll import read_columns, read_conllu
 from .fasta import read_fasta
 from .json_lines import read_json_lines
-from .sentences import LineError, Sentence, naming_file
+from .sentences import LineError, Sentence, errors_with_filename
 from .tables import Row, read_parquet, read_table
 from .text import STANDARD_INPUT, NumberedLines, all_lines, check_readable
 
@@ -83,7 +83,7 @@ class SentenceFile:
 
     def without_checking_ids(self) -> Iterator[Sentence]:
         """Yield the sentences in constant memory, by skipping the check for duplicate ids."""
-        with naming_file(self.name):
+        with errors_with_filename(self.name):
             yield from self._parse(all_lines(self.path))
 
     def rows(self, columns: Sequence[str]) -> Iterator[Row]:

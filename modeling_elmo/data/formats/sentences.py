@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...model.errors import InputError
 from ...model.words import split_words
 
-GivenSentence = str | Sequence[str]
+SentenceInput = str | Sequence[str]
 
 
 class Sentence(NamedTuple):
@@ -17,14 +17,14 @@ class Sentence(NamedTuple):
 
 
 class LineError(Exception):
-    """A problem on one line of a file, and how to fix it. `naming_file` adds the file's name."""
+    """A problem on one line of a file, and how to fix it. `errors_with_filename` adds the file's name."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
 
 
 @contextmanager
-def naming_file(name: object) -> Iterator[None]:
+def errors_with_filename(name: object) -> Iterator[None]:
     """Turn a `LineError` in the block into an `InputError` that starts with the file's `name`."""
     try:
         yield
@@ -32,7 +32,7 @@ def naming_file(name: object) -> Iterator[None]:
         raise InputError(f"{name}, {error}") from error
 
 
-def word_lists(sentences: Iterable[GivenSentence], rule: str) -> Iterator[list[str]]:
+def word_lists(sentences: Iterable[SentenceInput], rule: str) -> Iterator[list[str]]:
     """Yield each sentence as a list of words. Strings are split by `rule`, and lists are kept."""
     if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
         raise InputError("sentences must be a list of sentences. For one, pass [sentence].")

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...model.errors import InputError
 from ..formats.json_lines import json_values
-from ..formats.sentences import LineError, naming_file
+from ..formats.sentences import LineError, errors_with_filename
 from ..formats.tables import ColumnError, read_table
 from ..formats.text import NumberedLines, all_lines
 from .columns import TaskColumns
@@ -36,7 +36,7 @@ def read_examples(
     lines = all_lines(path)
     head = list(islice(lines, 200))
     chosen = TaskColumns(task, columns, label_column)
-    with naming_file(path):
+    with errors_with_filename(path):
         kind = input_format or _detect_format([line for _, line in head if line.strip()], chosen)
         examples = list(_read(chain(head, lines), kind, chosen))
     if not examples:

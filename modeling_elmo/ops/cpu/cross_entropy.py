@@ -14,15 +14,15 @@ from .scratch import scratch
 
 
 @dataclass(frozen=True)
-class CompiledCrossEntropy:
+class CpuCrossEntropy:
     """A kernel that takes the rows, weight and bias of an `nn.Linear` whose outputs are logits.
 
-    It returns each row's loss for its target, and its lowest loss among the first `rivals` classes.
+    It returns each row's loss for its target, and its lowest loss among the first `top_classes` classes.
     Comparing the two tells whether the target is the top prediction.
     """
 
     targets: Tensor  # [rows] of class indices, int64 and contiguous
-    rivals: int  # the number of classes, from class 0, that the target is compared with
+    top_classes: int  # the number of classes, from class 0, that the target is compared with
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         return self.forward(*inputs)[0]
@@ -36,7 +36,11 @@ class CompiledCrossEntropy:
         logits = Matrix.of(weight, len(rows))(rows, bias, scratch(len(rows), len(weight)))
         target_gaps, top_gaps, exp_sums = results = rows.new_empty(3, len(rows))
         arrays = map(address, (self.targets, logits, *results))
-        run("elmo_cross_entropy", logits.numel(), CrossEntropy(*logits.shape, self.rivals, *arrays))
+        run(
+            "elmo_cross_entropy",
+            logits.numel(),
+            CrossEntropy(*logits.shape, self.top_classes, *arrays),
+        )
         log_sums = exp_sums.log()
         return (target_gaps + log_sums, top_gaps + log_sums), (logits, exp_sums)
 
@@ -55,6 +59,8 @@ class CompiledCrossEntropy:
             sum_rows(unscaled, factors.contiguous()) if needed[2] else None,
         )
 
-    def readable(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def reference(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         losses = -torch.log_softmax(nn.functional.linear(*inputs), dim=1)
-        return losses.gather(1, self.targets[:, None])[:, 0], losses[:, : self.rivals].amin(dim=1)
+        return losses.gather(1, self.targets[:, None])[:, 0], losses[:, : self.top_classes].amin(
+            dim=1
+        )

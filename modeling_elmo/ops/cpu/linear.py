@@ -10,7 +10,7 @@ from .scratch import scratch
 # This precision is for a float32 product in a model whose other products are quantized. Its packed
 # weights are cached like theirs, so that a row's result does not depend on the size of its batch.
 # The next quantization would magnify any such difference.
-KEPT_FP32 = "kept fp32"
+CACHED_FP32 = "kept fp32"
 
 _FORMATS = {"in place": 0, "fp32": 1, "bf16": 2, "int8": 3}
 _PER_LANE = {"fp32": 1, "bf16": 2, "int8": 4}
@@ -49,7 +49,7 @@ class Matrix:
         In fp32 nothing is cached, so nothing can go stale.
         """
         if precision != "fp32":
-            form = "fp32" if precision == KEPT_FP32 else precision
+            form = "fp32" if precision == CACHED_FP32 else precision
             return cached_conversion(
                 weight, (library(), form, groups), lambda: cls(weight, form, groups)
             )
@@ -112,7 +112,7 @@ def highway(features: Tensor, precision: str, *weights: Tensor) -> Tensor:
     return out
 
 
-class CompiledLinear:
+class CpuLinear:
     """A kernel that computes `nn.Linear` from its rows, weight and bias."""
 
     def __init__(self, precision: str) -> None:
@@ -134,7 +134,7 @@ class CompiledLinear:
             sum_rows(grad) if needed[2] else None,
         )
 
-    def readable(self, rows: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor]:
+    def reference(self, rows: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor]:
         return (torch.nn.functional.linear(rows, weight, bias),)
 
 

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..fused_lstm import FusedRecurrence, Operands, contiguous_copy
+from ..fused_lstm import FusedLstm, Operands, contiguous_copy
 from .library import Lstm, LstmInputs, run
 from .linear import PANEL, Matrix, matmul, sum_rows, view, workspace_for
 from .scratch import scratch
@@ -47,7 +47,7 @@ class _Inputs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CompiledRecurrence(FusedRecurrence):
+class CpuLstm(FusedLstm):
     precision: str
 
     def infer(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:

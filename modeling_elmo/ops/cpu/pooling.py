@@ -15,7 +15,7 @@ from .scratch import scratch
 
 
 @dataclass(frozen=True)
-class CompiledPooling:
+class CpuPooling:
     """A kernel that returns each filter's maximum over each word [words, all filters].
 
     It takes the character embeddings [characters, size], each convolution's weight
@@ -23,19 +23,19 @@ class CompiledPooling:
     """
 
     ids: Tensor  # [words, length], int64
-    spelled: Tensor  # [words], int64: each word's length, after which its ids are padding
+    word_lengths: Tensor  # [words], int64: each word's length, after which its ids are padding
 
-    def reads_within(self, table: Tensor, weights: list[Tensor], biases: list[Tensor]) -> bool:
+    def is_in_bounds(self, table: Tensor, weights: list[Tensor], biases: list[Tensor]) -> bool:
         """Return whether the ids and shapes are in bounds, which the C++ does not check."""
         (words, length), (characters, size) = self.ids.shape, table.shape
         shapes = [(*w.shape, *b.shape) for w, b in zip(weights, biases, strict=True)]
         return (
             words > 0
-            and self.spelled.shape == (words,)
+            and self.word_lengths.shape == (words,)
             and all(s == (s[0], size, s[2], s[0]) and s[2] <= length for s in shapes)
             # Viewed as unsigned, negative numbers are huge, so one comparison checks both ends.
             and self.ids.numpy().view(np.uint64).max() < characters
-            and self.spelled.numpy().view(np.uint64).max() <= length
+            and self.word_lengths.numpy().view(np.uint64).max() <= length
         )
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor]:
@@ -57,7 +57,7 @@ class CompiledPooling:
         self._run("backward", inputs, grad, tape[0].contiguous(), d_table, d_weights)
         return d_table, *d_weights, *sum_rows(grad).split([len(bias) for bias in biases])
 
-    def readable(self, *inputs: Tensor) -> tuple[Tensor]:
+    def reference(self, *inputs: Tensor) -> tuple[Tensor]:
         table, weights, biases = _split_inputs(inputs)
         characters = nn.functional.embedding(self.ids, table).mT  # [words, size, length]
         pairs = zip(weights, biases, strict=True)
@@ -77,7 +77,7 @@ class CompiledPooling:
         d_weights: Sequence[Tensor] = (),
     ) -> None:
         table, weights, biases = _split_inputs([tensor.contiguous() for tensor in inputs])
-        ids, spelled = self.ids.contiguous(), self.spelled.contiguous()
+        ids, word_lengths = self.ids.contiguous(), self.word_lengths.contiguous()
         convolutions = [
             Convolution(len(weight), weight.shape[2], *map(address, (weight, bias, d_weight)))
             for weight, bias, d_weight in zip_longest(weights, biases, d_weights)
@@ -86,7 +86,7 @@ class CompiledPooling:
         job = Pooling(
             (Convolution * len(weights))(*convolutions),
             *(len(weights), maxima.shape[1], *table.shape, widest, *ids.shape),
-            *map(address, (ids, spelled, table, maxima, argmax, None, d_table)),
+            *map(address, (ids, word_lengths, table, maxima, argmax, None, d_table)),
         )
         work = maxima.numel() * widest * widest
         workspace = scratch(run("elmo_pooling_workspace", work, job))
@@ -94,7 +94,7 @@ class CompiledPooling:
         run(f"elmo_pool_{direction}", work, job)
 
 
-def slides_plainly(cnn: Any) -> bool:
+def has_plain_convolutions(cnn: Any) -> bool:
     """Return whether the convolutions are of the kind that the kernels implement.
 
     They are, unless a user has replaced them.
@@ -109,7 +109,7 @@ def slides_plainly(cnn: Any) -> bool:
     )
 
 
-def looks_up_plainly(embedding: nn.Embedding) -> bool:
+def is_plain_embedding(embedding: nn.Embedding) -> bool:
     """Return whether the embedding is a plain lookup, with none of `nn.Embedding`'s options."""
     return (
         embedding.padding_idx is None

@@ -20,7 +20,7 @@ from .scratch import CACHE_LINE, scratch
 MAX_WORDS = 128  # in a longer text, sharing the work of repeated words saves more
 
 
-def read_text(
+def run_short_text(
     vectors: Tensor,
     state: Sequence[Tensor] | None,
     weights: Sequence[Sequence[Any]],

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..autograd import is_plain_tensor
 
 
-def triton_serves(implementation: str | None, tensor: Tensor) -> bool:
+def use_triton(implementation: str | None, tensor: Tensor) -> bool:
     """Return whether to use the Triton kernels on the device that holds `tensor`.
 
     They are untried on a GPU, so they run only when the user asks for them.

@@ -1,4 +1,4 @@
-"""The forward and backward loops of `BatchedRecurrence`, in three Triton launches a step each.
+"""The forward and backward loops of `BatchedLstm`, in three Triton launches a step each.
 
 A small batch whose lengths recur is replayed as a CUDA graph. The kernels are imported on first
 use, because Triton is optional.
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..batched_lstm import BatchedRecurrence, Block, gates_per_word, step_slices
+from ..batched_lstm import BatchedLstm, Block, gates_per_word, step_slices
 from ..cuda_graphs import GRAPHS
 from ..fused_lstm import Operands, StepGradients, Tape
 from .tiles import Tile, tile_for
@@ -29,7 +29,7 @@ _GRAPH_STEP_GATES, _GRAPH_GATES = 2**23, 2**27
 
 
 @dataclass(frozen=True)
-class TritonRecurrence(BatchedRecurrence):
+class TritonLstm(BatchedLstm):
     capability: int  # the major compute capability: 7 is Volta and Turing, 8 Ampere, 9 Hopper
 
     def _forward_steps(self, x: Operands, block: Block, tape: Tape | None) -> None:

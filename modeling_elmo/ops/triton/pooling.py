@@ -65,7 +65,7 @@ class TritonPooling:
             )
         return d_windows, d_filters.sum(dim=0)
 
-    def readable(self, windows: Tensor, filters: Tensor) -> tuple[Tensor]:
+    def reference(self, windows: Tensor, filters: Tensor) -> tuple[Tensor]:
         length = windows.shape[1]
         fits = torch.arange(length, device=windows.device)[:, None] + self.widths <= length
         return ((windows @ filters.T).masked_fill(~fits, -torch.inf).amax(dim=1),)
