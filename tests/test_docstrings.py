@@ -35,8 +35,8 @@ def test_the_examples_run(name, trained, published, tmp_path, monkeypatch):
     shutil.copytree(trained, "elmo-tiny")
     assert ">>> " in PUBLIC[name].__doc__
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
-    for example in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={}):
-        runner.run(example)
+    for key, documented in [(name, PUBLIC[name]), *own_members(PUBLIC[name])]:
+        runner.run(doctest.DocTestParser().get_doctest(documented.__doc__, {}, key, None, 0))
     assert (runner.failures, runner.tries > 0) == (0, True)
 
 

@@ -2,6 +2,10 @@
 
 import ast
 import json
+import re
+import shutil
+
+import pytest
 
 from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT, run_python
@@ -59,3 +63,37 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom) and node.level == len(folders) + 1:
                 part = (node.module or node.names[0].name).split(".")[0]
                 assert LEVELS.get(part, 0) < LEVELS[folders[0]], f"{path} imports {part}"
+
+
+def test_the_model_uses_only_public_names_and_has_one_door():
+    for path in (ROOT / "modeling_elmo/model").glob("*.py"):
+        source = path.read_text("utf-8")
+        assert not re.search(r"\btorch(\.\w+)*\._|ctypes|subprocess|from \.\.", source), path
+        has_door = bool(re.search(r"(?m)^ *(from|import) modeling_elmo", source))
+        assert has_door == (path.name == "extensions.py"), path
+
+
+def test_deleting_ops_changes_only_the_speed(trained, tmp_path):
+    script = (
+        "import sys, modeling_elmo as m\n"
+        "model, tokenizer = m.import_checkpoint(sys.argv[1])\n"
+        "model.save_pretrained('saved')\n"
+        "batch = tokenizer(['the cat wants', 'a'], padding=True, return_tensors='pt')\n"
+        "loss = model(**batch, labels=batch['input_ids']).loss.item()\n"
+        "print(loss, 'modeling_elmo.ops' in sys.modules)"
+    )
+    without_ops = shutil.ignore_patterns("ops")
+    shutil.copytree(ROOT / "modeling_elmo", tmp_path / "plain/modeling_elmo", ignore=without_ops)
+    fast, plain = (
+        run_python("-c", script, trained, cwd=cwd).split() for cwd in (tmp_path, tmp_path / "plain")
+    )
+    assert (fast[1], plain[1]) == ("True", "False")
+    assert float(plain[0]) == pytest.approx(float(fast[0]), rel=1e-5)
+    assert (tmp_path / "plain/saved/README.md").is_file()
+
+
+def test_only_the_command_line_prints():
+    package = ROOT / "modeling_elmo"
+    for path in set(package.rglob("*.py")) - set(package.glob("cli/*.py")):
+        calls = (n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.Call))
+        assert not {ast.unparse(call.func) for call in calls} & {"print", "tqdm.write"}, path

@@ -87,3 +87,8 @@ def test_a_stopped_embed_goes_on(name, expected, elmo):
     with h5py.File(f"{name}.hdf5") as file:
         for number, vectors in enumerate(expected[name]["embedded"]):
             assert_same_vectors(file[str(number)][:], vectors)
+
+
+def test_the_tagger_gives_its_learned_mix(expected):
+    (found,) = Embedder("tagger").embed(expected["texts"][:1])
+    assert_same_vectors(found, expected["tagger"]["mix"][0][1:-1])

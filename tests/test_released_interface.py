@@ -64,8 +64,9 @@ def spellings(flag):
 def values_for(declared):
     if declared["nargs"] == 0:
         return [[]]
+    value = "0.5" if declared["type"] == "float" else "1"
     count = 2 if declared["nargs"] == "+" else 1
-    return [[value] * count for value in declared["choices"] or ["1"]]
+    return [[each] * count for each in declared["choices"] or [value]]
 
 
 @pytest.mark.parametrize("command", RELEASED["commands"])

@@ -67,11 +67,11 @@ def held_out_words_are_unknown(folder):
 
 # Each fault: its check, the function to break, and the right and the wrong source text.
 FAULTS = {
-    "a layer reads the other direction": (
+    "a layer reads later words": (
         neither_direction_sees_the_word_it_predicts,
-        "model.bilm:read_packed",
-        "inputs, table_rows = outputs, None",
-        "inputs, table_rows = outputs + outputs.flip(0, 1), None",
+        "model.bilm:LstmStack.forward",
+        "inputs = packing.unpack(packed)",
+        "inputs = packing.unpack(packed + packed.flip(0))",
     ),
     "predicting from the mix": (
         neither_direction_sees_the_word_it_predicts,
@@ -81,25 +81,25 @@ FAULTS = {
     ),
     "a layer's final state starts the next layer": (
         every_layer_starts_from_zero,
-        "model.bilm:read_packed",
-        "layers, inputs, start,",
-        "layers, inputs, ends[-1] if depth else start,",
+        "model.bilm:LstmStack.forward",
+        "packing.pack(inputs), start,",
+        "packing.pack(inputs), ends[-1] if depth else start,",
     ),
     "flipping padded batches": (
         padding_does_not_reach_the_backward_direction,
-        "model.bilm:_read_padded",
-        "pack(mask,",
-        "pack(torch.ones_like(mask),",
+        "model.bilm:LstmStack.forward",
+        "Packing(mask.to(inputs.device),",
+        "Packing(torch.ones_like(mask),",
     ),
     "padding in the loss": (
         padding_does_not_change_the_loss,
         "model.language_model:ElmoForLanguageModeling.forward",
-        "_neighbours(mask,",
-        "_neighbours(torch.ones_like(mask),",
+        "_previous_labels(labels, mask,",
+        "_previous_labels(labels, torch.ones_like(mask),",
     ),
     "highways share weights": (
         each_highway_has_its_own_weights,
-        "model.char_cnn:CharacterCNN.__init__",
+        "model.token_encoder:CharacterCNN.__init__",
         "(Highway(self.output_size) for _ in range(config.num_highways))",
         "[Highway(self.output_size)] * config.num_highways",
     ),
@@ -125,7 +125,8 @@ def put_in(monkeypatch, target, right, wrong):
     owner = getattr(module, classes[0]) if classes else module
     source = textwrap.dedent(inspect.getsource(getattr(owner, name)))
     assert source.count(right) == 1, f"{target} has changed: put the fault in another way"
-    source = source.replace(right, wrong).replace("super()", f"super({owner.__name__}, self)")
+    source = source.removeprefix("@accelerated\n").replace(right, wrong)
+    source = source.replace("super()", f"super({owner.__name__}, self)")
     namespace = dict(vars(module))
     exec(source, namespace)
     monkeypatch.setattr(owner, name, namespace[name])

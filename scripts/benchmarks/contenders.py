@@ -19,11 +19,13 @@ from modeling_elmo.model.lstm import LstmLayer
 Contender = Callable[[Sentences], list[Vectors]]
 
 PEER = "AllenNLP"
+PLAIN = "AutoModel, plain"  # This is what runs without the package.
 PRECISIONS = {
     PEER: "fp32",
     "nn.LSTM": "fp32",
     "ONNX Runtime": "fp32",
     "AutoModel": "fp32",
+    PLAIN: "fp32",
     **{f"Embedder {name}": name for name in ("fp32", "bf16", "int8")},
     **{f"Embedder {name}, no compiler": name for name in ("fp32", "bf16", "int8")},
 }
@@ -48,6 +50,8 @@ def build(name: str, folder: Path, batch_size: int) -> Contender:
         return partial(_in_sorted_batches, _onnx_runtime(folder, encode), batch_size)
     if name == "nn.LSTM":
         use_stock_lstms(model)
+    if name == PLAIN:
+        model.set_implementation("plain")
 
     def run(batch: Sentences) -> Sequence[Tensor]:
         return model(**encode(batch), output_hidden_states=True).hidden_states
@@ -100,9 +104,9 @@ class StockLayer(nn.Module):
         self.lstm.load_state_dict({**weights, "bias_ih_l0": bias, "bias_hh_l0": 0 * bias})
 
     def forward(
-        self, inputs: Tensor, state: Sequence[Tensor], batch_sizes: list[int], rows: Tensor | None
+        self, inputs: Tensor, state: Sequence[Tensor], batch_sizes: list[int]
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        packed = PackedSequence(inputs if rows is None else inputs[rows], torch.tensor(batch_sizes))
+        packed = PackedSequence(inputs, torch.tensor(batch_sizes))
         outputs, (hidden, cell) = self.lstm(packed, [part[None].contiguous() for part in state])
         return outputs.data, (hidden[0], cell[0])
 

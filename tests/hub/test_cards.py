@@ -3,10 +3,12 @@ import re
 import pytest
 import torch
 from huggingface_hub import ModelCard
+from huggingface_hub.errors import EntryNotFoundError
 from markdown_it import MarkdownIt
 from transformers import AutoModel
+from transformers.utils.hub import create_and_tag_model_card
 
-from modeling_elmo.hub.cards import record_provenance
+from modeling_elmo.hub.cards import record_provenance, rename_in_card
 from tests.support.models import small
 from tests.support.processes import ROOT
 
@@ -54,3 +56,20 @@ def test_a_file_name_stays_text(name, tmp_path):
 def test_the_architectures_card_has_valid_metadata():
     card = ModelCard.load(ROOT / "model_card.md")
     assert (card.data.license, card.data.library_name) == ("apache-2.0", "transformers")
+
+
+def test_transformers_blank_card_is_replaced_only_while_it_is_untouched(tmp_path, monkeypatch):
+    def no_card(*_, **__):
+        raise EntryNotFoundError("The repository has no card.")
+
+    monkeypatch.setattr(ModelCard, "load", no_card)
+    blank, (model, _) = str(create_and_tag_model_card("me/elmo", ["latin"])), small()
+    (tmp_path / "README.md").write_text(blank, "utf-8")
+    assert "# ELMo" in saved_card(model, tmp_path)
+
+    filled_in = blank.replace("[More Information Needed]", "The Latin department", 1)
+    assert "automatically generated" in filled_in
+    (tmp_path / "README.md").write_text(filled_in, "utf-8")
+    assert saved_card(model, tmp_path) == filled_in
+    rename_in_card(tmp_path, "me/elmo")
+    assert (tmp_path / "README.md").read_text("utf-8") == filled_in

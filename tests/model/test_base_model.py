@@ -1,13 +1,26 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
-from modeling_elmo import ScalarMix
+from modeling_elmo import ElmoModel, ScalarMix
 from tests.support import plain_elmo
 from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_of, small
+
+
+@pytest.fixture(autouse=True, params=["auto", "plain"])
+def implementation(request, monkeypatch):
+    """Every test here holds for the fast paths, and for the model's own code."""
+    monkeypatch.setattr(ElmoModel, "post_init", set_implementation_after(request.param))
+    return request.param
+
+
+def set_implementation_after(name, post_init=ElmoModel.post_init):
+    return lambda model: (post_init(model), model.set_implementation(name))
+
 
 OPTIONS = {
     "characters": {},
@@ -154,7 +167,7 @@ def test_the_submodules_work_alone():
     assert_close(model.scalar_mix(layers), expected.last_hidden_state)
 
 
-def test_each_distinct_word_is_encoded_once_from_a_cut_spelling():
+def test_each_distinct_word_is_encoded_once_from_a_cut_spelling(implementation):
     model, tokenizer = small()
     seen = {}
     for name in ("token_encoder.char_cnn.embedding", "bilm.forward_stack.layers.0.input_gates"):
@@ -162,14 +175,17 @@ def test_each_distinct_word_is_encoded_once_from_a_cut_spelling():
             lambda _, inputs, name=name: seen.setdefault(name, []).append(inputs[0].shape)
         )
     model(**encode(tokenizer, [["a", "b", "a", "a"], ["b"]] * 4))
-    assert list(seen.values()) == [[(4, 12)], [(4, 12)]]
+    if implementation == "plain":  # Padding is a fifth word to it, and its LSTM reads every use.
+        assert list(seen.values()) == [[(5, 50)], [(36, 12)]]
+    else:
+        assert list(seen.values()) == [[(4, 12)], [(4, 12)]]
 
 
 def test_words_whose_hashes_collide_stay_apart(monkeypatch):
     model, tokenizer = small()
-    batch = encode(tokenizer, SENTENCES)
+    batch = encode(tokenizer, 2 * SENTENCES)
     expected = layers_of(model, batch)
-    monkeypatch.setattr(torch, "randint", lambda _, shape, **__: torch.zeros(shape).long())
+    monkeypatch.setattr("modeling_elmo.ops.token_encoder._multipliers", np.zeros)
     assert_same_vectors(layers_of(model, batch), expected)
 
 

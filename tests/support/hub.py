@@ -54,10 +54,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
-        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/[^/]+/?(.*))?", path)
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?", path)
         if not match or match[1] not in self.server.repos:
             return self._reply({}, 404, X_Error_Code="RepoNotFound")
-        repo, action, name = match.groups()
+        repo, action, revision, name = match.groups()
+        token = self.server.tokens.get(repo)
+        if token and self.headers["Authorization"] != f"Bearer {token}":
+            return self._reply({}, 401, X_Error_Code="RepoNotFound")
+        for branch in [key for key in self.server.repos if key.startswith(f"{repo}@")]:
+            if revision in (branch.partition("@")[2], self._commit(branch)):
+                repo = branch
         files, commit = self.server.repos[repo], self._commit(repo)
         if action == "resolve" and name in files:
             return self._reply(files[name], ETag=f'"{_digest(files[name])}"', X_Repo_Commit=commit)
@@ -79,9 +85,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def local_hub():
-    """The server has `url`, and `repos`: each repository's files by name."""
+    """The server has `url`, `repos` with each one's files by name, and private ones' `tokens`.
+
+    A branch is the entry "owner/name@branch" of `repos`.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url, server.repos = f"http://127.0.0.1:{server.server_port}", {}
+        server.tokens = {}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

@@ -17,7 +17,7 @@ class Sentence(NamedTuple):
 
 
 class LineError(Exception):
-    """A problem on one line of a file, and how to fix it. `errors_with_filename` adds the file's name."""
+    """A problem on one line, and how to fix it. `errors_with_filename` adds the file's name."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")

@@ -17,7 +17,7 @@ from .scratch import scratch
 class CpuCrossEntropy:
     """A kernel that takes the rows, weight and bias of an `nn.Linear` whose outputs are logits.
 
-    It returns each row's loss for its target, and its lowest loss among the first `top_classes` classes.
+    It returns each row's loss for its target, and its lowest loss among the first `top_classes`.
     Comparing the two tells whether the target is the top prediction.
     """
 
