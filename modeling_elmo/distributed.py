@@ -1,7 +1,7 @@
 """The processes that `accelerate launch` starts, and the messages between them.
 
-Messages go between the hosts, through gloo. NCCL would end a run when a process had waited ten
-minutes for another to save or download, and would make each wait for its GPU.
+Messages go between CPUs, through gloo. NCCL would abort the run when a process had waited ten
+minutes for another to save or download, and would make each process wait for its GPU.
 """
 
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from torch import Tensor, distributed
 
 from .model.errors import InputError
 
-_TIMEOUT = timedelta(days=7)  # A process that has died is noticed at once, by its socket.
+_TIMEOUT = timedelta(days=7)  # A dead process is still noticed at once, as its socket closes.
 
 Result = TypeVar("Result")
 
 
 class Processes:
-    """Every process must call the same methods in the same order. There may be just one."""
+    """A group of one or more processes, which must all call the same methods in the same order."""
 
     def __init__(self, accelerator: Any) -> None:
         """`accelerator` is accelerate's `Accelerator`, or its `PartialState`."""
@@ -27,18 +27,18 @@ class Processes:
         self.rank, self.size = accelerator.process_index, accelerator.num_processes
         self.is_main: bool = accelerator.is_main_process
         self.device: torch.device = accelerator.device
-        self._hosts = None
+        self._group = None
         if self.size > 1:
-            self._hosts = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
+            self._group = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
 
     def close(self) -> None:
-        """End all communication, and wait for the threads of the hosts' group.
+        """End all communication, and wait for the gloo group's threads.
 
-        One that was still freeing the last message when Python exited would abort the process.
+        A thread that was still freeing the last message when Python exited would abort the process.
         """
-        hosts, self._hosts = self._hosts, None
-        if hosts is not None:
-            distributed.destroy_process_group(hosts)
+        group, self._group = self._group, None
+        if group is not None:
+            distributed.destroy_process_group(group)
 
     def sum(self, values: Tensor) -> Tensor:
         """Add up every process's values, which are a few numbers on the CPU."""
@@ -48,19 +48,19 @@ class Processes:
         """Return every process's value, in every process."""
         values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, value, self._hosts)
+            distributed.all_gather_object(values, value, self._group)
         return values
 
     def scatter(self, values: list[Any] | None) -> Any:
         """Return this process's item of the list that the main process gives."""
         received = [None]
-        distributed.scatter_object_list(received, values, src=0, group=self._hosts)
+        distributed.scatter_object_list(received, values, src=0, group=self._group)
         return received[0]
 
     def gather_on_main(self, value: Any) -> Any:
         """Return every process's value in the main process, and None in the others."""
         values = [None] * self.size if self.is_main else None
-        distributed.gather_object(value, values, dst=0, group=self._hosts)
+        distributed.gather_object(value, values, dst=0, group=self._group)
         return values
 
     def on_all(self, work: Callable[[], Result]) -> list[Result]:
@@ -76,6 +76,6 @@ class Processes:
         return list(results)
 
     def on_main(self, work: Callable[[], Result]) -> Result:
-        """Do the same for work that only the main process does, and return its result."""
+        """Run `work` in the main process only. Every process gets its result or its error."""
         result: Any = self.on_all(lambda: work() if self.is_main else None)[0]
         return result

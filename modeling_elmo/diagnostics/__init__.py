@@ -1,1 +1,1 @@
-"""`elmo env`: what this machine has, and whether its fast paths are right."""
+"""`elmo env`: describe the machine, and check that its fast paths give correct results."""

@@ -1,4 +1,4 @@
-"""Each fast path that a device has, beside the plain one in float32: its error and its time."""
+"""Compare the results and the speed of a device's fast paths with the plain float32 path."""
 
 import importlib.util
 import tempfile
@@ -31,15 +31,15 @@ from ..ops.devices import computing_in, precisions_of
 from ..ops.linear import repeated_product
 from ..training.accelerator import start_processes
 from ..training.arguments import PretrainingArguments
-from ..training.train_step import Stepper
+from ..training.train_step import TrainStep
 
 Job = Callable[[], Sequence[Tensor]]
 
 HEADER = f"{'path':36}{'error':>9}{'limit':>9}{'ms':>9}{'plain ms':>10}"
-# Of a result's norm. A gradient may err more, as rounding can change which window is a maximum.
+# These limit the relative error. Gradients get more, as rounding can change what max pooling picks.
 _LIMITS = {"fp32": 1e-4, "bf16": 3e-2, "fp16": 4e-3, "int8": 6e-2}
 _GRADIENT_LIMITS = {"fp32": 5e-3, "bf16": 0.3, "fp16": 0.1}
-_CALLS = 4  # the first builds kernels, and the second records CUDA graphs
+_CALLS = 4  # The first call builds kernels, and the second captures CUDA graphs.
 _SENTENCES, _STEPS, _CLASSES = 64, 8, 1000
 
 
@@ -50,7 +50,7 @@ class Result:
     limit: float
     seconds: float
     plain_seconds: float
-    problem: str = ""  # what it raised
+    problem: str = ""  # This describes the exception, if the path raised one.
 
     @property
     def passed(self) -> bool:
@@ -92,7 +92,7 @@ def check_device(device: torch.device, preset: str) -> Iterator[Result]:
 
 @torch.no_grad()
 def _is_large_for_onednn(model: Any) -> bool:
-    """Smaller float32 products stay plain, and would be compared with themselves."""
+    """Return whether oneDNN is used in float32. For small layers there is nothing to compare."""
     linear = model.bilm.forward_stack.layers[0].state_gates
     return repeated_product(linear, 1) is not linear
 
@@ -102,9 +102,9 @@ def _has_cuda_graphs(device: torch.device) -> bool:
 
 
 def _paths(device: torch.device, with_gradients: bool) -> list[tuple[str, str, str]]:
-    """Each one's name, implementation and precision."""
+    """Return the name, implementation and precision of each fast path on the device."""
     precisions = precisions_of(device)
-    if device.type == "cpu":  # which rounds, and uses oneDNN, only without gradients
+    if device.type == "cpu":  # The CPU uses low precision and oneDNN only without gradients.
         has = {
             ("compiled", "auto"): library(),
             ("oneDNN", "torch"): has_onednn() and not with_gradients,
@@ -126,22 +126,20 @@ def _gradients(model: Any, batch: Any, precision: str) -> Sequence[Tensor]:
     with computing_in(precision, model):
         vectors = model(**batch).last_hidden_state.flatten(0, 1)
         targets = batch["char_ids"].sum(dim=2).flatten() % _CLASSES
-        loss = (
-            vectors.float().square().sum() + score_targets(model.softmax, vectors, targets)[0].sum()
-        )
+        loss = vectors.float().square().sum()
+        loss = loss + score_targets(model.softmax, vectors, targets)[0].sum()
     parts = model.token_encoder, model.bilm, model.softmax
     return torch.autograd.grad(loss, [weight for part in parts for weight in part.parameters()])
 
 
 def _check_replayed_steps(preset: str) -> Result:
-    """Training steps that are padded and replayed as one CUDA graph, beside those that are not."""
+    """Compare padded training steps that are replayed as a CUDA graph with eager, unpadded ones."""
     sentences = _sentences(16 * _SENTENCES)
     tokenizer = ElmoTokenizer(sorted({word for text in sentences for word in text.split()}))
     with tempfile.TemporaryDirectory() as folder:
         (text := Path(folder, "text")).write_text("\n".join(sentences))
-        encoded = EncodedCorpus(
-            temporary_corpus(Files([text]), Preprocessing("whitespace")), tokenizer
-        )
+        corpus = temporary_corpus(Files([text]), Preprocessing("whitespace"))
+        encoded = EncodedCorpus(corpus, tokenizer)
     arguments = PretrainingArguments(
         train_file=(text,), output_dir=text, optim="adagrad", tf32=False
     )
@@ -152,18 +150,18 @@ def _check_replayed_steps(preset: str) -> Result:
     def training(is_replayed: bool) -> Job:
         torch.manual_seed(0)
         options = {"softmax": "sampled", "num_negatives": 256, "dropout": 0}
-        model: Any = ElmoForLanguageModeling(
-            ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
-        )
-        own = arguments.replace(cuda_graphs=is_replayed)
-        stepper = Stepper(model.to(processes.device), encoded.target_counts, own, processes)
+        config = ElmoConfig.from_preset(preset, vocab_size=len(tokenizer), **options)
+        model: Any = ElmoForLanguageModeling(config)
+        model.to(processes.device)
+        settings = arguments.replace(cuda_graphs=is_replayed)
+        train_step = TrainStep(model, encoded.target_counts, settings, processes)
         if is_replayed:
-            stepper.rehearse(windows)
+            train_step.prepare(windows)
 
         def steps() -> list[Tensor]:
             for number, window in enumerate(windows):
-                stepper.take(window, number, 0.05)
-            return [torch.stack([sums for sums, _ in stepper.outcomes()])[..., 0]]  # type: ignore[misc]
+                train_step.run(window, number, 0.05)
+            return [torch.stack([sums for sums, _ in train_step.read_results()])[..., 0]]  # type: ignore[misc]
 
         return steps
 
@@ -172,19 +170,19 @@ def _check_replayed_steps(preset: str) -> Result:
 
 
 def _sentences(count: int) -> list[str]:
-    """Of made-up words, some far more frequent than others."""
+    """Return sentences of made-up words whose frequencies follow Zipf's law."""
     draw = np.random.default_rng(0)
     ranks = (draw.zipf(1.2, length) % 10**6 for length in draw.integers(10, 30, count))
     return [" ".join(f"{rank**2:x}" for rank in some.tolist()) for some in ranks]
 
 
 def _timed(job: Job) -> tuple[Sequence[Tensor], float]:
-    """The last call's results, and the least time."""
+    """Run `job` several times. Return its last results and its shortest time in seconds."""
     seconds = []
     for _ in range(_CALLS):
         started = time.perf_counter()
         results = job()
-        results[-1].flatten()[0].item()  # waits for the device
+        results[-1].flatten()[0].item()  # This waits for the device.
         seconds.append(time.perf_counter() - started)
     return results, min(seconds)
 
@@ -194,7 +192,7 @@ def _compare(
 ) -> Result:
     try:
         found, seconds = _timed(job)
-    except Exception as error:  # one path that cannot run must not hide the others
+    except Exception as error:  # One path that cannot run must not hide the others.
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         return Result(name, torch.nan, limit, torch.nan, plain_seconds, cause)
     pairs = zip(found, expected, strict=True)

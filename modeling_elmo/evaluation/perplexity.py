@@ -26,46 +26,46 @@ def evaluate(
     encoded: EncodedCorpus,
     reset_state: bool = False,
     batch_size: int = 1,
-    share: tuple[int, int] = (0, 1),
-    add_shares: Callable[[Tensor], Tensor] = torch.clone,
+    shard: tuple[int, int] = (0, 1),
+    all_reduce: Callable[[Tensor], Tensor] = torch.clone,
 ) -> dict[str, Any]:
-    """Both directions' exact loss, accuracy and perplexity, and what they were counted over.
+    """Return each direction's exact loss, accuracy and perplexity, and counts of the text.
 
     Args:
         reset_state: Start each line from a zero state. Otherwise the state is carried on: down
             the text going forward, and up it going backward.
         batch_size: With carried state, read the text as this many stretches side by side, each
             from a zero state. That is faster, and costs a little context at each cut.
-        share: This process's number, and how many there are. Each reads `batch_size` stretches.
-        add_shares: Sums a tensor over those processes.
+        shard: This process's rank, and the number of processes. Each reads `batch_size` stretches.
+        all_reduce: Sums a tensor over those processes.
     """
-    corpus, (rank, processes) = encoded.corpus, share
-    # Lines that start afresh already run side by side, and must not be cut.
+    corpus, (rank, processes) = encoded.corpus, shard
+    # Lines that start from a zero state are already batched, and must not be cut into stretches.
     rows = 1 if reset_state else min(batch_size, corpus.num_words)
     steps = max(1, _WINDOW_WORDS // rows)
     streams = PackedBatches(encoded, rows * processes, steps, fresh_share=float(reset_state))
     windows = streams.windows(Epoch(corpus), range(rank * rows, (rank + 1) * rows))
     model.eval()
-    metrics, states = MetricSums(), ZERO_STATES
-    hidden = True if rank else None  # None hides it unless there is a terminal
+    totals, states = MetricSums(), ZERO_STATES
+    hidden = True if rank else None  # With None, tqdm shows the bar only on a terminal.
     for window in tqdm(windows, "Evaluating", len(streams), leave=False, disable=hidden):
         sums, states = score_window(model, window.to(model.device), states)
-        metrics.add(sums)
-    metrics = MetricSums(add_shares(metrics.sums))
-    if not metrics.sums.isfinite().all():
+        totals.add(sums)
+    totals = MetricSums(all_reduce(totals.sums))
+    if not totals.sums.isfinite().all():
         raise InputError(
             "This model's loss is not finite. Train it again with a lower --learning_rate."
         )
     return {
-        **metrics.figures(),
+        **totals.compute(),
         "lines": corpus.num_lines,
-        "targets": metrics.num_targets,
+        "targets": totals.num_targets,
         "unknown_words": int(encoded.target_counts[0, UNK_ID]),
         "state": "reset" if reset_state else "carried",
     }
 
 
 def unigram_perplexity(train_counts: NDArray[np.int64], test_counts: NDArray[np.int64]) -> float:
-    """The perplexity of guessing by frequency alone, with one added to every word's count."""
+    """Return the perplexity of a unigram model with add-one smoothing."""
     smoothed = train_counts + 1.0
     return math.exp(-(test_counts * np.log(smoothed / smoothed.sum())).sum() / test_counts.sum())

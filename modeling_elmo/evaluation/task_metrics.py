@@ -1,4 +1,4 @@
-"""The usual scores of tagging, classification and question answering, as shares from 0 to 1."""
+"""Standard metrics for tagging, classification and question answering, each from 0 to 1."""
 
 import re
 import string
@@ -15,13 +15,13 @@ def accuracy(predicted: Sequence[Any], expected: Sequence[Any]) -> float:
 
 
 def f1(predicted: Iterable[Any], expected: Iterable[Any]) -> float:
-    """Of two bags of things."""
+    """Return the F1 score of the overlap between two multisets."""
     ours, theirs = Counter(predicted), Counter(expected)
     return 2 * (ours & theirs).total() / max(1, ours.total() + theirs.total())
 
 
 def class_f1(predicted: Sequence[str], expected: Sequence[str], names: Sequence[str]) -> float:
-    """Of two classes, the second's. Of more, the mean over those that occur."""
+    """Return the second class's F1 if there are two, or else the macro F1 of those that occur."""
 
     def places(labels: Sequence[str], name: str) -> list[int]:
         return [place for place, label in enumerate(labels) if label == name]
@@ -35,7 +35,7 @@ def are_entity_tags(names: Sequence[str]) -> bool:
 
 
 def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
-    """Each one's start, end and kind. As in conlleval, an I that continues nothing starts one."""
+    """Return each entity's start, end and type. As in conlleval, a stray I tag starts an entity."""
     found: list[tuple[int, int, str]] = []
     open_kind = None
     for place, tag in enumerate(tags):
@@ -56,7 +56,7 @@ def entity_f1(predicted: Sequence[Sequence[str]], expected: Sequence[Sequence[st
 
 
 def answer_scores(predicted: str, accepted: Sequence[str]) -> tuple[float, float]:
-    """Exact match and F1 over words, as SQuAD defines them, against the nearest accepted answer."""
+    """Return SQuAD's exact match and word F1, against the closest accepted answer."""
     ours, options = _answer_words(predicted), [_answer_words(text) for text in accepted or [""]]
     is_exact = ours in options
     return float(is_exact), 1.0 if is_exact else max(f1(ours, words) for words in options)

@@ -1,4 +1,4 @@
-"""Running a language model over windows, for its exact perplexity."""
+"""Run a language model over windows of text, to measure its exact perplexity."""
 
 import math
 from dataclasses import dataclass, field
@@ -19,14 +19,9 @@ ZERO_STATES: StreamStates = (None, None)
 
 
 def score_window(
-    model: ElmoForLanguageModeling,
-    window: Window,
-    states: StreamStates,
+    model: ElmoForLanguageModeling, window: Window, states: StreamStates
 ) -> tuple[Tensor, StreamStates]:
-    """Run each direction on its own stream. Return what `MetricSums` adds, and the next states.
-
-    The sums are [2, 3]: for each direction, the loss, the right guesses and the targets.
-    """
+    """Score both directions. Return the metric sums [2, 3] (see `MetricSums`) and next states."""
     elmo = model.elmo
     vectors, word_rows = encode_distinct(
         elmo.token_encoder, window.input_ids, window.char_ids, window.mask
@@ -52,7 +47,7 @@ def score_window(
 
 @dataclass
 class MetricSums:
-    """Adds up what `score_window` returns."""
+    """Accumulates [2, 3] sums: for each direction, the loss, correct predictions and targets."""
 
     sums: Tensor = field(default_factory=lambda: torch.zeros(2, 3, dtype=torch.float64))
 
@@ -61,27 +56,28 @@ class MetricSums:
 
     @property
     def num_targets(self) -> int:
-        """In each direction."""
+        """The number of targets in one direction."""
         return int(self.sums[0, 2])
 
-    def figures(self) -> dict[str, float]:
-        """Each direction's loss in nats a target, accuracy and perplexity."""
-        figures = {}
+    def compute(self) -> dict[str, float]:
+        """Return each direction's loss (in nats per target), accuracy and perplexity."""
+        metrics = {}
         for direction, (loss, hits, targets) in zip(DIRECTIONS, self.sums.tolist(), strict=True):
-            figures[f"{direction}_loss"] = loss / targets
-            figures[f"{direction}_accuracy"] = hits / targets
-            figures[f"{direction}_perplexity"] = math.exp(min(loss / targets, 700))  # no overflow
-        return figures
+            metrics[f"{direction}_loss"] = loss / targets
+            metrics[f"{direction}_accuracy"] = hits / targets
+            # The cap keeps `exp` from overflowing.
+            metrics[f"{direction}_perplexity"] = math.exp(min(loss / targets, 700))
+        return metrics
 
 
-def mean_loss(figures: dict[str, float]) -> float:
-    return sum(figures[f"{direction}_loss"] for direction in DIRECTIONS) / len(DIRECTIONS)
+def mean_loss(metrics: dict[str, float]) -> float:
+    return sum(metrics[f"{direction}_loss"] for direction in DIRECTIONS) / len(DIRECTIONS)
 
 
-def describe_direction(figures: dict[str, float], direction: str) -> str:
-    perplexity = figures[f"{direction}_perplexity"]
+def describe_direction(metrics: dict[str, float], direction: str) -> str:
+    perplexity = metrics[f"{direction}_perplexity"]
     return (
-        f"{direction} loss {figures[f'{direction}_loss']:.3f}, "
-        f"accuracy {figures[f'{direction}_accuracy']:.1%}, "
+        f"{direction} loss {metrics[f'{direction}_loss']:.3f}, "
+        f"accuracy {metrics[f'{direction}_accuracy']:.1%}, "
         f"perplexity {perplexity:{'.1f' if perplexity < 1e9 else '.1e'}}"
     )

@@ -12,11 +12,11 @@ config_overrides: {softmax: sampled, num_negatives: 8192, dropout: 0.1}
 num_train_epochs: 10
 batch_size: 128
 window_length: 20
-fresh_line_share: 0  # the state is always carried: `elmo convert --warm_up` suits the result
+fresh_line_share: 0  # The state is never reset, so the model suits `elmo convert --warm_up`.
 optim: adagrad
 learning_rate: 0.2
 lr_scheduler_type: constant
-warmup_steps: 200  # the paper has none, but the first steps are wild without
+warmup_steps: 200  # The paper has no warm-up, but the first steps are unstable without it.
 loss_scale: 20
 max_grad_norm: 10
 

@@ -1,4 +1,4 @@
-# About 20 minutes on two cores, for a corpus of 0.7 to 4 million words.
+# This takes about 20 minutes on two cores, and suits a corpus of 0.7 to 4 million words.
 # Data: WikiText-2 (Merity et al. 2016), https://huggingface.co/datasets/Salesforce/wikitext
 dataset_name: Salesforce/wikitext
 dataset_config_name: wikitext-2-v1

@@ -1,4 +1,4 @@
-"""Starting accelerate for a pretraining run."""
+"""Set up accelerate for a pretraining run."""
 
 import os
 
@@ -22,7 +22,7 @@ def start_processes(arguments: PretrainingArguments) -> Processes:
             mixed_precision="no" if arguments.precision == "fp32" else arguments.precision,
             log_with=[name for name in arguments.report_to if name != "none"] or None,
             project_dir=arguments.output_dir / "runs",
-            dynamo_backend="no",  # --torch_compile compiles only the model's part.
+            dynamo_backend="no",  # --torch_compile compiles only `BatchLoss`.
             kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
         )
     except ValueError as error:

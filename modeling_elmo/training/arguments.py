@@ -1,4 +1,4 @@
-"""The flags of a pretraining run, and the checks that need no file."""
+"""The flags of a pretraining run, and the checks on them that do not read any file."""
 
 import argparse
 from dataclasses import fields
@@ -15,12 +15,13 @@ _SET_BY_THE_RUN = {
     *("format_version", "vocab_size", "vocab_padding", "char_vocab_size", "warm_start"),
     "provenance",
 }
-# These options leave the token encoder's and the biLM's weights fit for use.
+# These options can change on a trained model, as its token encoder and biLM weights stay valid.
 TUNABLE_OPTIONS = {
     *("dropout", "variational_dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"),
     *("softmax", "share_softmax", "num_negatives", "adaptive_cutoffs"),
 }
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": ()}
+_COUNT: dict[str, Any] = {"type": int, "least": 1}
 
 
 def declare_flags(parser: Parser) -> None:
@@ -71,21 +72,20 @@ def _model_flags(parser: Parser) -> None:
 
 
 def _training_flags(parser: Parser) -> None:
-    """Checkpoints record these flags under their `dest`, so that must never change."""
+    """Declare the flags that checkpoints record. Their `dest` names must never change."""
     flag = parser.flag
-    count: dict[str, Any] = {"type": int, "least": 1}
     number: dict[str, Any] = {"type": float, "least": 0}
     parser.start_group("training")
     text = "Pass over the text this many times."
     flag("num_train_epochs", text, type=float, default=1.0, least=1e-9, most=1e9)
-    flag("max_steps", "Take this many steps, whatever the epochs.", **count)
+    flag("max_steps", "Take this many steps, whatever the epochs.", **_COUNT)
     text = "Cut packed lines into windows, or pad whole sentences."
     flag("batching", text, choices=["windows", "sentences"], default="windows")
     text, older = "Give each process this many rows at a time.", "per_device_train_batch_size"
-    flag("batch_size", text, older, dest=older, default=32, **count)
+    flag("batch_size", text, older, dest=older, default=32, **_COUNT)
     text = "Add up this many batches in a step. The default is accelerate's setting, or 1."
-    flag("gradient_accumulation_steps", text, **count)
-    flag("window_length", "Put this many words in each row of a window.", default=20, **count)
+    flag("gradient_accumulation_steps", text, **_COUNT)
+    flag("window_length", "Put this many words in each row of a window.", default=20, **_COUNT)
     text = "Read this share of the packed lines from a zero state."
     flag("fresh_line_share", text, default=0.25, most=1, **number)
     parser.switch("keep_line_order", "Shuffle only blocks of about 4,000 words, and not lines.")
@@ -126,18 +126,17 @@ def _hardware_flags(parser: Parser) -> None:
 
 def _output_flags(parser: Parser) -> None:
     flag, switch = parser.flag, parser.switch
-    count: dict[str, Any] = {"type": int, "least": 1}
     parser.start_group("output")
     flag("output_dir", "Save in this new or empty folder, or resume the run in it.", type=Path)
-    flag("save_steps", "Save a checkpoint and validate this often.", default=500, **count)
+    flag("save_steps", "Save a checkpoint and validate this often.", default=500, **_COUNT)
     text = "Count that interval in steps, or save after each epoch."
     flag("save_strategy", text, choices=["steps", "epoch"], default="steps")
-    flag("save_total_limit", "Keep this many checkpoints, besides the best.", default=2, **count)
+    flag("save_total_limit", "Keep this many checkpoints, besides the best.", default=2, **_COUNT)
     switch("load_best_model_at_end", "End with the best checkpoint's weights.")
     text = "Validate this many stretches side by side. The default is 1, or 32 on a GPU."
     older = "per_device_eval_batch_size"
-    flag("eval_batch_size", text, older, dest=older, **count)
-    flag("logging_steps", "Report the loss this often.", default=50, **count)
+    flag("eval_batch_size", text, older, dest=older, **_COUNT)
+    flag("logging_steps", "Report the loss this often.", default=50, **_COUNT)
     text = "Show predictions this often, or never if it is 0."
     flag("preview_steps", text, type=int, default=500, least=0)
     flag("report_to", "Log to these trackers of accelerate, such as tensorboard.", **_MANY)
@@ -147,7 +146,7 @@ def _output_flags(parser: Parser) -> None:
 
 
 class PretrainingArguments(argparse.Namespace):
-    """Has an attribute for each flag, with the given value or else the default."""
+    """A run's validated settings. Each flag is an attribute, with its given value or default."""
 
     def __init__(self, **given: Any) -> None:
         declare_flags(parser := Parser())
@@ -191,7 +190,7 @@ class PretrainingArguments(argparse.Namespace):
 
     def config_options(self) -> dict[str, Any]:
         """Return the user's changes to the preset, or to the starting model."""
-        # Help reads this file, and must not wait for transformers.
+        # `--help` imports this module, and importing transformers at the top would make it slow.
         from transformers import PreTrainedConfig
 
         from ..model.configuration import ElmoConfig

@@ -1,4 +1,4 @@
-"""The model's part of a training step: what is compiled, and what several processes share."""
+"""The forward pass of a training step, as a module for torch.compile and DDP to wrap."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,7 @@ from .step_plan import Batch
 
 class BatchLoss(nn.Module):
     def __init__(self, model: ElmoForLanguageModeling, word_dropout: float) -> None:
-        """`word_dropout` is the share of distinct words whose vector is zero, wherever they are."""
+        """`word_dropout` is the share of a batch's distinct words whose vectors are zeroed."""
         super().__init__()
         self.model, self.word_dropout = model, word_dropout
         self.vocab_size = model.config.vocab_size
@@ -45,11 +45,11 @@ class BatchLoss(nn.Module):
     def forward(
         self, batch: Batch, state: State, table_rows: list[list[Tensor]]
     ) -> tuple[Tensor, State]:
-        """Return the sums that `MetricSums` adds, and the next state.
+        """Return the metric sums [2, 3] (see `MetricSums`) and the next LSTM state.
 
         Args:
-            state: [2, rows, layers, width].
-            table_rows: For each sparse table, the rows that the batch reads of each weight in it.
+            state: The LSTM state to start from, [2, rows, layers, width].
+            table_rows: For each sparse table and each of its weights, the rows this batch reads.
         """
         elmo, softmaxes = self.model.elmo, self.model.softmaxes
         word_vectors = table_rows[-1][0] if len(table_rows) > len(softmaxes) else None
@@ -73,7 +73,7 @@ class BatchLoss(nn.Module):
             else:
                 found = score_targets(softmax, top, targets.ids, targets.members or None)
             scores.append(torch.stack([*found, torch.ones_like(found[0])], dim=1))
-        by_word = torch.cat(scores).view(2, -1, 3)  # the loss, whether it was a hit, and 1
+        by_word = torch.cat(scores).view(2, -1, 3)  # [2, words, (loss, is correct, 1)]
         sums = torch.where(batch.is_real[:, None].bool(), by_word, 0).sum(dim=1)
         return sums, State(*(part.detach() for part in end))
 
@@ -86,7 +86,7 @@ class BatchLoss(nn.Module):
         return layers[-1], State(*(torch.stack(parts, 2) for parts in zip(*ends, strict=True)))
 
     def _call_each_stack(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Tensor, State]:
-        """Return the same through the model's own code, whatever layers it has."""
+        """Do what `_read_packed` does by calling the modules, so that modified layers work too."""
         sizes = torch.tensor(batch.batch_sizes)
         mask = (torch.arange(batch.batch_sizes[0]) < sizes[:, None]).to(vectors.device)  # [T, B]
         tops, ends = [], []

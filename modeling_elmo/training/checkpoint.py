@@ -1,6 +1,6 @@
-"""A run's output folder: its checkpoints, and at the end its model.
+"""A run's output folder, which holds its checkpoints and, at the end, its model.
 
-A checkpoint is a model folder with two more files. It appears by one rename, and goes by one.
+A checkpoint is a model folder plus the training state. An atomic rename adds or removes it.
 """
 
 import json
@@ -25,9 +25,9 @@ from ..output_folder import TEMP_PREFIX
 
 FORMAT_VERSION = 1
 RECORD, TENSORS = "training_state.json", "training_state.safetensors"
-RESULTS = "train_results.json"  # written after the model, so it says that the run is finished
+RESULTS = "train_results.json"  # It is written after the model, so it marks a finished run.
 _LOCK, _TRACKERS = ".lock", "runs"
-_LOCK_SECONDS = 10  # a run that was just stopped may still be saving
+_LOCK_SECONDS = 10  # The lock is waited for, as a run that was just stopped may still be saving.
 _CHECKPOINT = re.compile(r"checkpoint-([1-9][0-9]*)")
 
 
@@ -36,7 +36,7 @@ class RunFolder:
         self.path = path
 
     def check(self) -> None:
-        """It must be a run's own, or hold nothing but what one left before its first save."""
+        """Raise unless the folder has checkpoints, or only what a run writes before it saves."""
         if not self.steps():
             if (self.path / RESULTS).exists():
                 raise InputError(
@@ -46,8 +46,8 @@ class RunFolder:
             output_folder.check_empty(self.path, ignore=(_LOCK, _TRACKERS, f"{TEMP_PREFIX}*"))
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """For this run alone, and cleared of the saves that were cut off."""
+    def locked(self) -> Iterator[None]:
+        """Lock the folder against other runs, and delete what interrupted saves left behind."""
         output_folder.create(self.path)
         lock = FileLock(self.path / _LOCK, timeout=_LOCK_SECONDS)
         try:
@@ -65,7 +65,7 @@ class RunFolder:
             lock.release()
 
     def steps(self) -> list[int]:
-        """Of its checkpoints, in order."""
+        """Return the steps that have a checkpoint, in ascending order."""
         names = (path.parent.name for path in self.path.glob(f"checkpoint-*/{RECORD}"))
         return sorted(int(match[1]) for name in names if (match := _CHECKPOINT.fullmatch(name)))
 
@@ -80,14 +80,14 @@ class RunFolder:
         record: Mapping[str, Any],
         tensors: dict[str, Tensor],
     ) -> None:
-        with output_folder.atomic_folder(self.checkpoint(step)) as aside:
-            _save(model, tokenizer, aside)
-            save_file(tensors, aside / TENSORS)
-            _write_record(aside, record)
+        with output_folder.atomic_folder(self.checkpoint(step)) as temporary:
+            _save(model, tokenizer, temporary)
+            save_file(tensors, temporary / TENSORS)
+            _write_record(temporary, record)
 
     def replace_record(self, step: int, record: Mapping[str, Any]) -> None:
-        with output_folder.staging(self.path, last=RECORD, into=self.checkpoint(step)) as aside:
-            _write_record(aside, record)
+        with output_folder.staging(self.path, last=RECORD, into=self.checkpoint(step)) as temporary:
+            _write_record(temporary, record)
 
     def read_record(self, step: int) -> dict[str, Any]:
         with self.reading(step) as folder:
@@ -106,6 +106,7 @@ class RunFolder:
 
     @contextmanager
     def reading(self, step: int) -> Iterator[Path]:
+        """Yield a checkpoint's folder, and turn any error in reading it into an `InputError`."""
         folder = self.checkpoint(step)
         if not folder.is_dir():
             raise InputError(
@@ -123,7 +124,7 @@ class RunFolder:
             ) from error
 
     def prune(self, latest: int, best: int | None) -> None:
-        """Keep this many of the latest checkpoints, and the best."""
+        """Delete all checkpoints but the `latest` newest ones and the one at step `best`."""
         for step in self.steps()[:-latest]:
             if step != best:
                 shutil.rmtree(self.checkpoint(step).rename(self.path / f"{TEMP_PREFIX}{step}"))
@@ -138,16 +139,16 @@ class RunFolder:
         self, model: PreTrainedModel, tokenizer: ElmoTokenizer, results: Mapping[str, Any]
     ) -> None:
         copy_code(self.path)  # This also removes the code of an earlier version.
-        with output_folder.staging(self.path, last="config.json") as aside:
-            if (card := self.path / "README.md").exists():  # it may have the user's words by now
-                shutil.copyfile(card, aside / card.name)
-            _save(model, tokenizer, aside)
-        with output_folder.staging(self.path, last=RESULTS) as aside:
-            (aside / RESULTS).write_text(json.dumps(results, indent=2))
+        with output_folder.staging(self.path, last="config.json") as temporary:
+            if (card := self.path / "README.md").exists():  # The user may have edited it.
+                shutil.copyfile(card, temporary / card.name)
+            _save(model, tokenizer, temporary)
+        with output_folder.staging(self.path, last=RESULTS) as temporary:
+            (temporary / RESULTS).write_text(json.dumps(results, indent=2))
 
 
 def _save(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> None:
-    model.save_pretrained(folder, max_shard_size=2**60)  # one file
+    model.save_pretrained(folder, max_shard_size=2**60)  # Never split it into shards.
     tokenizer.save_pretrained(folder)
 
 

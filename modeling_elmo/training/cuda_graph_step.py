@@ -1,4 +1,4 @@
-"""Replaying a whole training step as one CUDA graph, so that Python does not set its pace."""
+"""Replay a whole training step as one CUDA graph, so that Python's overhead does not slow it."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ from ..ops.cuda_graphs import on_side_stream
 from .step_plan import Plan
 
 
-class ReplayedStep:
-    """Calls `step` on plans that have the same shapes, and that are on the GPU."""
+class CudaGraphStep:
+    """Captures `step` once and replays it. All plans must be on the GPU, with the same shapes."""
 
     def __init__(self, step: Callable[[Plan], Tensor], processes: Processes) -> None:
         if processes.size > 1 or processes.device.type == "cpu" or not torch.cuda.is_available():
@@ -25,7 +25,7 @@ class ReplayedStep:
         self._has_run = False
 
     def __call__(self, plan: Plan) -> Tensor:
-        if not self._has_run:  # kernels are built and the optimizer makes its state
+        if not self._has_run:  # An eager first step builds kernels and the optimizer's state.
             self._has_run = True
             with on_side_stream(self._stream):
                 return self._step(plan)

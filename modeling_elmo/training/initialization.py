@@ -1,4 +1,4 @@
-"""The model and tokenizer at step 0: new ones, or trained ones fitted to a corpus."""
+"""Build the model and tokenizer for step 0, from scratch or by adapting trained ones."""
 
 import copy
 from typing import Any
@@ -62,10 +62,10 @@ def starting_model(
     config: ElmoConfig,
     start: ModelAndTokenizer | None,
 ) -> ElmoForLanguageModeling:
-    """`config` is for a new model. A trained one keeps its own, and its softmax if that fits."""
+    """Build a model from `config`, or copy `start`, with its softmax too if that still fits."""
     if start is not None:
         config = copy.deepcopy(start[0].config)
-        # A warm state belongs to the weights that it was computed with.
+        # A stored warm-start state is dropped, as training changes the weights that it came from.
         config.update({**arguments.config_options(), "warm_start": False, "vocab_padding": 0})
         config.dtype = torch.float32
     config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
@@ -123,7 +123,7 @@ def _shapes(module: torch.nn.Module) -> dict[str, torch.Size]:
 
 
 def _check_fits(config: ElmoConfig) -> None:
-    """The model is built in main memory, wherever it is then trained."""
+    """Raise if the weights exceed main memory, where the model is built for any device."""
     with torch.device("meta"):
         needed = 4 * ElmoForLanguageModeling(config).num_parameters()
     if needed > psutil.virtual_memory().total:

@@ -1,4 +1,4 @@
-"""Everything that a run starts from, read and checked before anything is written."""
+"""Read and check a run's text, tokenizer and model, before any output is written."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +29,7 @@ class Inputs:
 
 
 def read_inputs(arguments: PretrainingArguments) -> Inputs:
-    """The quickest checks come first."""
+    """Prepare the corpora, tokenizer and model. The quickest checks run first, to fail early."""
     config = ElmoConfig.from_preset(arguments.preset or "tiny", **arguments.config_options())
     source, held_out_source = _sources(arguments)
     if arguments.load_best_model_at_end and held_out_source is None:
@@ -70,10 +70,10 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
 
 
 def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
-    ours = [path for path in (arguments.output_dir, arguments.cache_dir) if path]
-    held_out_paths = find_files(arguments.validation_file, without=ours)
+    written = [path for path in (arguments.output_dir, arguments.cache_dir) if path]
+    held_out_paths = find_files(arguments.validation_file, without=written)
     # A folder of text often holds the held-out file too.
-    others = [*ours, *held_out_paths, *filter(None, [arguments.vocab_file])]
+    others = [*written, *held_out_paths, *filter(None, [arguments.vocab_file])]
     paths = find_files(arguments.train_file, without=others)
     has_tables = Files([*paths, *held_out_paths], arguments.input_format).has_tables
     files = partial(

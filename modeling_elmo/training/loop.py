@@ -1,4 +1,4 @@
-"""The training loop: steps, checkpoints and validation, from wherever the run had got to."""
+"""The training loop: it resumes from the latest checkpoint, then trains, saves and validates."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,22 +19,22 @@ from ..model.errors import InputError
 from .arguments import PretrainingArguments
 from .checkpoint import RunFolder
 from .inputs import Inputs
-from .metrics import Reporter, log_on_main
+from .metrics import MetricsLogger, log_on_main
 from .progress import Progress, Schedule
 from .provenance import record_run
 from .resuming import changed_settings, check_same_run, describe_run
-from .signals import StopRequest, stopping_later
-from .train_step import Stepper
+from .signals import StopRequest, defer_signals
+from .train_step import TrainStep
 
 _MAX_SKIPPED_IN_A_ROW = 20
-_RUINED_LOSS = 50.0  # nats a word. Guessing among a million words costs 14.
+_DIVERGED_LOSS = 50.0  # In nats per word. A uniform guess among a million words costs 14.
 _PROBE_WORDS = 64
-_MAX_UNREAD_STEPS = 20  # how far the host runs ahead of an accelerator
-_REHEARSED_WINDOWS = 16
+_MAX_UNREAD_STEPS = 20  # The host may run this many steps ahead of an accelerator.
+_SHAPE_SAMPLE_WINDOWS = 16
 _ACCELERATOR_EVAL_ROWS = 32
-# Processes that differ in these would wait for each other at different places.
-_PACING_SETTINGS = ("save_steps", "save_strategy", "logging_steps", "preview_steps")
-_CUTTING_SETTINGS = ("batching", "window_length", "keep_line_order", "seed")
+# Processes that disagreed on these settings would wait for each other at different steps.
+_INTERVAL_SETTINGS = ("save_steps", "save_strategy", "logging_steps", "preview_steps")
+_DATA_ORDER_SETTINGS = ("batching", "window_length", "keep_line_order", "seed")
 
 
 class TrainingLoop:
@@ -45,30 +45,27 @@ class TrainingLoop:
         folder: RunFolder,
         processes: Processes,
     ) -> None:
-        self.arguments, self.inputs, self.folder, self.processes = (
-            arguments,
-            inputs,
-            folder,
-            processes,
-        )
+        self.arguments, self.inputs = arguments, inputs
+        self.folder, self.processes = folder, processes
         self._run = describe_run(arguments, inputs)
         self._start = describe_start(arguments.model_name_or_path, inputs.model.config)
         shapes = [weight.shape for weight in inputs.model.parameters()]
-        own = self._run, shapes, [getattr(arguments, name) for name in _PACING_SETTINGS]
-        if any(other != own for other in processes.gather(own)):
+        settings = self._run, shapes, [getattr(arguments, name) for name in _INTERVAL_SETTINGS]
+        if any(other != settings for other in processes.gather(settings)):
             raise InputError("The machines have different text or flags. Give each the same.")
-        self.stepper = Stepper(inputs.model, inputs.training.target_counts, arguments, processes)
-        rows = self.stepper.all_rows
+        counts = inputs.training.target_counts
+        self.train_step = TrainStep(inputs.model, counts, arguments, processes)
+        rows = self.train_step.global_batch_size
         self._batches: Batches = SentenceBatches(inputs.training, rows)
         if arguments.batching == "windows":
             steps, share = arguments.window_length, arguments.fresh_line_share
             self._batches = PackedBatches(inputs.training, rows, steps, share)
-        self.stepper.rehearse(list(islice(self._epoch_windows(0), _REHEARSED_WINDOWS)))
+        self.train_step.prepare(list(islice(self._epoch_windows(0), _SHAPE_SAMPLE_WINDOWS)))
 
         self.progress, changes = Progress(), []
         if saved := processes.on_main(folder.steps):
             changes = processes.on_all(partial(self._resume, saved[-1]))[0]
-        self.progress.recut(rows, len(self._batches))
+        self.progress.resize_epoch(rows, len(self._batches))
         self.progress.processes = processes.size
         self.schedule = Schedule(arguments, self.progress, inputs.model.config.projection_size)
         if saved and self.schedule.is_done and any(line.startswith("--") for line in changes):
@@ -77,59 +74,60 @@ class TrainingLoop:
                 "new --output_dir, or train for longer."
             )
         if saved and not self.schedule.is_done:
-            log_on_main(
-                processes,
-                "; ".join([f"Resuming from {folder.checkpoint(saved[-1])}", *changes]) + ".",
-            )
+            notes = [f"Resuming from {folder.checkpoint(saved[-1])}", *changes]
+            log_on_main(processes, "; ".join(notes) + ".")
 
     def run(self, launcher: int | None) -> None:
-        shown = self.arguments, self.inputs, self.progress, self.schedule, self.processes
+        """Train to the last step. `launcher` is the process id from `find_launcher`."""
+        context = self.arguments, self.inputs, self.progress, self.schedule, self.processes
         windows = self._windows()
-        with closing(Reporter(*shown)) as reporter:
+        with closing(MetricsLogger(*context)) as metrics_logger:
             while True:
-                # After its checkpoint is safe, so that a signal need not wait for it.
+                # Validation follows the save, so that a stop signal need not wait for it.
                 if self.progress.step and self._is_checkpoint_due():
-                    self._validate(reporter)
+                    self._validate(metrics_logger)
                 if self.schedule.is_done:
                     return
-                with stopping_later(launcher) as request:
-                    self._train_to_checkpoint(windows, reporter, request)
+                with defer_signals(launcher) as request:
+                    self._train_to_checkpoint(windows, metrics_logger, request)
 
     @property
     def lacks_validation(self) -> bool:
-        """Of the present step."""
+        """Whether there is held-out text that has not been scored at the current step."""
         steps = [found["step"] for found in self.progress.validations]
         return self.inputs.validation is not None and self.progress.step not in steps
 
     def best_validation(self) -> dict[str, Any] | None:
-        """Among the checkpoints that are still there."""
+        """Return the validation with the lowest loss among those whose checkpoint still exists."""
         steps = self.folder.steps()
         kept = [found for found in self.progress.validations if found["step"] in steps]
         return min(kept, key=mean_loss, default=None)
 
     def record_in_card(self, validation: dict[str, Any] | None = None) -> None:
-        facts = self.arguments, self.inputs, self.progress, self.schedule, self.processes
-        record_run(*facts, self._start, validation)
+        context = self.arguments, self.inputs, self.progress, self.schedule, self.processes
+        record_run(*context, self._start, validation)
 
     def _resume(self, step: int) -> list[str]:
-        """Return what has changed."""
+        """Load a checkpoint, and return a message for each change since it was saved."""
         record, model = self.folder.read_record(step), self.inputs.model
         with self.folder.reading(step) as checkpoint:
             before = record["run"]
             check_same_run(checkpoint, before, self._run, self.inputs)
             self.progress = progress = Progress(**record["progress"])
             old, new = before["settings"], self._run["settings"]
-            keeps_order = progress.rows == self.stepper.all_rows
-            keeps_order &= all(old[name] == new[name] for name in _CUTTING_SETTINGS)
+            keeps_order = progress.rows == self.train_step.global_batch_size
+            keeps_order &= all(old[name] == new[name] for name in _DATA_ORDER_SETTINGS)
             self.folder.load_weights(step, model)
-            self.stepper.load_state(self.folder.read_tensors(step), keeps_rows=keeps_order)
+            self.train_step.load_state_dict(
+                self.folder.read_tensors(step), keeps_lstm_state=keeps_order
+            )
         changes = changed_settings(before, self._run)
         if progress.processes != self.processes.size:
             changes.append(f"the processes were {progress.processes} and are {self.processes.size}")
         if not keeps_order:
             changes.append("the data order changes, so this epoch repeats some text and skips some")
         if before["held_out_text"] != self._run["held_out_text"]:
-            progress.validations = []  # they cannot be compared with those to come
+            progress.validations = []  # They cannot be compared with scores on the new text.
             changes.append("the held-out text has changed")
         return changes
 
@@ -142,48 +140,47 @@ class TrainingLoop:
     def _epoch_windows(self, number: int, first: int = 0) -> Iterator[Window]:
         seed, shuffles_lines = (self.arguments.seed, number), not self.arguments.keep_line_order
         epoch = Epoch(self.inputs.training.corpus, seed, shuffles_lines)
-        return self._batches.windows(epoch, self.stepper.own_rows, first)
+        return self._batches.windows(epoch, self.train_step.local_rows, first)
 
     def _train_to_checkpoint(
-        self, windows: Iterator[Window], reporter: Reporter, request: StopRequest
+        self, windows: Iterator[Window], metrics_logger: MetricsLogger, request: StopRequest
     ) -> None:
-        reporter.restart_clock()
+        metrics_logger.restart_clock()
         while True:
             rate = self._step(next(windows))
             # A signal may have reached only some of the processes.
             stops = self._is_checkpoint_due() or any(self.processes.gather(request.poll()))
-            if stops or reporter.is_due or self.stepper.num_unread >= _MAX_UNREAD_STEPS:
-                self._read_outcomes(reporter)
-            reporter.step_taken(rate)
+            if stops or metrics_logger.is_due or self.train_step.num_unread >= _MAX_UNREAD_STEPS:
+                self._read_results(metrics_logger)
+            metrics_logger.log_step(rate)
             if stops:
                 break
         self._save()
         request.signal = max(self.processes.gather(request.signal)) or request.signal
         if request.signal:
-            checkpoint = self.folder.checkpoint(self.progress.step)
-            log_on_main(
-                self.processes, f"Stopped after saving {checkpoint}. Run the same command to go on."
-            )
+            path = self.folder.checkpoint(self.progress.step)
+            message = f"Stopped after saving {path}. Run the same command to go on."
+            log_on_main(self.processes, message)
 
     def _step(self, window: Window) -> float:
-        """Return the learning rate."""
-        progress, stepper, rate = self.progress, self.stepper, self.schedule.learning_rate()
+        """Take one training step, and return the learning rate that it used."""
+        progress, train_step, rate = self.progress, self.train_step, self.schedule.learning_rate()
         if progress.window == 0:
-            stepper.reset_rows()
-        stepper.take(window, progress.step, rate)
+            train_step.reset_lstm_state()
+        train_step.run(window, progress.step, rate)
         progress.advance()
         if self.schedule.is_averaging:
-            stepper.average.add()
+            train_step.average.add()
         else:
-            stepper.average.forget()  # the run has been made longer
+            train_step.average.reset()  # A run that was extended starts its average again.
         return rate
 
-    def _read_outcomes(self, reporter: Reporter) -> None:
+    def _read_results(self, metrics_logger: MetricsLogger) -> None:
         progress = self.progress
-        for sums, loss_scale in self.stepper.outcomes():
+        for sums, loss_scale in self.train_step.read_results():
             if sums is not None:
                 progress.skipped_in_a_row = 0
-                reporter.add(sums)
+                metrics_logger.add(sums)
                 continue
             progress.skipped_steps += 1
             # fp16's scaler starts too high on purpose, and overflows until it has come down.
@@ -201,29 +198,29 @@ class TrainingLoop:
 
     def _save(self) -> None:
         def write() -> None:
-            self._check_not_ruined()
+            self._check_not_diverged()
             self.record_in_card()
             model, tokenizer = self.inputs.model, self.inputs.tokenizer
             self.folder.save_checkpoint(self.progress.step, model, tokenizer, self._record(), state)
             self._prune()
 
-        with self.stepper.average.in_use():
-            state = self.stepper.state()
+        with self.train_step.average.applied():
+            state = self.train_step.state_dict()
             self.processes.on_main(write)
 
-    def _validate(self, reporter: Reporter) -> None:
+    def _validate(self, metrics_logger: MetricsLogger) -> None:
         progress, processes, held_out = self.progress, self.processes, self.inputs.validation
         if held_out and self.lacks_validation:
-            resets = self.arguments.batching == "sentences"  # it has never met a carried state
-            usual = 1 if processes.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
-            rows = 1 if resets else self.arguments.per_device_eval_batch_size or usual
-            with self.stepper.average.in_use():
-                share = processes.rank, processes.size
-                figures = evaluate(self.inputs.model, held_out, resets, rows, share, processes.sum)
+            resets = self.arguments.batching == "sentences"  # Such a model never carried a state.
+            default_rows = 1 if processes.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
+            rows = 1 if resets else self.arguments.per_device_eval_batch_size or default_rows
+            with self.train_step.average.applied():
+                shard = processes.rank, processes.size
+                metrics = evaluate(self.inputs.model, held_out, resets, rows, shard, processes.sum)
             progress.validations.append(
-                {"step": progress.step, **figures, "stretches": rows * processes.size}
+                {"step": progress.step, **metrics, "stretches": rows * processes.size}
             )
-            reporter.validated(figures)
+            metrics_logger.log_validation(metrics)
             processes.on_main(lambda: self.folder.replace_record(progress.step, self._record()))
         processes.on_main(self._prune)
 
@@ -235,16 +232,13 @@ class TrainingLoop:
         return {"run": self._run, "progress": asdict(self.progress)}
 
     @torch.no_grad()
-    def _check_not_ruined(self) -> None:
-        """Steps can ruin a model without any gradient showing it. It must not replace good ones."""
+    def _check_not_diverged(self) -> None:
+        """Raise before a diverged model replaces good checkpoints. Gradients may not reveal it."""
         encoded = self.inputs.training
-        window = next(
-            PackedBatches(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1))
-        )
-        sums, _ = score_window(
-            self.inputs.model.eval(), window.to(self.processes.device), ZERO_STATES
-        )
-        if not sums[:, 0].sum() / sums[:, 2].sum() < _RUINED_LOSS:
+        windows = PackedBatches(encoded, 1, _PROBE_WORDS).windows(Epoch(encoded.corpus), range(1))
+        window = next(windows).to(self.processes.device)
+        sums, _ = score_window(self.inputs.model.eval(), window, ZERO_STATES)
+        if not sums[:, 0].sum() / sums[:, 2].sum() < _DIVERGED_LOSS:
             raise InputError(
                 "Training has diverged: the model is far worse than guessing. Lower "
                 "--learning_rate."

@@ -1,4 +1,4 @@
-"""What a run shows while it trains, on the terminal and in accelerate's trackers."""
+"""Log a run's metrics to the terminal and to accelerate's trackers."""
 
 import logging
 import time
@@ -15,13 +15,13 @@ from ..model.errors import InputError, require_extra
 from .arguments import PretrainingArguments
 from .inputs import Inputs
 from .previews import SHOWN_WORDS, predictions
-from .progress import Progress, Schedule
+from .progress import Progress, Schedule, zero_sums
 
 logger = logging.getLogger(__name__)
 
 
 def check_trackers(names: tuple[str, ...]) -> None:
-    """accelerate would pass over a missing one in silence."""
+    """Raise if a tracker is not installed, since accelerate would silently skip it."""
     if "tensorboard" in names:
         require_extra("tensorboard", "tensorboard", "--report_to tensorboard")
     if missing := set(names) - {"all", "none", *map(str, get_available_trackers())}:
@@ -36,8 +36,8 @@ def log_on_main(processes: Processes, text: str) -> None:
         logger.info(text)
 
 
-class Reporter:
-    """Every process keeps the same figures in `progress`, and the first shows them."""
+class MetricsLogger:
+    """Accumulates the same metrics in every process's `progress`. The main process logs them."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Reporter:
         self._progress, self._schedule = progress, schedule
         self._mark = progress.step, progress.words, progress.seconds  # at the last report
         self.restart_clock()
-        # Points that a killed run wrote after its last checkpoint are taken back.
+        # TensorBoard discards the points that a killed run wrote after its last checkpoint.
         purge = {"tensorboard": {"purge_step": progress.step + 1}}
         processes.accelerator.init_trackers("elmo", init_kwargs=purge)
         self._bar = tqdm(
@@ -63,7 +63,7 @@ class Reporter:
         )
 
     def restart_clock(self) -> None:
-        """Only steps are timed: not saving, validation or a pause between two launches."""
+        """Resume timing, so that saving, validation and pauses between launches do not count."""
         self._began = time.monotonic() - self._progress.seconds
 
     def close(self) -> None:
@@ -73,16 +73,16 @@ class Reporter:
 
     @property
     def is_due(self) -> bool:
-        """Whether `step_taken` will show something, and so needs the sums of all steps so far."""
+        """Whether `log_step` will log something, and so needs the sums of all steps so far."""
         return self._is_report_due or self._is_preview_due or self._progress.window == 0
 
     def add(self, sums: Tensor) -> None:
         progress, sums = self._progress, sums.double()
         progress.words += int(sums[0, 2])
-        progress.recent_sums = (_metrics(progress.recent_sums).sums + sums).tolist()
-        progress.epoch_sums = (_metrics(progress.epoch_sums).sums + sums).tolist()
+        progress.recent_sums = (_as_sums(progress.recent_sums).sums + sums).tolist()
+        progress.epoch_sums = (_as_sums(progress.epoch_sums).sums + sums).tolist()
 
-    def step_taken(self, learning_rate: float) -> None:
+    def log_step(self, learning_rate: float) -> None:
         progress, every = self._progress, self._arguments.preview_steps
         progress.seconds = time.monotonic() - self._began
         self._bar.update()
@@ -96,11 +96,10 @@ class Reporter:
             words = corpus.sample_line(progress.step // every, SHOWN_WORDS)
             log_on_main(self._processes, predictions(inputs.model, inputs.tokenizer, words))
 
-    def validated(self, figures: dict[str, Any]) -> None:
-        log_on_main(
-            self._processes, f"validation at step {self._progress.step}: {_describe(figures)}"
-        )
-        self._log("eval", {k: v for k, v in figures.items() if k.startswith(DIRECTIONS)})
+    def log_validation(self, metrics: dict[str, Any]) -> None:
+        step = self._progress.step
+        log_on_main(self._processes, f"validation at step {step}: {_describe(metrics)}")
+        self._log("eval", {k: v for k, v in metrics.items() if k.startswith(DIRECTIONS)})
 
     @property
     def _is_report_due(self) -> bool:
@@ -112,42 +111,36 @@ class Reporter:
         return every > 0 and self._progress.step % every == 0
 
     def _report_recent(self, learning_rate: float) -> None:
-        progress, metrics = self._progress, _metrics(self._progress.recent_sums)
-        if not metrics.num_targets:
+        progress, sums = self._progress, _as_sums(self._progress.recent_sums)
+        if not sums.num_targets:
             return
-        progress.latest_figures, progress.recent_sums = (
-            metrics.figures(),
-            MetricSums().sums.tolist(),
-        )
+        progress.latest_figures, progress.recent_sums = sums.compute(), zero_sums()
         progress.losses.append((progress.step, round(mean_loss(progress.latest_figures), 4)))
         mark = progress.step, progress.words, progress.seconds
         steps, words, seconds = (now - then for now, then in zip(mark, self._mark, strict=True))
         self._mark, speed = mark, words / max(seconds, 1e-9)
         left = tqdm.format_interval((self._schedule.last_step - progress.step) * seconds / steps)
-        described = _describe(progress.latest_figures)
-        log_on_main(
-            self._processes,
-            f"step {progress.step}: {described} | {speed:,.0f} words/s, {left} left",
-        )
+        summary = f"{_describe(progress.latest_figures)} | {speed:,.0f} words/s, {left} left"
+        log_on_main(self._processes, f"step {progress.step}: {summary}")
         more = {"learning_rate": learning_rate, "words_per_second": speed, "epoch": progress.epochs}
         self._log("train", progress.latest_figures | more)
 
     def _report_epoch(self) -> None:
-        progress, metrics = self._progress, _metrics(self._progress.epoch_sums)
-        if metrics.num_targets:
+        progress, sums = self._progress, _as_sums(self._progress.epoch_sums)
+        if sums.num_targets:
             taken = tqdm.format_interval(progress.seconds - progress.epoch_began)
-            summary = f"{_describe(metrics.figures())} | {metrics.num_targets:,} words in {taken}"
+            summary = f"{_describe(sums.compute())} | {sums.num_targets:,} words in {taken}"
             log_on_main(self._processes, f"epoch {progress.epoch}: {summary}")
-        progress.epoch_sums, progress.epoch_began = MetricSums().sums.tolist(), progress.seconds
+        progress.epoch_sums, progress.epoch_began = zero_sums(), progress.seconds
 
-    def _log(self, kind: str, figures: dict[str, float]) -> None:
-        named = {f"{kind}/{name}": value for name, value in figures.items()}
+    def _log(self, kind: str, metrics: dict[str, float]) -> None:
+        named = {f"{kind}/{name}": value for name, value in metrics.items()}
         self._processes.accelerator.log(named, step=self._progress.step)
 
 
-def _metrics(sums: list[list[float]]) -> MetricSums:
+def _as_sums(sums: list[list[float]]) -> MetricSums:
     return MetricSums(torch.tensor(sums, dtype=torch.float64))
 
 
-def _describe(figures: dict[str, float]) -> str:
-    return " | ".join(describe_direction(figures, direction) for direction in DIRECTIONS)
+def _describe(metrics: dict[str, float]) -> str:
+    return " | ".join(describe_direction(metrics, direction) for direction in DIRECTIONS)

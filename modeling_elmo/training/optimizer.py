@@ -1,4 +1,4 @@
-"""The update of a step: clipping, the optimizer, and skipping what is not finite.
+"""Clip the gradients and update the weights, or skip the step if the gradients are not finite.
 
 All of it is decided on the device, so the host never waits for a gradient.
 """
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from ..distributed import Processes
 from .arguments import PretrainingArguments
-from .sparse_tables import Table, TouchedRows
+from .sparse_tables import GatheredRows, Table
 from .update_rules import ADAM_EPSILON, Update, adagrad, adam
 
 
 class Optimizer:
-    """Of `tables`, only the rows that a step touched are read or written."""
+    """Applies AdamW or Adagrad. In sparse `tables`, it reads and writes only a step's rows."""
 
     def __init__(
         self,
@@ -31,12 +31,12 @@ class Optimizer:
         self._arguments = arguments
         self.rate = torch.zeros((), device=processes.device)  # set before each step
         self._scaler = processes.accelerator.scaler or torch.amp.GradScaler(enabled=False)
-        # The scaler judges an optimizer's gradients. Their norm can stand for them all.
+        # GradScaler checks an optimizer's gradients for overflow. A dummy one holds their norm.
         self._norm = nn.Parameter(torch.zeros((), device=processes.device))
         self._norm_holder = torch.optim.SGD([self._norm])
 
         self._adamw = None
-        self._state: dict[Any, dict[str, Tensor]]  # as `torch.optim` names it
+        self._state: dict[Any, dict[str, Tensor]]  # The inner keys are those of `torch.optim`.
         if arguments.optim == "adagrad":
             self._state = {w: {"sum": torch.ones_like(w)} for w in (*self.dense, *sparse)}
         else:
@@ -45,26 +45,26 @@ class Optimizer:
                 self.dense, eps=ADAM_EPSILON, weight_decay=decay, fused=True
             )
             self._state = {w: {name: torch.zeros_like(w) for name in moments} for w in sparse}
-        self._steps = torch.zeros(
-            (), dtype=torch.int64, device=processes.device
-        )  # but for the skipped
+        # Skipped steps are not counted.
+        self._steps = torch.zeros((), dtype=torch.int64, device=processes.device)
 
     def backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss * self._arguments.loss_scale).backward()
 
-    def clear(self) -> None:
+    def zero_grad(self) -> None:
         for weight in self.dense:
             weight.grad = None
 
     @torch.no_grad()
-    def step(self, touched: Sequence[TouchedRows]) -> tuple[Tensor, Tensor]:
-        """The gradients are the same in all processes, so all decide alike.
+    def step(self, gathered: Sequence[GatheredRows]) -> tuple[Tensor, Tensor]:
+        """Update the weights. Return 1 if the step was skipped or else 0, and fp16's loss scale.
 
-        Returns 1 if the step was skipped and 0 if not, and what the loss was scaled by.
+        The gradients are the same in all processes, so all skip the same steps.
         """
         grads = [weight.grad for weight in self.dense]
         scale = self._scaler.scale(torch.ones_like(self.rate))
-        self._norm.grad = norm = _norm([*grads, *(g for rows in touched for g in rows.gradients())])
+        sparse_grads = [grad for rows in gathered for grad in rows.gradients()]
+        self._norm.grad = norm = _norm([*grads, *sparse_grads])
         self._scaler.unscale_(self._norm_holder)
         self._scaler.update()
         limit = self._arguments.max_grad_norm or torch.inf
@@ -76,18 +76,18 @@ class Optimizer:
         else:
             is_recorded = self.rate.is_cuda and torch.cuda.is_current_stream_capturing()
             self._adamw.param_groups[0].update(lr=self.rate, capturable=is_recorded)
-            # This is how a scaler speaks to a fused optimizer.
+            # A fused optimizer reads these two attributes, which GradScaler would normally set.
             vars(self._adamw).update(grad_scale=update.divisor, found_inf=update.is_skipped)
             self._adamw.step()
-        for rows in touched:
+        for rows in gathered:
             self._update_rows(rows, update)
-        self.clear()
+        self.zero_grad()
         return update.is_skipped, scale
 
-    def state(self) -> dict[str, Tensor]:
-        """By the weights' names, which outlast their order."""
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the state keyed by parameter name, which is more stable than parameter order."""
         steps = self._steps if self._adamw else self._steps.float()
-        owners = {weight: own | {"step": steps.clone()} for weight, own in self._state.items()}
+        owners = {w: values | {"step": steps.clone()} for w, values in self._state.items()}
         state = {
             f"{self._names[weight]}/{key}": value
             for weight, values in (owners | (self._adamw.state if self._adamw else {})).items()
@@ -96,15 +96,15 @@ class Optimizer:
         scaler = self._scaler.state_dict()
         return state | {f"scaler/{k}": torch.tensor(v) for k, v in scaler.items()}
 
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         by_owner: dict[str, dict[str, Any]] = {}
         for name, value in state.items():
             owner, _, key = name.partition("/")
             by_owner.setdefault(owner, {})[key] = value.item() if owner == "scaler" else value
-        for weight, own in self._state.items():
+        for weight, values in self._state.items():
             # A checkpoint may have no state for a weight, if every step before it was skipped.
             for key, value in by_owner.get(self._names[weight], {}).items():
-                (self._steps if key == "step" else own[key]).copy_(value)
+                (self._steps if key == "step" else values[key]).copy_(value)
         if self._adamw:
             names = (self._names[weight] for weight in self.dense)
             dense = {index: by_owner[name] for index, name in enumerate(names) if name in by_owner}
@@ -112,21 +112,19 @@ class Optimizer:
         if "scaler" in by_owner:
             self._scaler.load_state_dict(by_owner["scaler"])
 
-    def _update_rows(self, touched: TouchedRows, update: Update) -> None:
-        for weight, rows, grad in touched.for_update():
-            wholes = [
-                whole.view(len(whole), -1) for whole in (weight, *self._state[weight].values())
-            ]
-            state = [whole.index_select(0, touched.ids) for whole in wholes[1:]]
+    def _update_rows(self, gathered: GatheredRows, update: Update) -> None:
+        for weight, rows, grad in gathered.for_update():
+            tensors = [t.view(len(t), -1) for t in (weight, *self._state[weight].values())]
+            state = [tensor.index_select(0, gathered.ids) for tensor in tensors[1:]]
             if self._adamw is None:
                 adagrad([rows], [grad], state, update)
             else:
                 adam(rows, grad, state[0], state[1], self._steps, update)
-            for whole, part in zip(wholes, (rows, *state), strict=True):
-                whole.index_copy_(0, touched.ids, part)
+            for tensor, part in zip(tensors, (rows, *state), strict=True):
+                tensor.index_copy_(0, gathered.ids, part)
 
 
 def _norm(grads: list[Any]) -> Tensor:
-    if grads[0].is_cpu:  # which sums in order, so that float32 would lose the small terms
+    if grads[0].is_cpu:  # The CPU sums in order, so a long float32 sum would lose small terms.
         grads = [part for grad in grads for part in grad.flatten().split(2**20)]
     return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))

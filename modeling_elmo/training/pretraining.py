@@ -30,30 +30,29 @@ def pretrain(arguments: PretrainingArguments) -> None:
     launcher, folder = find_launcher(), RunFolder(arguments.output_dir)
     folder.check()
     check_trackers(arguments.report_to)
-    # Before the processes meet, as they would not wait long for one that prepares a large corpus.
+    # This comes before the process group starts, which would time out on a large corpus.
     inputs = read_inputs(arguments)
     processes = start_processes(arguments)
     model = inputs.model
     model.to(processes.device)  # type: ignore[arg-type]
     model.set_implementation(arguments.implementation)
-    for module in model.modules():  # transformers' method for this changes its name by version
+    for module in model.modules():  # transformers' method for this is named differently by version.
         if isinstance(module, CheckpointedModule):
             module.gradient_checkpointing = arguments.gradient_checkpointing
 
     with ExitStack() as stack:
         stack.callback(processes.close)
-        processes.on_main(lambda: stack.enter_context(folder.claimed()))
+        processes.on_main(lambda: stack.enter_context(folder.locked()))
         loop = TrainingLoop(arguments, inputs, folder, processes)
         repository = arguments.push_to_hub and processes.on_main(
             lambda: upload.create_repository(arguments)
         )
-        _introduce(loop)
+        _log_setup(loop)
         is_saved = processes.on_main(lambda: folder.is_finished_at(loop.progress.step))
         is_finished = is_saved and loop.schedule.is_done and not loop.lacks_validation
         if not is_finished:
-            processes.on_main(
-                lambda: check_code(folder.path)
-            )  # The final save must not be refused.
+            # Fail now if the final save would refuse to overwrite the folder's code.
+            processes.on_main(lambda: check_code(folder.path))
             loop.run(launcher)
         processes.close()
         processes.accelerator.state.destroy_process_group()
@@ -71,25 +70,24 @@ def pretrain(arguments: PretrainingArguments) -> None:
             logger.info("Nothing was uploaded. For that, run the same command with --push_to_hub.")
 
 
-def _introduce(loop: TrainingLoop) -> None:
+def _log_setup(loop: TrainingLoop) -> None:
     inputs, processes = loop.inputs, loop.processes
-    log_on_main(
-        processes, "; ".join(f"{name}: {value}" for name, value in describe_data(inputs).items())
-    )
+    data = describe_data(inputs)
+    log_on_main(processes, "; ".join(f"{name}: {value}" for name, value in data.items()))
     log_on_main(
         processes,
         f"parameters: {inputs.model.num_parameters()}; steps: {loop.schedule.last_step}; "
         f"processes: {processes.size}; device: {processes.device.type}; "
         f"threads: {torch.get_num_threads()}",
     )
-    cure = "Raise --max_vocab_size, lower --min_count, or check --word_splitting."
+    advice = "Raise --max_vocab_size, lower --min_count, or check --word_splitting."
     if inputs.keeps_vocabulary:
         log_on_main(processes, "The starting model's vocabulary is kept.")
-        cure = "Pass --new_vocabulary."
+        advice = "Pass --new_vocabulary."
     unknown = inputs.training.target_counts[0, UNK_ID] / inputs.training.corpus.num_words
     if unknown > _MANY_UNKNOWN:
         problem = f"{unknown:.0%} of the words are predicted as <UNK>, which flatters the figures."
-        log_on_main(processes, f"Warning: {problem} {cure}")
+        log_on_main(processes, f"Warning: {problem} {advice}")
 
 
 def _finish(loop: TrainingLoop) -> None:
@@ -99,7 +97,7 @@ def _finish(loop: TrainingLoop) -> None:
     if loop.arguments.load_best_model_at_end:
         validation = loop.best_validation()
     step = validation["step"] if validation else progress.step
-    loop.folder.load_weights(step, model)  # a checkpoint's are the averaged ones, if any
+    loop.folder.load_weights(step, model)  # With averaging, a checkpoint holds the average.
 
     results: dict[str, Any] = {"step": progress.step, "weights_of_step": step}
     results["skipped_steps"] = progress.skipped_steps
@@ -115,10 +113,8 @@ def _finish(loop: TrainingLoop) -> None:
 
     if step != progress.step:
         logger.info(f"The weights are those of step {step}, which did best on the held-out text.")
-    if progress.skipped_steps:
-        logger.info(
-            f"{progress.skipped_steps} steps were skipped, as their gradient was not finite."
-        )
+    if skipped := progress.skipped_steps:
+        logger.info(f"{skipped} steps were skipped, as their gradient was not finite.")
     words = (inputs.validation or inputs.training).corpus.sample_line(0, previews.SHOWN_WORDS)
     logger.info(f"Written greedily: {previews.greedy_sample(model, tokenizer, words[:2])}")
     logger.info(previews.layer_shapes(model, tokenizer, words))

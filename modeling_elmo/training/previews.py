@@ -1,4 +1,4 @@
-"""A look at what a model has learned: its guesses in a sentence, and words of its own."""
+"""Show what a model has learned: its predictions in a sentence, and a sample of its text."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ _SAMPLE_WORDS = 30
 
 @torch.no_grad()
 def predictions(model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, words: list[str]) -> str:
-    """The words, and under each what the two directions expected there."""
+    """Return a table of the words, with each direction's prediction under each word."""
     output = model.eval()(**_encode(model, tokenizer, words))
     guesses = output.logits[0, :-2].argmax(dim=1), output.backward_logits[0, 2:].argmax(dim=1)
     rows = [words, *(tokenizer.convert_ids_to_tokens(ids.tolist()) for ids in guesses)]
@@ -30,7 +30,7 @@ def predictions(model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, words:
 def greedy_sample(
     model: ElmoForLanguageModeling, tokenizer: ElmoTokenizer, opening: list[str]
 ) -> str:
-    """`opening`, and then always the likeliest known word."""
+    """Return `opening`, continued with the likeliest known word at each step."""
     (words,) = Predictor((model, tokenizer)).generate(opening, max_new_tokens=_SAMPLE_WORDS)
     return " ".join(_printable(words))
 

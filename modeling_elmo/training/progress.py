@@ -7,17 +7,17 @@ from typing import Any
 from .arguments import PretrainingArguments
 
 
-def _no_sums() -> list[list[float]]:
+def zero_sums() -> list[list[float]]:
     return [[0.0] * 3, [0.0] * 3]
 
 
 @dataclass
 class Progress:
-    """It is saved in each checkpoint, so a new field needs a default."""
+    """A run's counters and metrics. Checkpoints store them, so a new field needs a default."""
 
     step: int = 0
     epoch: int = 0
-    window: int = 0  # the next one of this epoch
+    window: int = 0  # This is the index of the next window in the epoch.
     windows_in_epoch: int = 1
     rows: int = 0
     processes: int = 1
@@ -25,13 +25,13 @@ class Progress:
     seconds: float = 0.0
     skipped_steps: int = 0
     skipped_in_a_row: int = 0
-    # What `MetricSums` has added up since the last report, and since the epoch began.
-    recent_sums: list[list[float]] = field(default_factory=_no_sums)
-    epoch_sums: list[list[float]] = field(default_factory=_no_sums)
-    epoch_began: float = 0.0  # in `seconds`
+    # These hold `MetricSums.sums` since the last report, and since the epoch began.
+    recent_sums: list[list[float]] = field(default_factory=zero_sums)
+    epoch_sums: list[list[float]] = field(default_factory=zero_sums)
+    epoch_began: float = 0.0  # This is the value that `seconds` had then.
     latest_figures: dict[str, float] = field(default_factory=dict)
     losses: list[tuple[int, float]] = field(default_factory=list)
-    validations: list[dict[str, Any]] = field(default_factory=list)  # figures, with their "step"
+    validations: list[dict[str, Any]] = field(default_factory=list)  # Each has metrics and "step".
 
     @property
     def epochs(self) -> float:
@@ -42,8 +42,8 @@ class Progress:
         self.window = (self.window + 1) % self.windows_in_epoch
         self.epoch += self.window == 0
 
-    def recut(self, rows: int, windows_in_epoch: int) -> None:
-        """Go on at the same share of an epoch that is cut in another way."""
+    def resize_epoch(self, rows: int, windows_in_epoch: int) -> None:
+        """Set the batch size and the epoch's length, keeping the fraction of it that is done."""
         self.window = self.window * windows_in_epoch // self.windows_in_epoch
         self.rows, self.windows_in_epoch = rows, windows_in_epoch
 
@@ -54,15 +54,15 @@ class Schedule:
         self._arguments, self._progress = arguments, progress
         epochs, windows = arguments.num_train_epochs, progress.windows_in_epoch
         self._length = arguments.max_steps or math.ceil(epochs * windows)
-        # After a change of batch size, the steps taken are not those that the length counts.
+        # After a change of batch size, the epochs done equal a different number of steps.
         counted = progress.step if arguments.max_steps else round(progress.epochs * windows)
-        self._lead = progress.step - counted
-        self.last_step = self._length + self._lead
+        self._step_offset = progress.step - counted
+        self.last_step = self._length + self._step_offset
         warmup = arguments.warmup_steps
         self.warmup_steps = self._length // 20 if warmup is None else warmup
         # Wider layers need smaller steps.
-        usual = 0.2 if arguments.optim == "adagrad" else 0.008 * 64 / max(64, width)
-        self.peak_rate = usual if arguments.learning_rate is None else arguments.learning_rate
+        default = 0.2 if arguments.optim == "adagrad" else 0.008 * 64 / max(64, width)
+        self.peak_rate = default if arguments.learning_rate is None else arguments.learning_rate
 
     @property
     def is_done(self) -> bool:
@@ -74,7 +74,7 @@ class Schedule:
         return self.last_step - self._progress.step < self._arguments.average_last * self._length
 
     def learning_rate(self) -> float:
-        step = self._progress.step - self._lead
+        step = self._progress.step - self._step_offset
         if step < self.warmup_steps:
             return self.peak_rate * (step + 1) / self.warmup_steps
         left = (self._length - step) / (self._length - self.warmup_steps)

@@ -1,4 +1,4 @@
-"""What a run writes into its models' cards."""
+"""Record a run's data, settings and metrics for its model card."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def record_run(
     start: dict[str, Any],
     validation: dict[str, Any] | None = None,
 ) -> None:
-    """`validation` has the figures of the weights that the model now has."""
+    """Store the run in the model's config. `validation` has its current weights' metrics."""
     rows = {"batches": "whole lines, padded"}
     if arguments.batching == "windows":
         rows = _readable(

@@ -1,4 +1,4 @@
-"""Recipes: YAML files that hold flags of `elmo pretrain`, which the real flags override."""
+"""Recipes are YAML files of flags for `elmo pretrain`. The command line overrides them."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ _SOURCE = (
     *("streaming", "train_split", "validation_split"),
 )
 _PRECISION, _DEVICE = ("precision", "bf16", "fp16"), ("device", "use_cpu")
-# Each of these flags takes the place of these lines of a recipe.
+# When the user gives one of these flags, the listed keys of the recipe are ignored.
 _REPLACES = {
     "train_file": _SOURCE,
     "dataset_name": _SOURCE,
@@ -37,7 +37,7 @@ def shipped_recipes() -> dict[str, Path]:
 
 
 def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments:
-    """`name` is a file, or a shipped recipe. `flags` holds only those that the user gave."""
+    """Merge the recipe `name` (a file or a shipped one) with the flags that the user gave."""
     if name is None:
         return PretrainingArguments(**flags)
     recipe = read_recipe(_find(name))
@@ -46,7 +46,7 @@ def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments
     for flag in flags.keys() & _REPLACES.keys():
         recipe = {key: value for key, value in recipe.items() if key not in _REPLACES[flag]}
     options = parse_overrides(recipe.get("config_overrides", "{}"))
-    if flags.keys() & {"preset", "model_name_or_path"}:  # these bring sizes of their own
+    if flags.keys() & {"preset", "model_name_or_path"}:  # These override the recipe's sizes.
         options = {key: value for key, value in options.items() if key in TUNABLE_OPTIONS}
     given = parse_overrides(flags.get("config_overrides", "{}"))
     recipe = {key: value for key, value in recipe.items() if key not in given}
@@ -67,9 +67,8 @@ def read_recipe(path: Path) -> dict[str, Any]:
     recipe = {}
     for key, value in content.items():
         flag = parser.flags.get(str(key).lower().lstrip("-").replace("-", "_"))
-        if (
-            flag is None or flag.const is False
-        ):  # A recipe says `streaming: false`, not `no_streaming`.
+        # A recipe says `streaming: false`, not `no_streaming`.
+        if flag is None or flag.const is False:
             raise InputError(f"{path}: there is no flag {key!r}. See `elmo pretrain --help`.")
         try:
             if value is not None:
@@ -105,6 +104,6 @@ def _converted(flag: argparse.Action, value: Any) -> Any:
 
 
 def _as_number(value: Any) -> Any:
-    """YAML takes 4e-3 for a string."""
+    """Convert a number such as 4e-3, which YAML parses as a string."""
     is_number = isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+", value)
     return float(value) if is_number else value

@@ -13,7 +13,7 @@ from ..model.lstm import LstmLayer
 def dropping_weights(model: nn.Module, share: float) -> Iterator[None]:
     """Drop recurrent weights for the forward and backward passes inside.
 
-    It is done in place, so that every kernel, and a pass that is computed again, sees the same.
+    The weights change in place, so that every kernel and any recomputed pass see the same mask.
     """
     layers = [module for module in model.modules() if isinstance(module, LstmLayer)]
     weights = [layer.state_gates.weight for layer in layers] if share else []
@@ -33,11 +33,11 @@ def dropping_weights(model: nn.Module, share: float) -> Iterator[None]:
 
 
 class WeightAverage:
-    """The mean of the weights over the steps that were added."""
+    """Keeps a running mean of the model's weights."""
 
     def __init__(self, model: nn.Module) -> None:
         self._weights = {n: w.detach() for n, w in model.named_parameters() if w.requires_grad}
-        self._spare: dict[str, Tensor] = {}  # the mean, or while that is in use the latest weights
+        self._spare: dict[str, Tensor] = {}  # the mean; inside `applied`, the latest weights
         self._count = 0
 
     def add(self) -> None:
@@ -46,23 +46,23 @@ class WeightAverage:
             self._spare = {name: weight.clone() for name, weight in self._weights.items()}
         torch._foreach_lerp_([*self._spare.values()], [*self._weights.values()], 1 / self._count)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._spare, self._count = {}, 0
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """The model has the mean meanwhile, if there is one."""
+    def applied(self) -> Iterator[None]:
+        """Swap the mean, if there is one, into the model for the duration of the block."""
         self._swap()
         try:
             yield
         finally:
             self._swap()
 
-    def state(self) -> dict[str, Tensor]:
-        """What a checkpoint needs besides the model. Both are taken while the mean is in use."""
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the count and the latest weights. Call it, and save the model, in `applied`."""
         return {"count": torch.tensor(self._count), **self._spare}
 
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._count = int(state["count"])
         weights = self._weights if self._count else {}
         self._spare = {name: state[name].to(weight.device) for name, weight in weights.items()}

@@ -1,4 +1,4 @@
-"""Whether a checkpoint belongs to this run, and what has changed since it was saved."""
+"""Check that a checkpoint belongs to this run, and list what has changed since it was saved."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -13,12 +13,11 @@ from ..model.tokenization import ElmoTokenizer
 from .arguments import PretrainingArguments
 from .inputs import Inputs
 
-_CURE = "Run the command that made it, or name a new --output_dir."
 _TOKENIZER_OPTIONS = ("word_splitting", "do_lower_case")
 
 
 def describe_run(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, Any]:
-    """What a checkpoint's model folder does not say. Call it before the first step."""
+    """Return what identifies a run besides its model files. Call it before the first step."""
     is_new = arguments.model_name_or_path is None
     return {
         "text": inputs.training.corpus.digest,
@@ -32,7 +31,8 @@ def check_same_run(
     folder: Path, before: dict[str, Any], now: dict[str, Any], inputs: Inputs
 ) -> None:
     if reason := _difference(folder, before, now, inputs):
-        raise InputError(f"{folder} cannot be resumed: {reason}. {_CURE}")
+        advice = "Run the command that made it, or name a new --output_dir."
+        raise InputError(f"{folder} cannot be resumed: {reason}. {advice}")
 
 
 def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

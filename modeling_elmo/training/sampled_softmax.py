@@ -1,4 +1,4 @@
-"""Training a softmax against a sample of its words, so that a step touches few of its rows."""
+"""The sampled softmax scores a sample of the vocabulary, so a step uses few of its rows."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,21 +8,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-_ENDLESS_TRIES = 2**50  # after which every word has been drawn
-_SPARE_COLUMNS = 8  # one is needed, but tensor cores want a multiple of 8
-_NEVER = -1e4  # a logit that half precision can hold
+_ENDLESS_TRIES = 2**50  # After this many draws, every word has been drawn.
+_SPARE_COLUMNS = 8  # One is needed, but tensor cores want a multiple of 8.
+_MASKED_LOGIT = -1e4  # It stands for minus infinity, and fits in half precision.
 
 
 class Negatives(NamedTuple):
     ids: NDArray[np.int64]  # distinct
-    tries: int  # the draws that it took
+    tries: int  # the number of draws, including repeats
 
 
 class Candidates(NamedTuple):
-    """What `sampled_score` needs to know of some targets and the negatives."""
+    """Describes a batch's targets and negatives for `sampled_score`."""
 
     ranks: Any  # [targets + negatives], by frequency
-    columns: Any  # [targets]: each one's place among the negatives, or else their number
+    columns: Any  # [targets]: the index among the negatives, or len(negatives) if not among them
     tries: Any
 
 
@@ -34,8 +34,8 @@ class LogUniformSampler:
         # Ranks come from the counts, as a starting model's ids may be in any order.
         self._ids = np.argsort(-counts, kind="stable")
         self._ranks = self._ids.argsort()
-        # A place for each word. Looking words up here is many times faster than sorting them.
-        self._places = np.zeros(len(counts), np.int64)
+        # This scratch array maps a word to an index, which is many times faster than sorting.
+        self._indices = np.zeros(len(counts), np.int64)
 
     def draw(self, generator: np.random.Generator) -> Negatives:
         """Draw until there are enough distinct words."""
@@ -46,20 +46,20 @@ class LogUniformSampler:
         while len(firsts) < self.num_negatives:
             more = (size + 1) ** generator.random(max(len(drawn), 2 * self.num_negatives))
             drawn = np.append(drawn, np.minimum(more.astype(np.int64), size) - 1)
-            turns, self._places[drawn] = np.arange(len(drawn)), len(drawn)
-            np.minimum.at(self._places, drawn, turns)
-            firsts = np.flatnonzero(self._places[drawn] == turns)[: self.num_negatives]
+            turns, self._indices[drawn] = np.arange(len(drawn)), len(drawn)
+            np.minimum.at(self._indices, drawn, turns)
+            firsts = np.flatnonzero(self._indices[drawn] == turns)[: self.num_negatives]
         return Negatives(self._ids[drawn[firsts]], int(firsts[-1]) + 1)
 
     def candidates(self, negatives: Negatives, targets: NDArray[np.int64]) -> Candidates:
-        self._places[targets] = len(negatives.ids)
-        self._places[negatives.ids] = np.arange(len(negatives.ids))
+        self._indices[targets] = len(negatives.ids)
+        self._indices[negatives.ids] = np.arange(len(negatives.ids))
         ranks = self._ranks[np.concatenate([targets, negatives.ids])]
-        return Candidates(ranks, self._places[targets], np.array(negatives.tries))
+        return Candidates(ranks, self._indices[targets], np.array(negatives.tries))
 
 
 def log_expected(ranks: Tensor, tries: Tensor | int, vocab_size: int) -> Tensor:
-    """The log of the chance that each of these words is among the negatives."""
+    """Return the log probability that each of these words is among the negatives."""
     chance = (1 / (ranks + 1)).log1p() / math.log(vocab_size + 1)
     return (-(tries * (-chance).log1p()).expm1()).log()
 
@@ -67,30 +67,30 @@ def log_expected(ranks: Tensor, tries: Tensor | int, vocab_size: int) -> Tensor:
 def sampled_score(
     vectors: Tensor, weights: Tensor, biases: Tensor, candidates: Candidates, vocab_size: int
 ) -> tuple[Tensor, Tensor]:
-    """As a softmax's `score`, among each target and the negatives.
+    """Return each target's loss, and whether it outscores all the negatives.
 
     `weights` [targets + negatives, size] and `biases` [targets + negatives] are those words' rows.
     """
     sizes, pad = [len(vectors), len(weights) - len(vectors)], nn.functional.pad
-    (own_rows, rows), (own_bias, bias) = weights.split(sizes), biases.split(sizes)
-    own_shift, shift = log_expected(candidates.ranks, candidates.tries, vocab_size).split(sizes)
-    own = (vectors * own_rows).sum(dim=1) + own_bias  # [targets]
+    (target_rows, rows), (target_bias, bias) = weights.split(sizes), biases.split(sizes)
+    target_shift, shift = log_expected(candidates.ranks, candidates.tries, vocab_size).split(sizes)
+    target_logits = (vectors * target_rows).sum(dim=1) + target_bias  # [targets]
 
     # The gradient is that of a softmax over the corrected logits, the target's too, whose optimum
-    # is the true distribution. A negative that is the target itself is no negative, so the target
-    # takes its column, or else a spare one.
+    # is the true distribution. If the target was also drawn as a negative, its logit replaces that
+    # negative's. Otherwise it goes in a spare column.
     spare, columns = (0, _SPARE_COLUMNS), candidates.columns[:, None]
     logits = nn.functional.linear(
-        vectors, pad(rows, (0, 0, *spare)), pad(bias - shift, spare, value=_NEVER)
+        vectors, pad(rows, (0, 0, *spare)), pad(bias - shift, spare, value=_MASKED_LOGIT)
     )
-    logits.scatter_(1, columns, (own - own_shift)[:, None].to(logits.dtype))
+    logits.scatter_(1, columns, (target_logits - target_shift)[:, None].to(logits.dtype))
     objective = -logits.log_softmax(1, dtype=logits.dtype).gather(1, columns)[:, 0].float()
 
     with torch.no_grad():
-        # The value leaves the target's logit uncorrected, as it then estimates the exact loss, and
-        # can be read beside the validation loss.
-        others_over_own = objective + (-(-objective).expm1()).log() - own_shift
-        change = nn.functional.softplus(others_over_own) - objective
-        others = (logits + pad(shift, spare).to(logits.dtype)).scatter_(1, columns, _NEVER)
-        hits = own >= others.amax(dim=1)
+        # The reported loss leaves the target's logit uncorrected. It then estimates the exact loss,
+        # and can be compared with the validation loss.
+        log_odds_against = objective + (-(-objective).expm1()).log() - target_shift
+        change = nn.functional.softplus(log_odds_against) - objective
+        others = (logits + pad(shift, spare).to(logits.dtype)).scatter_(1, columns, _MASKED_LOGIT)
+        hits = target_logits >= others.amax(dim=1)
     return objective + change, hits

@@ -1,4 +1,4 @@
-"""Holding SIGTERM, Ctrl-C and a hang-up back until the run is saved."""
+"""Defer SIGTERM, SIGINT (Ctrl-C) and SIGHUP until the run is saved."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ import psutil
 
 
 def find_launcher() -> int | None:
-    """The process id of the `accelerate launch` or `torchrun` that started this one."""
+    """Return the id of the `accelerate launch` or `torchrun` process that started this one."""
     parent = os.getppid()
     with suppress(psutil.Error):
         command = " ".join(psutil.Process(parent).cmdline()[:4])
@@ -23,18 +23,18 @@ def find_launcher() -> int | None:
 @dataclass
 class StopRequest:
     launcher: int | None
-    signal: int = 0  # none yet
+    signal: int = 0  # It is 0 until a signal arrives.
 
     def poll(self) -> int:
-        """A launcher that is killed tells nobody, and the run would go on unseen."""
+        """Return the pending signal or 0. A killed launcher sends none, so it counts as SIGTERM."""
         if not self.signal and self.launcher not in (None, os.getppid()):
             self.signal = int(signal.SIGTERM)
         return self.signal
 
 
 @contextmanager
-def stopping_later(launcher: int | None) -> Iterator[StopRequest]:
-    """A signal takes effect after the block. Only a second Ctrl-C does so at once."""
+def defer_signals(launcher: int | None) -> Iterator[StopRequest]:
+    """Delay stop signals until the block ends. Only a second Ctrl-C takes effect at once."""
     request = StopRequest(launcher)
 
     def note(number: int, _: object) -> None:
@@ -43,7 +43,8 @@ def stopping_later(launcher: int | None) -> Iterator[StopRequest]:
         request.signal = number
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+    # Under nohup, SIGHUP is ignored and must stay so.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     is_possible = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, note) for number in numbers if is_possible}

@@ -1,7 +1,7 @@
-"""Weights of which a step touches few rows: a sampled softmax, and a word embedding beside it.
+"""Sparse tables are weights of which a step uses few rows: a sampled softmax and a word embedding.
 
-The step works on a copy of those rows, whose gradient is dense. DistributedDataParallel is kept
-away from the tables, as it would sum all their rows.
+The step works on a copy of those rows, whose gradient is dense. The tables are hidden from
+DistributedDataParallel, which would all-reduce every row.
 """
 
 from collections.abc import Iterator
@@ -12,37 +12,39 @@ from torch import Tensor, nn
 
 from ..model.language_model import ElmoForLanguageModeling
 
-Table = tuple[nn.Parameter, ...]  # weights whose rows go together
+Table = tuple[nn.Parameter, ...]  # These weights are indexed by the same ids.
 
 
 def sparse_tables(model: ElmoForLanguageModeling) -> list[Table]:
-    """In the order of a `Plan`."""
+    """Return the model's sparse tables, in the order that `Plan` uses."""
     if model.config.softmax != "sampled":
         return []
     owners = [*model.softmaxes, *filter(None, [model.elmo.token_encoder.word_embedding])]
     return [tuple(owner.parameters()) for owner in owners]
 
 
-class TouchedRows(NamedTuple):
+class GatheredRows(NamedTuple):
+    """Holds differentiable copies of the rows of a table that one step uses."""
+
     table: Table
-    ids: Tensor  # [rows]. Padding repeats the first.
-    copies: list[Tensor]  # of each weight, [rows, width]
+    ids: Tensor  # [rows], padded by repeating the first id
+    copies: list[Tensor]  # [rows, width] for each weight
 
     @classmethod
-    def of(cls, table: Table, ids: Tensor) -> "TouchedRows":
+    def of(cls, table: Table, ids: Tensor) -> "GatheredRows":
         rows = (weight.detach().view(len(weight), -1).index_select(0, ids) for weight in table)
-        return cls(table, ids, [own.requires_grad_() for own in rows])
+        return cls(table, ids, [copy.requires_grad_() for copy in rows])
 
     def read(self, slots: Tensor) -> list[Tensor]:
-        # Its backward pass adds in a fixed order on a GPU, which that of indexing does not.
+        # Unlike indexing, `embedding` has a backward pass that is deterministic on a GPU.
         return [nn.functional.embedding(slots, copy) for copy in self.copies]
 
     def gradients(self) -> list[Tensor]:
-        """Zero at padding."""
+        """Return each copy's gradient, which is zero in the padding rows."""
         return [copy.grad for copy in self.copies]  # type: ignore[misc]
 
     def for_update(self) -> Iterator[tuple[nn.Parameter, Tensor, Tensor]]:
-        """Each weight, its rows and their gradient.
+        """Yield each weight with its gathered rows and their gradient.
 
         Padding gets the first row's gradient, so that all writes to that row agree.
         """

@@ -1,7 +1,7 @@
-"""All of a step that depends only on lengths and ids, worked out on the host.
+"""Precompute on the host everything in a step that depends only on lengths and ids.
 
-The device then never has to be asked for anything, and its arrays can have the same shapes at
-every step, which `torch.compile` and a CUDA graph need. Arrays here are NumPy's until `on_device`.
+The host then never waits for the device, and the arrays can have the same shapes at every step,
+as `torch.compile` and CUDA graphs require. They are NumPy arrays until `Plan.on_device`.
 """
 
 import math
@@ -23,36 +23,36 @@ from .sampled_softmax import Candidates, LogUniformSampler, Negatives
 
 Ids = NDArray[np.int64]
 
-_ROUND_SIZES = 16
+_PAD_TO_MULTIPLE = 16
 
 
 class Targets(NamedTuple):
-    """What one softmax predicts: a direction's packed words, or both directions' in a row."""
+    """Holds what one softmax predicts: one direction's packed words, or both concatenated."""
 
     ids: Any  # [targets]
-    members: list[Any]  # of each tail of an adaptive softmax
-    candidates: Candidates | None  # of a sampled softmax
+    members: list[Any]  # For each tail of an adaptive softmax, the indices of its targets.
+    candidates: Candidates | None  # Only a sampled softmax has them.
 
 
 class Batch(NamedTuple):
-    """The rows that one forward pass takes. Words are packed step by step."""
+    """Holds one forward pass's inputs. Words are packed time-major, as in a `PackedSequence`."""
 
     batch_sizes: list[int]
     input_ids: Any  # [distinct words]
     char_ids: Any  # [distinct words, max_word_length]
-    rows: Any  # [2, words]: each packed word among the distinct ones
+    rows: Any  # [2, words]: each packed word's index among the distinct words
     resets: Any  # [2, words]: 1 where a line starts from a zero state
     texts: Any  # [words]: each packed word's row in the batch
-    is_real: Any  # [words]: 0 at padding, which is computed but counts for nothing
+    is_real: Any  # [words]: 0 at padding, which is computed but left out of the loss
     targets: list[Targets]
 
 
 class Plan(NamedTuple):
-    """The sparse tables are each sampled softmax, and then the word embedding if there is one."""
+    """Holds one step's inputs. Its tables are each sampled softmax, then any word embedding."""
 
     batches: list[Batch]
-    table_ids: list[Any]  # the rows that any process reads. Padding repeats the first.
-    table_slots: list[list[Any]]  # for each batch, the rows that it reads, as places in `table_ids`
+    table_ids: list[Any]  # per table, the rows that any process reads, padded with the first
+    table_slots: list[list[Any]]  # per batch and table, the rows read, as indices into `table_ids`
     num_targets: Any  # of both directions, over all processes
 
     def arrays(self) -> list[Any]:
@@ -84,41 +84,38 @@ class Planner:
             self._sampler = LogUniformSampler(target_counts.sum(axis=0), config.num_negatives)
             self._slots = np.zeros(config.vocab_size, np.int64)
         self._steps = 0
-        self._room: dict[str, int] = {}  # what each array of changing length is padded to
+        self._padded_lengths: dict[str, int] = {}  # by the name of a variable-length array
         self._longest: dict[str, int] = {}
 
     def fix_shapes(self, windows: Iterable[Window]) -> None:
-        """From here on, pad each array to a length that few steps like these exceed."""
+        """Pad arrays from now on, to lengths that windows like these will rarely exceed."""
         for number, window in enumerate(windows):
             self._steps = max(self._steps, window.mask.shape[2])
             self.plan(window, np.random.default_rng(number))
         for name, longest in self._longest.items():
             # A count of random events strays from its mean by about its own square root.
-            self._room[name] = (
-                math.ceil((longest + 4 * longest**0.5 + 1) / _ROUND_SIZES) * _ROUND_SIZES
-            )
+            length = longest + 4 * longest**0.5 + 1
+            self._padded_lengths[name] = math.ceil(length / _PAD_TO_MULTIPLE) * _PAD_TO_MULTIPLE
 
     def plan(self, window: Window, generator: np.random.Generator) -> Plan:
-        """Every process must call this, with generators that are alike."""
+        """Plan one step. Every process must call this, with identically seeded generators."""
         negatives = self._sampler.draw(generator) if self._sampler else None
         starts = range(0, window.mask.shape[1], self._batch_rows)
         batches = [self._batch(window.rows(n, n + self._batch_rows), negatives) for n in starts]
         reads = [self._table_reads(batch, negatives) for batch in batches]
-        own_ids = [_distinct(ids[real] for ids, real in each) for each in zip(*reads, strict=True)]
-        # The processes share their negatives and their frequent words, so the rows that any of
-        # them reads are few more than one's own.
-        counts, all_ids = zip(
-            *self._processes.gather((np.count_nonzero(window.mask.numpy()), own_ids)), strict=True
-        )
+        local_ids = [_distinct(ids[real] for ids, real in t) for t in zip(*reads, strict=True)]
+        # The processes share their negatives and their frequent words, so the union of the rows
+        # that they read is not much larger than one process's rows.
+        local = np.count_nonzero(window.mask.numpy()), local_ids
+        counts, all_ids = zip(*self._processes.gather(local), strict=True)
         table_ids, table_slots = [], [[] for _ in batches]  # type: ignore[var-annotated]
         for number, ids in enumerate(map(_distinct, zip(*all_ids, strict=True))):
             self._slots[ids] = np.arange(len(ids))
             for slots, read in zip(table_slots, reads, strict=True):
                 slots.append(self._slots[read[number][0]] * read[number][1])
             # Several processes sum these rows, and padding would only make that slower.
-            table_ids.append(
-                self._padded(f"table {number}", ids, ids[0]) if len(counts) == 1 else ids
-            )
+            is_padded = len(counts) == 1
+            table_ids.append(self._padded(f"table {number}", ids, ids[0]) if is_padded else ids)
         return Plan(batches, table_ids, table_slots, np.array(sum(counts)))
 
     def _batch(self, window: Window, negatives: Negatives | None) -> Batch:
@@ -143,7 +140,7 @@ class Planner:
             fresh.ravel()[places],
             texts,
             is_real,
-            [self._targets(packed[own].ravel(), negatives) for own in self._directions],
+            [self._targets(packed[part].ravel(), negatives) for part in self._directions],
         )
 
     def _targets(self, ids: Ids, negatives: Negatives | None) -> Targets:
@@ -153,7 +150,7 @@ class Planner:
         return Targets(ids, members, negatives and self._sampler.candidates(negatives, ids))  # type: ignore[union-attr]
 
     def _table_reads(self, batch: Batch, negatives: Negatives | None) -> list[tuple[Ids, Any]]:
-        """For each sparse table, the rows that the batch reads, and which of those reads count."""
+        """Return the ids that the batch reads from each sparse table, and which are real."""
         if negatives is None:
             return []
         reads = []
@@ -170,7 +167,7 @@ class Planner:
 
     def _padded(self, name: str, values: Ids, filler: int) -> Ids:
         self._longest[name] = max(self._longest.get(name, 0), len(values))
-        missing = self._room.get(name, 0) - len(values)
+        missing = self._padded_lengths.get(name, 0) - len(values)
         return np.concatenate([values, np.full(missing, filler)]) if missing > 0 else values
 
 

@@ -1,4 +1,4 @@
-"""Adagrad, and Adam for the rows of a table. Both skip a step without the host having to know."""
+"""Adagrad, and Adam for the rows of a table. Both can skip a step without a host sync."""
 
 import math
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ _ADAGRAD_EPSILON = 1e-10
 
 
 class Update(NamedTuple):
-    """Float32 numbers on the device."""
+    """Holds the scalars of one update, as float32 tensors on the device."""
 
     rate: Tensor
-    divisor: Tensor  # of the gradients: it undoes the loss scaler, and clips them
+    divisor: Tensor  # Dividing the gradients by it undoes the loss scale and clips them.
     is_skipped: Tensor  # 0 or 1
 
 
@@ -25,7 +25,7 @@ def adagrad(
     weights: Sequence[Tensor], grads: Sequence[Tensor], sums: Sequence[Tensor], update: Update
 ) -> None:
     if weights[0].is_cpu:
-        # One pass over the memory. PyTorch 2.11 has it for no other device.
+        # The fused kernel makes one pass over the memory. PyTorch 2.11 has it only for the CPU.
         torch._fused_adagrad_(
             *map(list, (weights, grads, sums)),  # type: ignore[call-overload]
             [torch.ones_like(update.rate)] * len(weights),
@@ -52,7 +52,7 @@ def adagrad(
 def adam(
     rows: Tensor, grad: Tensor, mean: Tensor, square: Tensor, step: Tensor, update: Update
 ) -> None:
-    """As `torch.optim.SparseAdam`. `step` counts this one, unless it is skipped."""
+    """Update `rows` like `torch.optim.SparseAdam`. `step` includes this step unless skipped."""
     grad = torch.where(update.is_skipped.bool(), 0, grad / update.divisor)
     is_taken = 1 - update.is_skipped
     mean.lerp_(grad, is_taken * (1 - _BETAS[0]))

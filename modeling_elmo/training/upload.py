@@ -1,4 +1,4 @@
-"""Uploading a run's model."""
+"""Upload a run's model to the Hugging Face Hub."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,20 +14,21 @@ from .checkpoint import RECORD, RESULTS, TENSORS, RunFolder
 
 
 def create_repository(arguments: PretrainingArguments) -> str:
-    """Return the repository's full name. Call it before training, to find a missing login."""
+    """Create the repository and return its id. Call it before training, to check the login."""
     name = arguments.hub_model_id or arguments.output_dir.resolve().name
-    with _reporting(f"The repository {name} cannot be made", "Check its name and `hf auth login`."):
+    advice = "Check its name and `hf auth login`."
+    with _as_input_error(f"The repository {name} cannot be made", advice):
         private = arguments.hub_private_repo or None
         return HfApi().create_repo(name, private=private, exist_ok=True).repo_id
 
 
 def upload(folder: RunFolder, repository: str) -> None:
-    """Upload the model's own files, and no checkpoint or file that a user put beside them."""
+    """Upload the model's files, without checkpoints or anything that a user put beside them."""
     checkpoint = folder.checkpoint(folder.steps()[-1])
     names = {RESULTS, *(path.name for path in checkpoint.iterdir())} - {RECORD, TENSORS}
     names |= {CHECKSUMS, *read_code()}  # An earlier version may have saved that checkpoint.
-    cure = f"The model is safe in {folder.path}. Run the same command to try again."
-    with _reporting(f"Uploading to {repository} failed", cure):
+    advice = f"The model is safe in {folder.path}. Run the same command to try again."
+    with _as_input_error(f"Uploading to {repository} failed", advice):
         with repository_copy(repository) as copy:
             check_code(copy, repository)
             if has_owners_card(copy) and not has_owners_card(folder.path):
@@ -42,9 +43,9 @@ def upload(folder: RunFolder, repository: str) -> None:
 
 
 @contextmanager
-def _reporting(problem: str, cure: str) -> Iterator[None]:
+def _as_input_error(problem: str, advice: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The Hub's client and its HTTP library each have their own.
+    except Exception as error:  # The Hub's client and its HTTP library raise unrelated types.
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{problem} ({cause}). {cure}") from error
+        raise InputError(f"{problem} ({cause}). {advice}") from error

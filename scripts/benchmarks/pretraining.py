@@ -24,7 +24,7 @@ from modeling_elmo.training.accelerator import start_processes
 from modeling_elmo.training.arguments import PretrainingArguments, declare_flags
 from modeling_elmo.training.inputs import Inputs, read_inputs
 from modeling_elmo.training.recipes import with_recipe
-from modeling_elmo.training.train_step import Stepper
+from modeling_elmo.training.train_step import TrainStep
 
 _ROUNDS = 5  # and one before them, in which kernels are built and graphs recorded
 
@@ -56,22 +56,23 @@ def rounds_of(
     model = inputs.model
     model.to(processes.device)  # type: ignore[arg-type]
     model.set_implementation(arguments.implementation)
-    stepper = Stepper(model, inputs.training.target_counts, arguments, processes)
+    train_step = TrainStep(model, inputs.training.target_counts, arguments, processes)
+    rows, local_rows = train_step.global_batch_size, train_step.local_rows
     streams = PackedBatches(
-        inputs.training, stepper.all_rows, arguments.window_length, arguments.fresh_line_share
+        inputs.training, rows, arguments.window_length, arguments.fresh_line_share
     )
 
     def read() -> Iterator[Window]:
         for epoch in count():
-            yield from streams.windows(Epoch(inputs.training.corpus, (0, epoch)), stepper.own_rows)
+            yield from streams.windows(Epoch(inputs.training.corpus, (0, epoch)), local_rows)
 
-    stepper.rehearse(list(islice(read(), 16)))
+    train_step.prepare(list(islice(read(), 16)))
     windows = enumerate(read())
 
     def take() -> float:
         for number, window in islice(windows, steps):
-            stepper.take(window, number, (arguments.learning_rate or 1e-3) / 10)
-        return sum(float(sums[0, 2]) for sums, _ in stepper.outcomes() if sums is not None)
+            train_step.run(window, number, (arguments.learning_rate or 1e-3) / 10)
+        return sum(float(sums[0, 2]) for sums, _ in train_step.read_results() if sums is not None)
 
     return take
 

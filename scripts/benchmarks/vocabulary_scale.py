@@ -25,7 +25,7 @@ from modeling_elmo.distributed import Processes
 from modeling_elmo.model.words import MARKERS
 from modeling_elmo.training.accelerator import start_processes
 from modeling_elmo.training.arguments import PretrainingArguments
-from modeling_elmo.training.train_step import Stepper
+from modeling_elmo.training.train_step import TrainStep
 
 _UNTIMED_STEPS = 2
 
@@ -40,11 +40,11 @@ def timed_steps(
     )
     model.to(processes.device)  # type: ignore[arg-type]
     encoded = EncodedCorpus(corpus, tokenizer)
-    stepper = Stepper(model, encoded.target_counts, arguments, processes)
-    streams = PackedBatches(encoded, stepper.all_rows, arguments.window_length)
-    for step, window in enumerate(streams.windows(Epoch(corpus), stepper.own_rows)):
-        seconds = machine.seconds(partial(stepper.take, window, step, 1e-3), processes.device.type)
-        yield seconds, stepper.bytes_summed
+    train_step = TrainStep(model, encoded.target_counts, arguments, processes)
+    streams = PackedBatches(encoded, train_step.global_batch_size, arguments.window_length)
+    for step, window in enumerate(streams.windows(Epoch(corpus), train_step.local_rows)):
+        job = partial(train_step.run, window, step, 1e-3)
+        yield machine.seconds(job, processes.device.type), train_step.bytes_summed
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,7 +8,7 @@ import torch
 from modeling_elmo.model.token_encoder import TokenEncoder
 from modeling_elmo.training import loop, previews
 from modeling_elmo.training.batch_loss import BatchLoss
-from modeling_elmo.training.train_step import Stepper
+from modeling_elmo.training.train_step import TrainStep
 from tests.accelerator import counts
 from tests.accelerator.simulation import graphs
 from tests.support.runs import options, pretrain, stored_weights, weights
@@ -45,7 +45,7 @@ def test_padded_steps_end_with_the_weights_of_plain_ones(
 ):
     flags = [*flags, "--max_steps=6", "--dropout=0", "--max_train_words=300"]
     pretrain(elmo, stories / "train.txt", tmp_path / "padded", *flags)
-    monkeypatch.setattr(Stepper, "rehearse", lambda *_: None)
+    monkeypatch.setattr(TrainStep, "prepare", lambda *_: None)
     pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
     found = weights(tmp_path / "padded"), weights(tmp_path / "plain")
     torch.testing.assert_close(*found, rtol=0, atol=2e-5)

@@ -109,7 +109,7 @@ def test_two_processes_survive_signals_to_one_of_them(elmo, stories, tmp_path):
     launch_two(SCRIPT, *run("whole")[1:])
     for strike, left in [
         (["SIGKILL", 0, "modeling_elmo.training.checkpoint:save_file", 2], [4]),
-        (["SIGTERM", 1, "modeling_elmo.training.train_step:Stepper.take", 3], [4, 7]),
+        (["SIGTERM", 1, "modeling_elmo.training.train_step:TrainStep.run", 3], [4, 7]),
     ]:
         script = ROOT / "tests/support/struck_down.py"
         process = start_python(*launcher(), script, *strike, *run("cut"), **loopback())

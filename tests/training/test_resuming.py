@@ -54,7 +54,7 @@ def test_ctrl_c_saves_and_the_same_command_ends_as_if_never_stopped(
 ):
     flags = [*EVERYTHING, *flags, "--validation_file", stories / "valid.txt"]
     pretrain(elmo, stories / "train.txt", tmp_path / "whole", *flags)
-    at_call(monkeypatch, train_step.Stepper, "take", step, ctrl_c)
+    at_call(monkeypatch, train_step.TrainStep, "run", step, ctrl_c)
     status, output, _ = elmo(*command(stories / "train.txt", tmp_path / "cut", *flags))
     assert (status, checkpoints(tmp_path / "cut")[-1]) == (130, step)
     assert "Run the same command to go on" in output
@@ -71,7 +71,7 @@ def test_after_kill_9_at_the_worst_moments_the_weights_are_the_same(elmo, storie
     for name, function, call, left in [
         ("SIGKILL", "modeling_elmo.training.checkpoint:save_file", 2, [4]),  # a save half done
         ("SIGKILL", "modeling_elmo.training.checkpoint:RunFolder.prune", 2, [4, 8]),
-        ("SIGTERM", "modeling_elmo.training.train_step:Stepper.take", 2, [10]),
+        ("SIGTERM", "modeling_elmo.training.train_step:TrainStep.run", 2, [10]),
         ("SIGKILL", "modeling_elmo.output_folder:rename_durably", 9, [12]),  # the model half moved
     ]:
         process = start_python(STRUCK_DOWN, name, 0, function, call, *again)
@@ -155,7 +155,7 @@ def test_a_finished_run_can_be_made_longer_and_keeps_an_edited_card(elmo, finish
 
 
 def test_another_batch_size_still_ends_after_the_same_epochs(elmo, stories, tmp_path, monkeypatch):
-    at_call(monkeypatch, train_step.Stepper, "take", 5, ctrl_c)
+    at_call(monkeypatch, train_step.TrainStep, "run", 5, ctrl_c)
     again = command(
         stories / "train.txt", tmp_path, "--num_train_epochs=2", "--max_train_words=660"
     )
@@ -179,7 +179,7 @@ def test_a_finished_run_is_validated_later_and_known_without_checkpoints(elmo, f
 
 def test_a_hang_up_saves_first(elmo, stories, tmp_path, monkeypatch):
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    at_call(monkeypatch, train_step.Stepper, "take", 2, lambda: signal.raise_signal(signal.SIGHUP))
+    at_call(monkeypatch, train_step.TrainStep, "run", 2, lambda: signal.raise_signal(signal.SIGHUP))
     with pytest.raises(SystemExit, match="129"):
         elmo(*command(stories / "train.txt", tmp_path))
     signal.signal(signal.SIGHUP, before)
