@@ -1,1 +1,1 @@
-"""Training a task head on labelled files."""
+"""Trains a task head on labelled files."""

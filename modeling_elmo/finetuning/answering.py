@@ -12,25 +12,25 @@ from ..evaluation.task_metrics import answer_scores
 from ..model.question_answering import ElmoForQuestionAnswering, best_span
 from ..model.task_model import ElmoTaskModel
 from ..model.words import word_offsets
-from .task import Figures, Split, Words
+from .task import Metrics, Split, Words
 
 
 class Answering:
-    """A target or a prediction is a range of the context's words, empty for no answer."""
+    """Targets and predictions are ranges of the context's words. An empty one means no answer."""
 
     model_class: type[ElmoTaskModel] = ElmoForQuestionAnswering
-    main_figure = "f1"
+    main_metric = "f1"
 
     def __init__(self) -> None:
         self.options: dict[str, Any] = {}
 
-    def target(self, example: Example, rule: str) -> range:
+    def target(self, example: Example, word_splitting: str) -> range:
         if not example.label:
             return range(0)
         text, start = example.label[0]
-        offsets = word_offsets(str(example.texts[1]), rule)
-        touched = [n for n, (a, b) in enumerate(offsets) if a < start + len(text) and b > start]
-        return range(touched[0], touched[-1] + 1)
+        offsets = word_offsets(str(example.texts[1]), word_splitting)
+        overlapping = [n for n, (a, b) in enumerate(offsets) if a < start + len(text) and b > start]
+        return range(overlapping[0], overlapping[-1] + 1)
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         ends = [
@@ -43,14 +43,14 @@ class Answering:
         rows = zip(output.start_logits, output.end_logits, words, strict=True)
         return [best_span(starts, ends, _context_positions(pair))[0] for starts, ends, pair in rows]
 
-    def figures(self, predictions: Sequence[Any], split: Split) -> Figures:
+    def compute_metrics(self, predictions: Sequence[Any], split: Split) -> Metrics:
         scores = []
         for span, example in zip(predictions, split.examples, strict=True):
-            offsets = word_offsets(context := str(example.texts[1]), split.rule)
+            offsets = word_offsets(context := str(example.texts[1]), split.word_splitting)
             text = context[offsets[span[0]][0] : offsets[span[-1]][1]] if span else ""
             scores.append(answer_scores(text, [answer.text for answer in example.label]))
-        exact, overlap = map(fmean, zip(*scores, strict=True))
-        return {"exact_match": exact, "f1": overlap}
+        exact, f1 = map(fmean, zip(*scores, strict=True))
+        return {"exact_match": exact, "f1": f1}
 
 
 def _context_positions(words: Words) -> range:

@@ -1,4 +1,4 @@
-"""The flags of a fine-tuning run, and the checks that need no file."""
+"""Declares the flags of `elmo finetune`, and runs the checks that need no file."""
 
 import argparse
 from pathlib import Path
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from ..model.configuration import ElmoConfig
 
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
-_TUNED_DROPOUT = 0.25  # A task has far less text than pretraining.
-_SETTABLE = {*HEAD_OPTIONS, "dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"}
+_FINETUNING_DROPOUT = 0.25  # It is high, as a task has far less text than pretraining.
+_OVERRIDABLE = {*HEAD_OPTIONS, "dropout", "mix_dropout", "mix_layer_norm", "mix_l2_penalty"}
 
 
 def declare_flags(parser: Parser) -> None:
@@ -44,11 +44,10 @@ def declare_flags(parser: Parser) -> None:
     parser.start_group("training")
     text = "Train for this many epochs and keep the best. The default is 10, or fewer on much text."
     flag("num_train_epochs", text, type=int, least=1)
-    text, older = "Give each process this many examples at a time.", "per_device_train_batch_size"
-    flag("batch_size", text, older, dest=older, type=int, default=32, least=1)
-    flag(
-        "learning_rate", "Let the head's rate rise to this.", type=float, default=2e-3, least=1e-12
-    )
+    text, alias = "Give each process this many examples at a time.", "per_device_train_batch_size"
+    flag("batch_size", text, alias, dest=alias, type=int, default=32, least=1)
+    text = "Let the head's rate rise to this."
+    flag("learning_rate", text, type=float, default=2e-3, least=1e-12)
     text = "Let the biLM's rate rise to this. The default is 0.002, or less for a wide model."
     flag("bilm_learning_rate", text, type=float, least=1e-12)
     flag("weight_decay", "Give AdamW this weight decay.", type=float, default=0.01, least=0)
@@ -58,7 +57,7 @@ def declare_flags(parser: Parser) -> None:
 
 
 class FinetuningArguments(argparse.Namespace):
-    """Has an attribute for each flag, with the given value or else the default."""
+    """Holds one attribute per flag, set to the given value or else to the default."""
 
     def __init__(self, **given: Any) -> None:
         declare_flags(parser := Parser())
@@ -74,11 +73,11 @@ class FinetuningArguments(argparse.Namespace):
 
     def config_options(self) -> dict[str, Any]:
         options = parse_overrides(self.config_overrides)
-        if unknown := sorted(options.keys() - _SETTABLE):
-            known = ", ".join(sorted(_SETTABLE))
+        if unknown := sorted(options.keys() - _OVERRIDABLE):
+            known = ", ".join(sorted(_OVERRIDABLE))
             raise InputError(f"--config_overrides cannot set {unknown[0]!r}. It sets {known}.")
         options = {"freeze_bilm": self.freeze_bilm, **options}
-        return options if options["freeze_bilm"] else {"dropout": _TUNED_DROPOUT, **options}
+        return options if options["freeze_bilm"] else {"dropout": _FINETUNING_DROPOUT, **options}
 
     def bilm_rate(self, config: "ElmoConfig") -> float:
         return self.bilm_learning_rate or 2e-3 * min(1, 128 / config.projection_size)

@@ -1,4 +1,4 @@
-"""A split's examples as batches, with a frozen biLM's vectors computed only once."""
+"""Batches a split's examples, and caches a frozen biLM's vectors to compute them only once."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ..data.batching import plan_batches
 from ..model.task_model import ElmoTaskModel
 from ..model.tokenization import ElmoTokenizer
-from .task import Figures, Split, Task
+from .task import Metrics, Split, Task
 
 
 class Batches:
@@ -21,25 +21,26 @@ class Batches:
         self._task, self._tokenizer = task, tokenizer
         self._file: IO[bytes] | None = None
         self._starts = [0, *accumulate(self.lengths)]  # each example's first position in the file
-        self._shape = 0, 0  # of one position's layers
+        self._shape = 0, 0  # (layers, width) of the cached vectors of one position
 
-    def for_training(self, rows: Sequence[dict[str, int]]) -> dict[str, Tensor]:
-        """Trainer's collator. A row holds an example's index."""
+    def collate(self, rows: Sequence[dict[str, int]]) -> dict[str, Tensor]:
+        """Build a training batch for `Trainer`. Each row holds the index of an example."""
         indices = [row["index"] for row in rows]
         targets = [self.split.targets[index] for index in indices]
         return self._inputs(indices) | self._task.labels(targets, self._words(indices))
 
     @torch.no_grad()
-    def evaluate(self, model: ElmoTaskModel) -> Figures:
+    def evaluate(self, model: ElmoTaskModel) -> Metrics:
         predictions: dict[int, Any] = {}
         for indices, inputs in self._by_length(model.device):
-            found = self._task.predictions(model.eval()(**inputs), self._words(indices))
-            predictions.update(zip(indices, found, strict=True))
-        return self._task.figures([predictions[n] for n in range(len(predictions))], self.split)
+            predicted = self._task.predictions(model.eval()(**inputs), self._words(indices))
+            predictions.update(zip(indices, predicted, strict=True))
+        in_order = [predictions[n] for n in range(len(predictions))]
+        return self._task.compute_metrics(in_order, self.split)
 
     @torch.no_grad()
-    def keep_vectors(self, model: ElmoTaskModel) -> None:
-        """In a temporary file, as they can be far larger than memory. `close` removes it."""
+    def cache_vectors(self, model: ElmoTaskModel) -> None:
+        """Write the biLM's layers, which may not fit in memory, to a file that `close` removes."""
         self._shape = model.config.num_hidden_layers + 1, model.config.hidden_size
         file = tempfile.TemporaryFile()  # noqa: SIM115
         with tqdm(desc="Embedding", total=len(self.lengths), disable=None, leave=False) as bar:
@@ -60,9 +61,9 @@ class Batches:
         return [self.split.words[index] for index in indices]
 
     def _inputs(self, indices: Sequence[int]) -> dict[str, Tensor]:
-        sides = map(list, zip(*self._words(indices), strict=True))
+        texts = map(list, zip(*self._words(indices), strict=True))
         options = {"padding": True, "padding_side": "right", "return_tensors": "pt"}
-        inputs = dict(self._tokenizer(*sides, is_split_into_words=True, **options))  # type: ignore[arg-type]
+        inputs = dict(self._tokenizer(*texts, is_split_into_words=True, **options))  # type: ignore[arg-type]
         if self._file is not None:
             inputs["layers"] = torch.zeros(*inputs["input_ids"].shape, *self._shape)
             for index, row in zip(indices, inputs["layers"].numpy(), strict=True):

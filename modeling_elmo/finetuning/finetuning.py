@@ -1,4 +1,4 @@
-"""A whole fine-tuning run: from labelled files to a model folder with its scores."""
+"""Runs fine-tuning from start to finish, from labelled files to a model folder with scores."""
 
 import json
 import logging
@@ -28,9 +28,9 @@ from .answering import Answering
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .classification import Regression, text_task
-from .loop import Epochs, describe, train
+from .loop import BestEpochCallback, format_metrics, train
 from .tagging import Tagging
-from .task import Figures, Split, Task
+from .task import Metrics, Split, Task
 
 logger = logging.getLogger(__name__)
 
@@ -52,39 +52,41 @@ def finetune(arguments: FinetuningArguments) -> None:
     start = describe_start(arguments.model, encoder.config)
     set_seed(arguments.seed)
     model = _with_head(encoder, task, arguments)
-    del encoder  # the model has its own copy of the weights
+    del encoder  # The task model holds a copy of the weights.
     splits = {name: Split.of(*file, task, tokenizer.word_splitting) for name, file in files.items()}
     create(arguments.output_dir)
-    logger.info(_as_understood(splits, task, model.config))
+    logger.info(_describe_data(splits, task, model.config))
 
     with ExitStack() as stack:
         batches = {
             name: stack.enter_context(closing(Batches(split, task, tokenizer)))
             for name, split in splits.items()
         }
-        epochs, saves = train(model, batches["train"], batches["eval"], task.main_figure, arguments)
-        if not saves:
+        training, validation = batches["train"], batches["eval"]
+        callback, should_save = train(model, training, validation, task.main_metric, arguments)
+        if not should_save:
             return
-        results = {"eval": epochs.figures}
+        results = {"eval": callback.best_metrics}
         if "test" in batches:
             results["test"] = batches["test"].evaluate(model)
     if isinstance(task, Regression):
         task.restore_scale(model)
 
-    shares = model.scalar_mix.weights.softmax(dim=0).tolist()
-    if (only := model.config.head_input_layer) is not None:
-        shares = [float(depth == only) for depth in range(model.config.num_hidden_layers + 1)]
-    _record(model, arguments, splits, epochs, results, shares, start)
-    with staging(arguments.output_dir, last="config.json") as aside:
-        model.save_pretrained(aside)
-        tokenizer.save_pretrained(aside)
-        for name, figures in results.items():
-            named: dict[str, Any] = {f"{name}_{key}": value for key, value in figures.items()}
-            named |= {"epoch": epochs.best, "layer_weights": shares}
-            (aside / f"{name}_results.json").write_text(json.dumps(named, indent=2) + "\n")
-    logger.info(f"Kept epoch {epochs.best}. Layer weights: {', '.join(f'{x:.2f}' for x in shares)}")
-    for name, figures in results.items():
-        logger.info(f"{'test' if name == 'test' else 'validation'}: {describe(figures)}")
+    layer_weights = model.scalar_mix.weights.softmax(dim=0).tolist()
+    if (input_layer := model.config.head_input_layer) is not None:
+        layer_weights = [float(n == input_layer) for n in range(model.config.num_hidden_layers + 1)]
+    _record_training(model, arguments, splits, callback, results, layer_weights, start)
+    with staging(arguments.output_dir, last="config.json") as temporary:
+        model.save_pretrained(temporary)
+        tokenizer.save_pretrained(temporary)
+        for name, metrics in results.items():
+            named: dict[str, Any] = {f"{name}_{key}": value for key, value in metrics.items()}
+            named |= {"epoch": callback.best_epoch, "layer_weights": layer_weights}
+            (temporary / f"{name}_results.json").write_text(json.dumps(named, indent=2) + "\n")
+    weights = ", ".join(f"{weight:.2f}" for weight in layer_weights)
+    logger.info(f"Kept epoch {callback.best_epoch}. Layer weights: {weights}")
+    for name, metrics in results.items():
+        logger.info(f"{'test' if name == 'test' else 'validation'}: {format_metrics(metrics)}")
     logger.info(f"Saved to {arguments.output_dir} after {time.perf_counter() - started:.0f} s.")
 
 
@@ -110,7 +112,7 @@ def _read(arguments: FinetuningArguments) -> tuple[Task, dict[str, tuple[Path, l
 
 
 def hold_out(path: Path, examples: list[Example]) -> tuple[list[Example], list[Example]]:
-    """The same tenth for every seed. Examples that share a text or a context stay together."""
+    """Split off the same tenth for any seed. Examples with one text or context stay together."""
     keys = [repr(example.texts[-1]) for example in examples]
     distinct = list(dict.fromkeys(keys))
     if len(distinct) < 2:
@@ -121,16 +123,16 @@ def hold_out(path: Path, examples: list[Example]) -> tuple[list[Example], list[E
 
 
 def _with_head(encoder: ElmoModel, task: Task, arguments: FinetuningArguments) -> ElmoTaskModel:
-    """A model that had a head before passes nothing of it on."""
-    old = {*HEAD_OPTIONS, "id2label", "label2id", "problem_type"}
-    kept = {name: value for name, value in encoder.config.to_dict().items() if name not in old}
+    """Put a new head on the encoder, ignoring the options of any head that it had before."""
+    head_options = {*HEAD_OPTIONS, "id2label", "label2id", "problem_type"}
+    kept = {key: x for key, x in encoder.config.to_dict().items() if key not in head_options}
     model = task.model_class(ElmoConfig(**(kept | task.options | arguments.config_options())))
     model.elmo.load_state_dict(encoder.state_dict())
     return model
 
 
-def _as_understood(splits: dict[str, Split], task: Task, config: Any) -> str:
-    """So that a file that was misread is seen before it is trained on."""
+def _describe_data(splits: dict[str, Split], task: Task, config: Any) -> str:
+    """Summarise the data as it was parsed, so that a misread file is noticed before training."""
     first = splits["train"].examples[0]
     lines = [
         ", ".join(f"{len(split.examples):,} {name} examples" for name, split in splits.items()),
@@ -143,37 +145,37 @@ def _as_understood(splits: dict[str, Split], task: Task, config: Any) -> str:
     return "\n".join(lines)
 
 
-def _record(
+def _record_training(
     model: ElmoTaskModel,
     arguments: FinetuningArguments,
     splits: dict[str, Split],
-    epochs: Epochs,
-    results: dict[str, Figures],
-    shares: list[float],
+    callback: BestEpochCallback,
+    results: dict[str, Metrics],
+    layer_weights: list[float],
     start: dict[str, Any],
 ) -> None:
-    def about(name: str) -> dict[str, Any]:
-        figures = {key.replace("_", " "): round(x, 4) for key, x in results.get(name, {}).items()}
-        return {"file": splits[name].path.name, "examples": len(splits[name].examples), **figures}
+    def describe_split(name: str) -> dict[str, Any]:
+        metrics = {key.replace("_", " "): round(x, 4) for key, x in results.get(name, {}).items()}
+        return {"file": splits[name].path.name, "examples": len(splits[name].examples), **metrics}
 
     config = model.config
     tuned = "frozen" if config.freeze_bilm else f"tuned at {arguments.bilm_rate(config):g}"
     sections = {
         "training": {
             "task": arguments.task,
-            **about("train"),
-            "epochs": epochs.done,
-            "epoch kept": epochs.best,
+            **describe_split("train"),
+            "epochs": callback.epoch,
+            "epoch kept": callback.best_epoch,
             "batch size a process": arguments.per_device_train_batch_size,
             "peak learning rate": arguments.learning_rate,
             "biLM": tuned,
             "BiLSTM layers in the head": config.head_lstm_layers,
             **({"CRF": config.use_crf} if arguments.task == "token" else {}),
             "seed": arguments.seed,
-            "learned layer weights": [round(share, 3) for share in shares],
+            "learned layer weights": [round(weight, 3) for weight in layer_weights],
         },
-        "validation": about("eval"),
-        **({"test": about("test")} if "test" in results else {}),
+        "validation": describe_split("eval"),
+        **({"test": describe_split("test")} if "test" in results else {}),
         "starting model": start,
     }
     record_provenance(model, _SUMMARY, **sections)

@@ -1,4 +1,4 @@
-"""The stock Trainer, with a score after each epoch and the best epoch's weights at the end."""
+"""Runs transformers' `Trainer`, evaluates after each epoch, and restores the best weights."""
 
 import logging
 import math
@@ -15,21 +15,22 @@ from ..model.errors import InputError
 from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
 from .batches import Batches
-from .task import Figures
+from .task import Metrics
 
 logger = logging.getLogger(__name__)
 
-_MOST_EPOCHS, _FEWEST_EPOCHS = 10, 3
-_USUAL_POSITIONS = 1_700_000  # in a whole run, which is some minutes for a small model
+_MAX_EPOCHS, _MIN_EPOCHS = 10, 3
+# By default a run reads about this many positions, which takes a small model a few minutes.
+_POSITIONS_PER_RUN = 1_700_000
 
 
-class Epochs(TrainerCallback):
-    def __init__(self, model: ElmoTaskModel, validation: Batches, main_figure: str) -> None:
-        self._model, self._validation, self._main_figure = model, validation, main_figure
+class BestEpochCallback(TrainerCallback):
+    def __init__(self, model: ElmoTaskModel, validation: Batches, main_metric: str) -> None:
+        self._model, self._validation, self._main_metric = model, validation, main_metric
         self._weights: dict[str, torch.Tensor] = {}
         self._bar: Any = None
-        self.done = self.best = 0
-        self.figures: Figures = {}  # of the best
+        self.epoch = self.best_epoch = 0
+        self.best_metrics: Metrics = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._bar = tqdm(total=state.max_steps, disable=None if args.should_save else True)
@@ -42,12 +43,13 @@ class Epochs(TrainerCallback):
             return
         if not math.isfinite(loss := float(logs["loss"])):
             raise InputError("Training has diverged. Lower the two learning rates.")
-        self.done += 1
-        figures = self._validation.evaluate(self._model)
+        self.epoch += 1
+        metrics = self._validation.evaluate(self._model)
         if args.should_save:
-            logger.info(f"epoch {self.done}: loss {loss:.4f}; validation {describe(figures)}")
-        if not self.best or figures[self._main_figure] > self.figures[self._main_figure]:
-            self.best, self.figures = self.done, figures
+            scores = format_metrics(metrics)
+            logger.info(f"epoch {self.epoch}: loss {loss:.4f}; validation {scores}")
+        if not self.best_epoch or metrics[self._main_metric] > self.best_metrics[self._main_metric]:
+            self.best_epoch, self.best_metrics = self.epoch, metrics
             trained = ((n, w) for n, w in self._model.named_parameters() if w.requires_grad)
             self._weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
 
@@ -56,12 +58,12 @@ class Epochs(TrainerCallback):
         self._model.load_state_dict(self._weights, strict=False)
 
 
-def describe(figures: Figures) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items())
+def format_metrics(metrics: Metrics) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in metrics.items())
 
 
 class OneDeviceArguments(TrainingArguments):
-    """Several GPUs need `accelerate launch`. Trainer's DataParallel would multiply the batch."""
+    """Avoids `DataParallel`, which multiplies the batch. Several GPUs need `accelerate launch`."""
 
     @property
     def n_gpu(self) -> int:
@@ -71,7 +73,7 @@ class OneDeviceArguments(TrainingArguments):
 def _trainer_arguments(
     arguments: FinetuningArguments, training: Batches, scratch: str
 ) -> TrainingArguments:
-    epochs = min(max(_USUAL_POSITIONS // sum(training.lengths), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    epochs = min(max(_POSITIONS_PER_RUN // sum(training.lengths), _MIN_EPOCHS), _MAX_EPOCHS)
     return OneDeviceArguments(
         scratch,
         num_train_epochs=arguments.num_train_epochs or epochs,
@@ -94,10 +96,10 @@ def _optimizer(model: ElmoTaskModel, arguments: FinetuningArguments) -> torch.op
     by_rate, bilm_rate = defaultdict(list), arguments.bilm_rate(model.config)
     for name, weight in model.named_parameters():
         rate = bilm_rate if name.startswith("elmo.") else arguments.learning_rate
-        # These few numbers have far to go, and Adam moves each by about the rate.
-        is_slow = name.endswith(("scalar_mix.weights", "crf.transitions"))
+        # These few weights must move far, and Adam moves each by only about the rate per step.
+        needs_high_rate = name.endswith(("scalar_mix.weights", "crf.transitions"))
         if weight.requires_grad:
-            by_rate[10 * rate if is_slow else rate].append(weight)
+            by_rate[10 * rate if needs_high_rate else rate].append(weight)
     groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
     return torch.optim.AdamW(groups, weight_decay=arguments.weight_decay, fused=True)
 
@@ -106,26 +108,26 @@ def train(
     model: ElmoTaskModel,
     training: Batches,
     validation: Batches,
-    main_figure: str,
+    main_metric: str,
     arguments: FinetuningArguments,
-) -> tuple[Epochs, bool]:
-    """Also returns whether this is the process that saves."""
+) -> tuple[BestEpochCallback, bool]:
+    """Train the model. Return the callback with its scores, and whether this process saves."""
     with tempfile.TemporaryDirectory() as scratch:
         settings = _trainer_arguments(arguments, training, scratch)
         model.to(settings.device)  # type: ignore[arg-type]
         if model.config.freeze_bilm:
-            training.keep_vectors(model)
-            validation.keep_vectors(model)
+            training.cache_vectors(model)
+            validation.cache_vectors(model)
         rows = {"index": range(len(training.lengths)), "length": training.lengths}
-        epochs = Epochs(model, validation, main_figure)
+        callback = BestEpochCallback(model, validation, main_metric)
         trainer = Trainer(
             model,
             settings,
-            data_collator=training.for_training,
+            data_collator=training.collate,
             train_dataset=Dataset.from_dict(rows),
-            callbacks=[epochs],
+            callbacks=[callback],
             optimizers=(_optimizer(model, arguments), None),
         )
         trainer.remove_callback(PrinterCallback)
         trainer.train()
-    return epochs, settings.should_save
+    return callback, settings.should_save

@@ -13,7 +13,7 @@ from ..evaluation.task_metrics import accuracy, are_entity_tags, class_f1, entit
 from ..model.language_model import IGNORED_LABEL
 from ..model.task_model import ElmoTaskModel
 from ..model.token_classification import ElmoForTokenClassification
-from .task import Figures, Labels, Split, Words, check_case
+from .task import LabelEncoder, Metrics, Split, Words, check_case
 
 
 class Tagging:
@@ -21,27 +21,27 @@ class Tagging:
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self._has_entities = are_entity_tags([tag for e in examples for tag in e.label])
-        if self._has_entities:  # some sets of fine tags do tell "n" from "N"
+        if self._has_entities:  # Other tag sets may really distinguish "n" from "N".
             _check_spelling(examples)
         tags = [tag for example in examples for tag in self._tags(example)]
-        self._labels, self._majority = Labels(tags), Counter(tags).most_common(1)[0][0]
+        self._labels, self._majority = LabelEncoder(tags), Counter(tags).most_common(1)[0][0]
         self.names = self._labels.names
         if len(self.names) < 2:
             problem = f"every tag is {self.names[0][:60]!r}. Set --label_column, or add others."
             raise LineError(examples[0].line, problem)
         self.options: dict[str, Any] = {**self._labels.options, "use_crf": self._has_entities}
-        self.main_figure = "f1" if self._has_entities else "accuracy"
+        self.main_metric = "f1" if self._has_entities else "accuracy"
 
     def _tags(self, example: Example) -> list[str]:
-        """IOB1 opens most entities with an I. In BIO, which the CRF writes, that is a B."""
+        """Return the tags in BIO, which the CRF predicts. IOB1 starts most entities with I-."""
         tags = list(example.label)
         for start, _, kind in entities(tags) if self._has_entities else ():
             if tags[start].startswith("I-"):
                 tags[start] = f"B-{kind}"
         return tags
 
-    def target(self, example: Example, rule: str) -> list[int]:
-        return list(map(self._labels.number, self._tags(example), _lines(example)))
+    def target(self, example: Example, word_splitting: str) -> list[int]:
+        return list(map(self._labels.encode, self._tags(example), _lines(example)))
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         rows = [torch.tensor([IGNORED_LABEL, *tags, IGNORED_LABEL]) for tags in targets]
@@ -51,18 +51,20 @@ class Tagging:
         rows = zip(output.logits.argmax(dim=2).tolist(), words, strict=True)
         return [tags[1 : 1 + len(text)] for tags, (text,) in rows]
 
-    def figures(self, predictions: Sequence[Any], split: Split) -> Figures:
+    def compute_metrics(self, predictions: Sequence[Any], split: Split) -> Metrics:
         by_sentence = [
             [[self.names[tag] for tag in tags] for tags in rows]
             for rows in (predictions, split.targets)
         ]
-        ours, theirs = ([tag for tags in rows for tag in tags] for rows in by_sentence)
+        predicted, expected = ([tag for tags in rows for tag in tags] for rows in by_sentence)
+        if self._has_entities:
+            f1 = entity_f1(*by_sentence)
+        else:
+            f1 = class_f1(predicted, expected, self.names)
         return {
-            "accuracy": accuracy(ours, theirs),
-            "f1": entity_f1(*by_sentence)
-            if self._has_entities
-            else class_f1(ours, theirs, self.names),
-            "majority_accuracy": theirs.count(self._majority) / len(theirs),
+            "accuracy": accuracy(predicted, expected),
+            "f1": f1,
+            "majority_accuracy": expected.count(self._majority) / len(expected),
         }
 
 

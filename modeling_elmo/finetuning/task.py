@@ -1,4 +1,4 @@
-"""What fine-tuning asks of a task, and the examples of one file made ready for it."""
+"""Defines the interface of a fine-tuning task, and prepares a file's examples for one."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,54 +12,54 @@ from ..data.tasks.examples import Example
 from ..model.task_model import ElmoTaskModel
 from ..model.words import split_words
 
-Words = list[list[str]]  # of an example's one or two texts
-Figures = dict[str, float]
+Words = list[list[str]]  # the words of each of an example's one or two texts
+Metrics = dict[str, float]
 
 
 class Task(Protocol):
-    """Made from the training examples, whose labels it knows."""
+    """A task is built from the training examples, which determine its labels."""
 
     model_class: type[ElmoTaskModel]
-    options: dict[str, Any]  # for the config
-    main_figure: str  # the highest one marks the best epoch
+    options: dict[str, Any]  # These are set in the model's config.
+    main_metric: str  # The epoch with the highest value of this metric is kept.
 
-    def target(self, example: Example, rule: str) -> Any:
-        """What is to be learned. It raises `LineError` for a label that cannot be."""
+    def target(self, example: Example, word_splitting: str) -> Any:
+        """Return what the model should predict, or raise `LineError` for an invalid label."""
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
-        """The model's arguments for a batch that is padded on the right."""
+        """Return the model's label arguments for a batch that is padded on the right."""
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]: ...
 
-    def figures(self, predictions: Sequence[Any], split: "Split") -> Figures: ...
+    def compute_metrics(self, predictions: Sequence[Any], split: "Split") -> Metrics: ...
 
 
 @dataclass
 class Split:
     path: Path
     examples: list[Example]
-    rule: str
+    word_splitting: str
     words: list[Words]
     targets: list[Any]
 
     @classmethod
-    def of(cls, path: Path, examples: list[Example], task: Task, rule: str) -> "Split":
+    def of(cls, path: Path, examples: list[Example], task: Task, word_splitting: str) -> "Split":
         with errors_with_filename(path):
-            targets = [task.target(example, rule) for example in examples]
+            targets = [task.target(example, word_splitting) for example in examples]
         words = [
-            [split_words(text, rule) if isinstance(text, str) else text for text in example.texts]
+            [split_words(x, word_splitting) if isinstance(x, str) else x for x in example.texts]
             for example in examples
         ]
-        return cls(path, examples, rule, words, targets)
+        return cls(path, examples, word_splitting, words, targets)
 
     @property
     def lengths(self) -> list[int]:
-        """Each example's positions, with its markers."""
+        """The number of positions in each example, including <S> and </S>."""
         return [sum(len(text) + 2 for text in texts) for texts in self.words]
 
 
 def check_case(labels: Iterable[tuple[str, int]]) -> None:
-    """Of labels with their lines. Two that differ only in case are most likely one."""
+    """Reject (label, line) pairs whose labels differ only in case, which is likely a typo."""
     spellings: dict[str, str] = {}
     for name, line in labels:
         if (other := spellings.setdefault(name.casefold(), name)) != name:
@@ -67,17 +67,17 @@ def check_case(labels: Iterable[tuple[str, int]]) -> None:
             raise LineError(line, problem)
 
 
-class Labels:
-    """The training file's labels, numbered in order."""
+class LabelEncoder:
+    """Numbers the training file's labels in sorted order."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        # By length first, whole numbers come in their own order.
+        # Sorting by length first puts whole numbers in numeric order.
         are_numbers = all(name.isdecimal() for name in names)
         self.names = sorted(set(names), key=lambda name: (are_numbers and len(name), name))
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self.options = {"id2label": dict(enumerate(self.names)), "label2id": self._numbers}
 
-    def number(self, name: str, line: int) -> int:
+    def encode(self, name: str, line: int) -> int:
         if name not in self._numbers:
             known = ", ".join(repr(known[:20]) for known in self.names[:8])
             raise LineError(

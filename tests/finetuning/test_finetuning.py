@@ -10,7 +10,7 @@ from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
 from modeling_elmo.finetuning.classification import text_task
 from modeling_elmo.finetuning.finetuning import hold_out
-from modeling_elmo.finetuning.loop import Epochs
+from modeling_elmo.finetuning.loop import BestEpochCallback
 from modeling_elmo.finetuning.tagging import Tagging
 from modeling_elmo.finetuning.task import Split
 from tests.support.processes import launch_two
@@ -88,33 +88,33 @@ def test_a_frozen_bilm_reads_each_text_once_and_stays_as_it_was(frozen, finetune
     assert all(torch.equal(before[name], after[name]) for name in before) == frozen
 
 
-def test_kept_vectors_give_the_same_loss_and_gradients(tmp_path):
+def test_cached_vectors_give_the_same_loss_and_gradients(tmp_path):
     examples = read_examples(write_records(tmp_path / "x", records("token", 9)), "token")
     model, tokenizer = with_head("crf", freeze_bilm=True)
     task = Tagging(examples)
     batches = Batches(Split.of(tmp_path, examples, task, "whitespace"), task, tokenizer)
 
     def step():
-        loss = model(**batches.for_training([{"index": n} for n in (7, 0, 3, 4)])).loss
+        loss = model(**batches.collate([{"index": n} for n in (7, 0, 3, 4)])).loss
         return loss, torch.autograd.grad(loss, list(model.classifier.parameters()))
 
     expected = step()
-    batches.keep_vectors(model)
+    batches.cache_vectors(model)
     model.elmo.bilm = None
     torch.testing.assert_close(step(), expected)
     batches.close()
 
 
 def test_the_best_epoch_is_the_one_saved(finetune, tmp_path, monkeypatch):
-    seen, on_log = [], Epochs.on_log
+    seen, on_log = [], BestEpochCallback.on_log
 
     def spoil_later_epochs(self, *arguments, **options):
-        if self.done == 4:
+        if self.epoch == 4:
             self._model.classifier.text_scores.weight.data.zero_()
         on_log(self, *arguments, **options)
-        seen.append(self.done)
+        seen.append(self.epoch)
 
-    monkeypatch.setattr(Epochs, "on_log", spoil_later_epochs)
+    monkeypatch.setattr(BestEpochCallback, "on_log", spoil_later_epochs)
     assert finetune("text", "--num_train_epochs=5", "--validation_file=test.jsonl")[0] == 0
     assert seen[-1] == 5
     assert results(tmp_path, "test")["test_accuracy"] == results(tmp_path, "eval")["eval_accuracy"]
