@@ -40,9 +40,9 @@ def compute_layers(
         and can_run_together(bilm)
     ):
         return None
-    on_host = mask.cpu()  # Both parts plan by the mask, and this way an accelerator waits once.
-    vectors, word_rows = encode_distinct(encoder, input_ids, char_ids, on_host)
-    return _read_both(bilm, vectors, word_rows, on_host, token_type_ids, state, return_state)
+    host_mask = mask.cpu()  # The encoder and the biLM both need it, so synchronise only once.
+    vectors, word_rows = encode_distinct(encoder, input_ids, char_ids, host_mask)
+    return _read_bilm(bilm, vectors, word_rows, host_mask, token_type_ids, state, return_state)
 
 
 def bilm_forward(
@@ -57,7 +57,7 @@ def bilm_forward(
         return None
     if attention_mask is None:
         attention_mask = torch.ones(vectors.shape[:2], device="cpu")
-    return _read_both(bilm, *_as_table(vectors), attention_mask.bool(), token_type_ids, state, True)
+    return _read_bilm(bilm, *_as_table(vectors), attention_mask.bool(), token_type_ids, state, True)
 
 
 def stack_forward(
@@ -68,7 +68,7 @@ def stack_forward(
     state: State | None = None,
 ) -> tuple[list[Tensor], State]:
     """Compute `LstmStack.forward`."""
-    return _read_one(stack, *_as_table(inputs), mask, text_ids, state)
+    return _read_one_direction(stack, *_as_table(inputs), mask, text_ids, state)
 
 
 def read_stack(
@@ -76,19 +76,19 @@ def read_stack(
 ) -> tuple[list[Tensor], State]:
     """Return `stack(vectors[word_rows], *arguments)`."""
     if can_bypass([stack], "LstmStack"):
-        return _read_one(stack, vectors, word_rows, *arguments)
+        return _read_one_direction(stack, vectors, word_rows, *arguments)
     return stack(nn.functional.embedding(word_rows, vectors), *arguments)
 
 
 def can_run_together(bilm: Any) -> bool:
-    """Whether `read_packed` may stand in for the two stacks."""
+    """Return whether `read_packed` can replace calling the two stacks."""
     stacks = bilm.forward_stack, bilm.backward_stack
     return can_bypass(stacks, "LstmStack") and _settings(stacks[0]) == _settings(stacks[1])
 
 
 def drop_packed(stack: Any, packed: Tensor, texts: Tensor, num_texts: int) -> Tensor:
     """Apply dropout to [D, words, size]. The variational kind has one mask for each of `texts`."""
-    if not _is_dropping(stack):
+    if not _has_active_dropout(stack):
         return packed
     if not stack.variational_dropout:
         return stack.dropout(packed)
@@ -110,12 +110,12 @@ def read_packed(
     Args:
         vectors: [distinct words, size].
         rows: [D, words]: each packed word's row in `vectors`.
-        state: Where the texts start, [D, texts, layers, width].
-        resets: Boolean, like `rows`. True where a text goes on from a zero state.
+        state: The initial state, [D, texts, layers, width].
+        resets: Boolean, like `rows`. True where the state is reset to zero before a word.
     """
     # Without dropout, equal words have equal inputs, and the first layer needs each just once.
     first, inputs, table_rows = stacks[0], vectors, rows
-    if _is_dropping(first):
+    if _has_active_dropout(first):
         inputs, table_rows = nn.functional.embedding(rows, vectors), None  # type: ignore[assignment]
     packed_layers, ends = [], []
     for depth, layers in enumerate(zip(*(stack.layers for stack in stacks), strict=True)):
@@ -130,7 +130,7 @@ def read_packed(
     return packed_layers, ends
 
 
-def _read_both(
+def _read_bilm(
     bilm: Any,
     vectors: Tensor,
     word_rows: Tensor,
@@ -149,7 +149,7 @@ def _read_both(
     return tuple(layers), end
 
 
-def _read_one(
+def _read_one_direction(
     stack: Any,
     vectors: Tensor,
     word_rows: Tensor,
@@ -177,10 +177,10 @@ def _read_padded(
     packing = pack(mask, text_ids, directions, vectors.device)
     start = _fresh_state(stacks, packing.num_texts, vectors, axis=0)
     if state is not None:
-        start = _put(start, packing.first_texts, state, packing.rows)
+        start = _copy_states(start, packing.first_texts, state, packing.rows)
 
     def drop(packed: Tensor) -> Tensor:
-        if not _is_dropping(stacks[0]):
+        if not _has_active_dropout(stacks[0]):
             return packed
         return drop_packed(stacks[0], packed, packing.positions[0] // positions, batch)
 
@@ -198,7 +198,7 @@ def _read_padded(
     # A row with no words keeps the state that it came with.
     before = state or _fresh_state(stacks, batch, vectors, axis=1)
     after = State(*(torch.stack(parts, dim=2) for parts in zip(*ends, strict=True)))
-    return layers, _put(before, packing.rows, after, packing.last_texts)
+    return layers, _copy_states(before, packing.rows, after, packing.last_texts)
 
 
 def _read_short_text(
@@ -216,7 +216,7 @@ def _read_short_text(
         mask.shape == word_rows.shape
         and all(t.is_cpu and is_plain_tensor(t) for t in (word_rows, mask))
         and vectors.shape[1:] == (first.size,)
-        and not _is_dropping(first)
+        and not _has_active_dropout(first)
         and can_bypass(layers, "LstmLayer")
         and all(implementation_of(layer) == "auto" for layer in layers)
     ):
@@ -224,12 +224,11 @@ def _read_short_text(
     weights: list[Any] = [lstm_weights(layer, first.size, first.cell_size) for layer in layers]
     if None in weights or not all(mask.tolist()[0]):
         return None
-    tensors = [vectors, *(state or ()), *(weight for own in weights for weight in own)]
+    tensors = [vectors, *(state or ()), *(weight for group in weights for weight in group)]
     if needs_gradient(*tensors) or not can_use_cpu_kernels(layers[0], tensors):
         return None
     if state is None and any(stack.initial_cell is not None for stack in stacks):
-        starts = zip(*(stack.fresh_state(1, vectors) for stack in stacks), strict=True)
-        state = [torch.stack(parts, dim=1) for parts in starts]
+        state = _fresh_state(stacks, 1, vectors, axis=1)
     settings = [clips_of(layer) for layer in layers], first.skip_connections, current_precision()
     return run_short_text(vectors.index_select(0, word_rows[0]), state, weights, *settings)
 
@@ -240,30 +239,26 @@ def _as_table(vectors: Tensor) -> tuple[Tensor, Tensor]:
     return vectors.flatten(0, 1), word_rows
 
 
-def _is_dropping(stack: Any) -> bool:
+def _has_active_dropout(stack: Any) -> bool:
     return stack.dropout.training and stack.dropout.p > 0
 
 
 def _fresh_state(stacks: Sequence[Any], texts: int, like: Tensor, axis: int) -> State:
-    """Put the directions on `axis`, which is 0 or 1, and the texts on the other."""
+    """Stack the initial states, with the directions on `axis` (0 or 1) and texts on the other."""
     parts = zip(*(stack.fresh_state(texts, like) for stack in stacks), strict=True)
     return State(*(torch.stack(each, dim=axis) for each in parts))
 
 
 def _settings(stack: Any) -> tuple[Any, ...]:
-    dropout = _is_dropping(stack) and (stack.dropout.p, stack.variational_dropout)
+    dropout = _has_active_dropout(stack) and (stack.dropout.p, stack.variational_dropout)
     return len(stack.layers), stack.skip_connections, dropout
 
 
-def _put(base: State, places: Tensor, source: State, sources: Tensor) -> State:
-    """Return `base` with some entries from `source`. Both indices count over the first two axes."""
-    # Under autocast, the two types can differ.
-    return State(
-        *(
-            old.to(new.dtype)
-            .flatten(0, 1)
-            .index_copy(0, places, new.flatten(0, 1).index_select(0, sources))
-            .view(old.shape)
-            for old, new in zip(base, source, strict=True)
-        )
-    )
+def _copy_states(base: State, indices: Tensor, source: State, source_indices: Tensor) -> State:
+    """Return `base` with entries from `source`. The indices count over the first two axes."""
+    parts = []
+    for old, new in zip(base, source, strict=True):
+        flat = old.to(new.dtype).flatten(0, 1)  # Under autocast, the two dtypes can differ.
+        selected = new.flatten(0, 1).index_select(0, source_indices)
+        parts.append(flat.index_copy(0, indices, selected).view(old.shape))
+    return State(*parts)

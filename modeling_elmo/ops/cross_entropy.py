@@ -1,4 +1,4 @@
-"""A softmax's losses, without ever holding the logits of all words at all positions."""
+"""Computes a softmax's losses without holding the whole [words, vocabulary] logits at once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def softmax_forward(softmax: Any, vectors: Tensor) -> Tensor:
 def score_targets(
     softmax: Any, vectors: Tensor, targets: Tensor, members: Sequence[Tensor] | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Return each target's loss in nats, and whether it was the likeliest word: [words] twice.
+    """Return each target's loss in nats, and whether it was the likeliest word. Both are [words].
 
     Args:
         softmax: A `FullSoftmax` or an `AdaptiveSoftmax`.
@@ -38,45 +38,49 @@ def score_targets(
         return _score_adaptive(softmax, vectors, targets, members)
     block = _block_words(softmax.vocab_size, vectors)
     losses, hits = [], []
-    for some_vectors, some_targets in zip(vectors.split(block), targets.split(block), strict=True):
-        if fast := fused_losses(softmax, some_vectors, some_targets, softmax.vocab_size):
+    for vector_block, target_block in zip(vectors.split(block), targets.split(block), strict=True):
+        if fast := fused_losses(softmax, vector_block, target_block, softmax.vocab_size):
             losses.append(fast[0])
             hits.append(fast[0] <= fast[1])
             continue
-        logits = softmax(some_vectors).float()  # [block, vocabulary]
-        losses.append(nn.functional.cross_entropy(logits, some_targets, reduction="none"))
-        hits.append(_is_top(logits, some_targets))
+        logits = softmax(vector_block).float()  # [block, vocabulary]
+        losses.append(nn.functional.cross_entropy(logits, target_block, reduction="none"))
+        hits.append(_is_top(logits, target_block))
     return torch.cat(losses), torch.cat(hits)
 
 
 def _score_adaptive(
     softmax: Any, vectors: Tensor, targets: Tensor, members: Sequence[Tensor] | None
 ) -> tuple[Tensor, Tensor]:
-    """A target needs only its own tail. In training, a hit need only beat the head's words."""
+    """Compute `score_targets` for an adaptive softmax, running only each target's tail.
+
+    In training, a target counts as the likeliest word if it beats all the words in the head.
+    """
     frequent, clusters = softmax.bounds[0], torch.zeros_like(targets)
     for bound in softmax.bounds[:-1]:
         clusters = clusters + (targets >= bound)
     if members is None:
         members = [(clusters == n).nonzero()[:, 0] for n in range(1, len(softmax.bounds))]
-    choices = torch.where(clusters == 0, targets, frequent + clusters - 1)
-    if softmax.training and (fast := fused_losses(softmax.head, vectors, choices, frequent)):
-        losses, least = fast
+    head_targets = torch.where(clusters == 0, targets, frequent + clusters - 1)
+    if softmax.training and (fast := fused_losses(softmax.head, vectors, head_targets, frequent)):
+        losses, min_losses = fast
     else:
         head = softmax.head(vectors).float().log_softmax(dim=1)  # [words, frequent + clusters]
-        losses = nn.functional.nll_loss(head, choices, reduction="none")
-        least = -head.detach()[:, :frequent].amax(dim=1)
+        losses = nn.functional.nll_loss(head, head_targets, reduction="none")
+        min_losses = -head.detach()[:, :frequent].amax(dim=1)
     tails = zip(softmax.projections, softmax.tails, softmax.bounds, members, strict=False)
     for project, tail, start, padded in tails:
         rows, is_real = padded.clamp(min=0), padded >= 0
-        own = project(vectors.index_select(0, rows)), (targets[rows] - start) * is_real
-        losses = losses.index_add(0, rows, score_targets(tail, *own)[0] * is_real)
+        projected, tail_targets = project(vectors.index_select(0, rows)), targets[rows] - start
+        tail_losses, _ = score_targets(tail, projected, tail_targets * is_real)
+        losses = losses.index_add(0, rows, tail_losses * is_real)
 
     with torch.no_grad():
-        # No word is likelier than its cluster, so few targets need all the tails to settle it.
-        hits = losses <= least
+        # No word is likelier than its cluster, so only a few targets need the full softmax.
+        hits = losses <= min_losses
         if not softmax.training:
-            unsettled = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
-            for rows in unsettled.split(_block_words(softmax.bounds[-1], vectors)):
+            undecided = (hits & (-losses < head.amax(dim=1))).nonzero().squeeze(1)
+            for rows in undecided.split(_block_words(softmax.bounds[-1], vectors)):
                 hits[rows] = _is_top(softmax(vectors[rows]), targets[rows])
     return losses, hits
 
@@ -84,9 +88,9 @@ def _score_adaptive(
 def fused_losses(
     softmax: Any, rows: Tensor, targets: Tensor, top_classes: int
 ) -> tuple[Tensor, Tensor] | None:
-    """Return each target's loss and the least loss of the first `top_classes` classes, or None.
+    """Return each target's loss and the lowest loss among the first `top_classes` classes.
 
-    The CPU kernel that does this pays only in training.
+    Returns None where the CPU kernel does not apply. It is faster only in training.
     """
     if not rows.is_cpu or not can_bypass([softmax], "FullSoftmax"):
         return None
@@ -104,15 +108,14 @@ def fused_losses(
         and 0 < top_classes <= len(weight)
     ):
         return None
-    losses, least = run_kernel(
-        CpuCrossEntropy(targets.contiguous(), top_classes), rows, weight, bias
-    )
-    return losses, least.detach()
+    kernel = CpuCrossEntropy(targets.contiguous(), top_classes)
+    losses, min_losses = run_kernel(kernel, rows, weight, bias)
+    return losses, min_losses.detach()
 
 
 def _block_words(vocab_size: int, vectors: Tensor) -> int:
-    is_cached = vectors.is_cpu and not torch.compiler.is_compiling()
-    logits = _BLOCK_LOGITS if is_cached else _ACCELERATOR_BLOCK_LOGITS
+    fit_in_cache = vectors.is_cpu and not torch.compiler.is_compiling()
+    logits = _BLOCK_LOGITS if fit_in_cache else _ACCELERATOR_BLOCK_LOGITS
     return max(_MIN_BLOCK_WORDS, logits // vocab_size)
 
 

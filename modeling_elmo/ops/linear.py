@@ -1,4 +1,4 @@
-"""Faster equals of `nn.Linear` on a CPU: the compiled kernels, or else oneDNN."""
+"""Faster equivalents of `nn.Linear` on a CPU, which use the compiled kernels or else oneDNN."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def fast_linear(linear: Any, rows: Tensor) -> Tensor:
 
 
 def repeated_product(linear: Any, uses: int) -> Product:
-    """Return `linear` or a faster equal, for a loop that applies it `uses` times."""
+    """Return `linear` or a faster equivalent, for a loop that applies it `uses` times."""
     if torch.is_grad_enabled() or not can_bypass([linear], nn.Linear):
         return linear
     if _suits_onednn(linear, precision := current_precision()):
@@ -44,7 +44,10 @@ def repeated_product(linear: Any, uses: int) -> Product:
 
 
 def encoder_precision() -> str:
-    """Never int8, as a character CNN's features are a few large numbers among many small ones."""
+    """Return the current precision, but never int8.
+
+    A character CNN's features are a few large numbers among many small ones, which int8 would lose.
+    """
     if (precision := current_precision()) != "int8":
         return precision
     return "bf16" if "avx512bf16" in x86_features() else CACHED_FP32
@@ -52,5 +55,5 @@ def encoder_precision() -> str:
 
 def _suits_onednn(linear: Any, precision: str, rows: Tensor | None = None) -> bool:
     tensors = linear.weight, linear.bias, rows
-    pays = precision != "fp32" or linear.weight.numel() >= _MIN_ONEDNN_WEIGHTS
-    return pays and not needs_gradient(*tensors) and are_cpu_float32(tensors) and has_onednn()
+    is_faster = precision != "fp32" or linear.weight.numel() >= _MIN_ONEDNN_WEIGHTS
+    return is_faster and not needs_gradient(*tensors) and are_cpu_float32(tensors) and has_onednn()

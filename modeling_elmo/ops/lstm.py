@@ -1,8 +1,8 @@
 """The fast paths of an LSTM layer, and the choice among them.
 
-They take two more arguments than `LstmLayer.forward` does. With `rows` [words], the inputs are a
-table of distinct words, and these are the packed words' rows in it. Where the boolean `resets`
-[words] is true, a text goes on from a zero state.
+They take two more arguments than `LstmLayer.forward`. If `rows` [words] is given, `inputs` is a
+table of distinct words, and `rows` has each packed word's index in it. Where the boolean `resets`
+[words] is true, the state is reset to zero before that word.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ from .reference_lstm import Clips, LayerState, group_steps, lstm_loop
 from .triton.availability import capability_of, use_triton
 from .triton.lstm import TritonLstm
 
-# The input product is taken for up to this many words at once, which is enough for full speed.
+# The input product is computed for up to this many words at once, which is enough for full speed.
 _BLOCK_WORDS = 256
 _ACCELERATOR_BLOCK_WORDS = 8192
 
@@ -69,22 +69,22 @@ def read_directions(
 ) -> tuple[Tensor, LayerState]:
     """Run one layer of each direction on packed words. An accelerator runs them in one product.
 
-    The arguments and results are a layer's, with an axis of directions in front. A table has none.
+    Tensors are as in `layer_forward`, with a leading axis of directions, except a table of inputs.
     """
     if fast := _run_directions_together(layers, inputs, state, batch_sizes, rows, resets):
         return fast
     results = []
     for n, layer in enumerate(layers):
         words, word_rows = (inputs[n], None) if rows is None else (inputs, rows[n])
-        start, found = (state[0][n], state[1][n]), None
+        start, result = (state[0][n], state[1][n]), None
         if not torch.compiler.is_compiling() and are_unmodified([layer], "LstmLayer"):
             word_resets = None if resets is None else resets[n]
-            found = layer_forward(layer, words, start, batch_sizes, word_rows, word_resets)
-        if found is None:  # The layer has a hook, or is of another kind.
+            result = layer_forward(layer, words, start, batch_sizes, word_rows, word_resets)
+        if result is None:  # The layer has a hook, or is of another kind.
             assert resets is None, "Only the fast paths can reset a text in mid-batch."
             words = words if word_rows is None else nn.functional.embedding(word_rows, words)
-            found = layer(words, start, batch_sizes)
-        results.append((found[0], *found[1]))
+            result = layer(words, start, batch_sizes)
+        results.append((result[0], *result[1]))
     outputs, hidden, cell = map(torch.stack, zip(*results, strict=True))
     return outputs, (hidden, cell)
 
@@ -100,12 +100,12 @@ def lstm_weights(layer: Any, size: int, cells: int) -> tuple[Tensor | None, ...]
         return None
     projection = parts[2].weight if len(parts) > 2 else None
     weights = parts[0].weight, parts[0].bias, parts[1].weight, projection
-    fit_together = (  # They do, unless the modules have been replaced.
+    shapes_match = (  # They can differ if a user has replaced the modules.
         weights[0].shape == weights[2].shape == (4 * cells, size)
         and getattr(weights[1], "shape", None) == (4 * cells,)
         and (size == cells if projection is None else projection.shape == (size, cells))
     )
-    return weights if fit_together else None
+    return weights if shapes_match else None
 
 
 def batched_kernel(
@@ -135,10 +135,10 @@ def _run_kernel(
     if (weights := lstm_weights(layer, layer.size, layer.cell_size)) is None:
         return None
     if _is_batched(layer, inputs):
-        moving = (inputs[None] if rows is None else inputs), state[0][None], state[1][None]
+        activations = (inputs[None] if rows is None else inputs), state[0][None], state[1][None]
         indices = (t if t is None else t[None] for t in (rows, resets))
-        found = _run_batched(layer, *moving, weights, batch_sizes, *indices)
-        return found and (found[0][0], (found[1][0][0], found[1][1][0]))
+        result = _run_batched(layer, *activations, weights, batch_sizes, *indices)
+        return result and (result[0][0], (result[1][0][0], result[1][1][0]))
     tensors = inputs, *state, *weights
     if not can_use_cpu_kernels(layer, tensors):
         return None
@@ -162,15 +162,16 @@ def _run_directions_together(
         return None
     weights: list[Tensor | None] = []
     for layer in layers:
-        own = lstm_weights(layer, state[0].shape[-1], state[1].shape[-1])
-        if own is None or clips_of(layer) != clips_of(layers[0]) or layer.size != inputs.shape[-1]:
+        layer_weights = lstm_weights(layer, state[0].shape[-1], state[1].shape[-1])
+        is_alike = clips_of(layer) == clips_of(layers[0]) and layer.size == inputs.shape[-1]
+        if layer_weights is None or not is_alike:
             return None
-        weights += own
+        weights += layer_weights
     return _run_batched(layers[0], inputs, *state, weights, batch_sizes, rows, resets)
 
 
 def _is_batched(layer: nn.Module, inputs: Tensor) -> bool:
-    """Triton's interpreter makes the CPU stand in for a GPU."""
+    """Return whether to use the accelerator's kernels, which Triton can also interpret on a CPU."""
     return not inputs.is_cpu or use_triton(implementation_of(layer), inputs)
 
 
@@ -198,7 +199,7 @@ def _run_batched(
 def _input_gates_by_step(
     layer: Any, inputs: Tensor, batch_sizes: list[int], rows: Tensor | None
 ) -> Iterator[Tensor]:
-    """The input product does not depend on the state, so it is taken for many steps at once."""
+    """Yield each step's input product. It needs no state, so many steps are computed at once."""
     blocks = group_steps(batch_sizes, _BLOCK_WORDS if inputs.is_cpu else _ACCELERATOR_BLOCK_WORDS)
     words = [sum(sizes) for sizes in blocks]
     products: Iterator[Tensor]
@@ -214,12 +215,12 @@ def _input_gates_by_step(
 def _check_shapes(
     layer: Any, inputs: Tensor, state: LayerState, batch_sizes: list[int], rows: Tensor | None
 ) -> None:
-    """The kernels trust the shapes, and would reach outside a tensor that has another."""
+    """Reject wrong shapes, with which the kernels would access memory out of bounds."""
     texts, words = batch_sizes[0], sum(batch_sizes)
     given = [(len(inputs if rows is None else rows), *inputs.shape[1:])]
     given += [tuple(part.shape) for part in state]
-    wanted = [(words, layer.size), (texts, layer.size), (texts, layer.cell_size)]
-    if given != wanted:
-        raise InputError(f"The inputs and state have shapes {given}, but must have {wanted}.")
+    expected = [(words, layer.size), (texts, layer.size), (texts, layer.cell_size)]
+    if given != expected:
+        raise InputError(f"The inputs and state have shapes {given}, but must have {expected}.")
     if batch_sizes[-1] < 1 or batch_sizes != sorted(batch_sizes, reverse=True):
         raise InputError("batch_sizes must be positive, and must never rise.")

@@ -1,4 +1,4 @@
-"""The LSTM as one custom operator, because `torch.compile` takes many minutes to unroll it."""
+"""Wraps the LSTM as one custom operator, as `torch.compile` takes many minutes to unroll it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def read_directions(
     rows: Tensor | None,
     resets: Tensor,
 ) -> tuple[Tensor, LayerState]:
-    """Compute what `lstm.read_directions` does, in a form that compiles without a break."""
+    """Compute what `lstm.read_directions` does, in a form that compiles without a graph break."""
     if rows is not None:
         inputs = torch.nn.functional.embedding(rows, inputs)
     first, operands = layers[0], [inputs, *state]
@@ -64,15 +64,16 @@ def _forward_shapes(operands: list[Tensor], resets: Tensor, *settings: Any) -> l
     (inputs, hidden, cell, gates, _, _, projection), dtype = operands[:7], settings[-1]
     words, directions = inputs.shape[:2], len(inputs)
 
-    def of(*shape: int, dtype: torch.dtype = dtype, is_there: bool = True) -> Tensor:
-        return inputs.new_empty(shape, dtype=dtype) if is_there else resets.new_empty(0)
+    def empty(*shape: int, dtype: torch.dtype = dtype, exists: bool = True) -> Tensor:
+        return inputs.new_empty(shape, dtype=dtype) if exists else resets.new_empty(0)
 
     return [
-        *(of(*inputs.shape), of(*hidden.shape), of(*cell.shape, dtype=cell.dtype)),
-        *(of(*words, len(gates)), of(*words, cell.shape[2], dtype=torch.float32)),
-        of(*words, cell.shape[2], is_there=projection.numel() > 0),
-        *(of(directions, *gates.shape), of(directions, *gates.shape)),
-        of(directions, *projection.shape, is_there=projection.numel() > 0),
+        *(empty(*inputs.shape), empty(*hidden.shape), empty(*cell.shape, dtype=cell.dtype)),
+        empty(*words, len(gates)),  # `Tape.gates`
+        empty(*words, cell.shape[2], dtype=torch.float32),  # `Tape.cells_before`
+        empty(*words, cell.shape[2], exists=projection.numel() > 0),  # `Tape.cell_outputs`
+        *(empty(directions, *gates.shape), empty(directions, *gates.shape)),  # stacked weights
+        empty(directions, *projection.shape, exists=projection.numel() > 0),
     ]
 
 
@@ -88,8 +89,8 @@ def _backward(
     """Return a gradient for each operand, with those of the weights stacked by direction."""
     given, kernel = _none_for_empty(operands), _kernel(operands[0], resets, *settings)
     needed = [operand is not None for operand in given]
-    found = kernel.stacked_gradients(given, _none_for_empty(tape), grads, needed)
-    pairs = zip(found, operands, strict=False)
+    stacked = kernel.stacked_gradients(given, _none_for_empty(tape), grads, needed)
+    pairs = zip(stacked, operands, strict=False)
     return [x.new_empty(2, 0) if grad is None else grad.to(x.dtype) for grad, x in pairs]
 
 
@@ -107,9 +108,9 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
 
 def _gradients(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     resets, *saved = ctx.saved_tensors
-    found = _backward(saved[: ctx.count], saved[ctx.count :], grads[:3], resets, *ctx.settings)
-    of_weights = (stacked[direction] for direction in range(2) for stacked in found[3:])
-    return [*found[:3], *of_weights], None, *(None for _ in ctx.settings)
+    results = _backward(saved[: ctx.count], saved[ctx.count :], grads[:3], resets, *ctx.settings)
+    weight_gradients = (stacked[direction] for direction in range(2) for stacked in results[3:])
+    return [*results[:3], *weight_gradients], None, *(None for _ in ctx.settings)
 
 
 _forward.register_autograd(_gradients, setup_context=_save)

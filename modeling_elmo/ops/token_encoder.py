@@ -23,9 +23,9 @@ from .transfers import to_device, to_host
 from .triton.availability import use_triton
 from .triton.pooling import MAX_WINDOW, TritonPooling
 
-# Among so few words, looking for repeats costs more than encoding them again.
+# With this few words, looking for repeats costs more than encoding them again.
 _FEW_WORDS = 24
-# Spellings are cut to a multiple of this, as every group costs one call of each convolution.
+# Words are grouped by length in steps of this, as each group costs a call of every convolution.
 _LENGTH_STEP = 4
 # This many characters are convolved at once, which bounds the memory of the feature maps.
 _BLOCK_CHARACTERS = 4096
@@ -47,15 +47,15 @@ def encode_distinct(
     real, device = np.flatnonzero(to_host(mask)), given[0].device
     if len(real) == mask.numel() <= _FEW_WORDS:  # There is no padding to leave out.
         return encoder(words, spellings), to_device([real.reshape(mask.shape)], device)[0]
-    places, multipliers = to_device([real, _multipliers(encoder.max_word_length + 1)], device)
-    if len(places) <= _FEW_WORDS:
-        examples, rows = places, torch.arange(len(places), device=places.device)
+    positions, multipliers = to_device([real, _multipliers(encoder.max_word_length + 1)], device)
+    if len(positions) <= _FEW_WORDS:
+        distinct, rows = positions, torch.arange(len(positions), device=positions.device)
     else:
-        keys = torch.column_stack([ids.index_select(0, places) for ids in given])
+        keys = torch.column_stack([ids.index_select(0, positions) for ids in given])
         firsts, rows = _distinct_rows(keys, multipliers)
-        examples = places[firsts]
-    vectors = encoder(*(ids if ids is None else ids[examples] for ids in (words, spellings)))
-    return vectors, rows.new_zeros(mask.numel()).index_copy(0, places, rows).view(mask.shape)
+        distinct = positions[firsts]
+    vectors = encoder(*(ids if ids is None else ids[distinct] for ids in (words, spellings)))
+    return vectors, rows.new_zeros(mask.numel()).index_copy(0, positions, rows).view(mask.shape)
 
 
 def encoder_forward(
@@ -92,18 +92,19 @@ def pool(cnn: Any, words: Tensor) -> Tensor | None:
         return fast
     if words.is_cpu and not torch.compiler.is_compiling():
         return _pool_by_length(cnn, words)
-    # An accelerator convolves the filler sooner than the host could learn the lengths.
+    # On an accelerator, convolving the padding is faster than copying the lengths to the host.
     blocks = words.split(max(1, _ACCELERATOR_BLOCK_CHARACTERS // words.shape[1]))
     return torch.cat([_pool_block(cnn, block) for block in blocks])
 
 
 def _pool_by_length(cnn: Any, words: Tensor) -> Tensor:
-    """Skip most of the filler. Windows of pure filler are all alike, so one of them is enough."""
-    full, spelled, widest = words.shape[1], _spelled_lengths(cnn, words), cnn.widest_filter
-    if full >= widest and (fast := cpu_pooling(cnn, words, spelled)) is not None:
+    """Pool without most of the padding characters, whose windows all give the same result."""
+    max_length, widest = words.shape[1], cnn.widest_filter
+    word_lengths = _spelled_lengths(cnn, words)
+    if max_length >= widest and (fast := cpu_pooling(cnn, words, word_lengths)) is not None:
         return fast
-    needed = spelled + widest
-    lengths, order = (needed + -needed % _LENGTH_STEP).clamp(max=full).sort()
+    needed = word_lengths + widest
+    lengths, order = (needed + -needed % _LENGTH_STEP).clamp(max=max_length).sort()
     distinct, counts = lengths.unique_consecutive(return_counts=True)
     groups = zip(distinct.tolist(), words[order].split(counts.tolist()), strict=True)
     pooled = [
@@ -118,7 +119,7 @@ def _pool_block(cnn: Any, words: Tensor) -> Tensor:
     characters, convolutions = cnn.embedding(words), cnn.convolutions  # [words, length, embedding]
     if words.is_cpu or not (can_bypass(convolutions, nn.Conv1d) and has_plain_convolutions(cnn)):
         return torch.cat([conv(characters.mT).amax(dim=2) for conv in convolutions], dim=1)
-    # cuDNN's convolution would round float32 to TF32 unasked, and a matrix product does not.
+    # cuDNN's convolution would round float32 to TF32 by default, and a matrix product does not.
     maxima = []
     for conv in convolutions:
         windows = characters.unfold(1, conv.weight.shape[2], 1).flatten(2)
@@ -127,10 +128,9 @@ def _pool_block(cnn: Any, words: Tensor) -> Tensor:
 
 
 def _spelled_lengths(cnn: Any, words: Tensor) -> Tensor:
-    """Return the position at which each word's filler begins: [words]."""
-    filler = cnn.filler
+    """Return each word's length [words], up to the `filler` characters that pad it."""
     positions = torch.arange(1, words.shape[1] + 1, device=words.device)
-    return (positions * (words != filler)).amax(dim=1)
+    return (positions * (words != cnn.filler)).amax(dim=1)
 
 
 def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
@@ -156,7 +156,7 @@ def triton_pooling(cnn: Any, words: Tensor) -> Tensor | None:
 
 
 def cpu_pooling(cnn: Any, words: Tensor, lengths: Tensor) -> Tensor | None:
-    """Pool in the CPU kernels, or return None. From `lengths` on, the words are filler."""
+    """Pool in the CPU kernels, or return None. `lengths` excludes each word's padding."""
     if not words.is_cpu or words.dtype not in (torch.int32, torch.int64):
         return None
     embedding, convolutions = cnn.embedding, list(cnn.convolutions)
@@ -202,9 +202,9 @@ def _multipliers(count: int) -> NDArray[np.int64]:
 
 
 def _distinct_rows(rows: Tensor, multipliers: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the index of each distinct row, and for each row which of those it equals."""
+    """Return an index for each distinct row, and the inverse mapping, as `np.unique` does."""
     # unique(dim=0) compares rows one pair at a time. Sorting hashes is many times faster, and as
-    # the rows themselves are then compared, a collision only has a word encoded twice.
+    # the rows themselves are then compared, a hash collision only encodes a word twice.
     order = (rows * multipliers[: rows.shape[1]]).sum(dim=1).argsort(stable=True)
     ordered = rows.index_select(0, order)
     is_new = nn.functional.pad((ordered[1:] != ordered[:-1]).any(dim=1), (1, 0), value=True)
