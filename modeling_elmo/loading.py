@@ -1,4 +1,4 @@
-"""The one way in which every class and command loads the model that a user names."""
+"""Loads the model that a user names. Every class and command goes through this file."""
 
 import os
 import re
@@ -63,7 +63,7 @@ def import_checkpoint(
 
 
 def import_encoder(source: Source, revision: str | None = None) -> tuple[ElmoModel, ElmoTokenizer]:
-    """Load only what gives vectors. A softmax is neither fetched nor read."""
+    """Load the part of a model that computes vectors, without fetching or reading a softmax."""
     model, tokenizer = _import(_as_locations(source), {}, False, revision)
     assert isinstance(model, ElmoModel)
     return model, tokenizer
@@ -72,7 +72,7 @@ def import_encoder(source: Source, revision: str | None = None) -> tuple[ElmoMod
 def import_language_model(
     source: Source | tuple[Any, ElmoTokenizer], revision: str | None = None
 ) -> tuple[ElmoForLanguageModeling, ElmoTokenizer]:
-    """Load a model that has a softmax, or check that a loaded one has."""
+    """Load a model that has a softmax, or check that an already loaded model has one."""
     pair: Any = source
     if not is_loaded(source, revision):
         pair = import_checkpoint(pair, revision=revision)
@@ -83,10 +83,10 @@ def import_language_model(
 
 
 def is_loaded(source: object, revision: str | None) -> bool:
-    """Whether the source is a model and its tokenizer, and not a name."""
+    """Return whether `source` is a (model, tokenizer) pair, and if so reject any revision."""
     if not (isinstance(source, tuple | list) and source and isinstance(source[0], nn.Module)):
         return False
-    _refuse_revision(revision, "a model that is already loaded")
+    _reject_revision(revision, "a model that is already loaded")
     return True
 
 
@@ -111,17 +111,17 @@ def _import(
                 listed = {"vocabulary": entry.vocabulary, "softmax": entry.softmax}
                 extras = {role: extras[role] or url for role, url in listed.items()}
         elif _HUB_ID.fullmatch(name) and not (_FILE_ENDING.search(name) or os.path.exists(name)):
-            _refuse(extras, name)
+            _reject_extra_files(extras, name)
             return _read_saved(name, with_softmax, revision)
         elif not os.path.exists(name):
             raise InputError(
                 f"{name} does not exist, and is not a catalogue name ({NAMES}). Check the path."
             )
 
-    _refuse_revision(revision, label)
+    _reject_revision(revision, label)
     with ExitStack() as stack:
         paths = {
-            location: _local(location, stack)
+            location: _local_path(location, stack)
             for location in dict.fromkeys([*locations, *filter(None, extras.values())])
         }
         given = {role: paths[location] for role, location in extras.items() if location}
@@ -149,15 +149,14 @@ def _read_folder(
     folder: Path, given: dict[str, Path], with_softmax: bool, label: str
 ) -> ModelAndTokenizer:
     files = discovery.list_files(folder)
-    names_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
-    if not names_bilm_tf and discovery.is_model_folder(files):
-        _refuse(given, label)
+    is_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
+    if not is_bilm_tf and discovery.is_model_folder(files):
+        _reject_extra_files(given, label)
         return _read_saved(str(folder), with_softmax, None)
-    if not names_bilm_tf and discovery.is_manylangs(files):
-        _refuse(given, label)
+    if not is_bilm_tf and discovery.is_manylangs(files):
+        _reject_extra_files(given, label)
         return read_manylangs(files, label)
-    is_seqvec = folder.name == "uniref50_v2"
-    rule = "character" if is_seqvec else "punctuation"
+    rule = "character" if folder.name == "uniref50_v2" else "punctuation"  # SeqVec reads proteins.
     return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
 
 
@@ -167,12 +166,12 @@ def _read_saved(name: str, with_softmax: bool, revision: str | None) -> ModelAnd
     return load_saved(name, ElmoModel, revision)
 
 
-def _refuse_revision(revision: str | None, name: str) -> None:
+def _reject_revision(revision: str | None, name: str) -> None:
     if revision is not None:
         raise InputError(f"Only a Hub id has revisions, and {name} is not one. Leave it out.")
 
 
-def _refuse(extras: Mapping[str, Location | None], name: str) -> None:
+def _reject_extra_files(extras: Mapping[str, Location | None], name: str) -> None:
     if extras.get("softmax") or extras.get("vocabulary"):
         raise InputError(
             f"{name} is not a bilm-tf checkpoint. Leave out the softmax and vocabulary."
@@ -180,11 +179,11 @@ def _refuse(extras: Mapping[str, Location | None], name: str) -> None:
 
 
 def _exists(name: str) -> bool:
-    """An empty folder does not hide a catalogue name: it may be meant for the output."""
+    """Treat an empty folder as absent: it may be an output folder named like a catalogue entry."""
     return os.path.exists(name) and not (os.path.isdir(name) and not os.listdir(name))
 
 
-def _local(location: Location, stack: ExitStack) -> Path:
+def _local_path(location: Location, stack: ExitStack) -> Path:
     if is_url(location):
         return stack.enter_context(cached_download(os.fspath(location)))
     if not os.path.exists(location):

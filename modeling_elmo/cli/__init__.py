@@ -1,5 +1,5 @@
-"""The `elmo` command, one file a subcommand.
+"""The `elmo` command, with one file per subcommand.
 
-Each file has `add_arguments` and `run`, and a line in `main.COMMANDS`. Help imports all of them, so
-whatever needs torch or transformers, which take seconds to import, is imported inside `run`.
+Each file has `add_arguments` and `run`, and an entry in `main.COMMANDS`. `--help` imports them all,
+so anything that needs torch or transformers, which take seconds to import, is imported in `run`.
 """

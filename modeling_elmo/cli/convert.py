@@ -14,19 +14,18 @@ from ..model.words import SPLITTING_RULES, split_words
 
 
 def add_arguments(parser: Parser) -> None:
+    flag = parser.flag
     text = "Read a folder, an archive, a URL, a Hub id, an options and a weights file, or one of"
     parser.add_argument("source", nargs="+", help=f"{text} {NAMES}.")
     parser.add_argument("out", type=Path, help="Write the model to this new or empty folder.")
     parser.revision_flag()
-    parser.flag("softmax_file", "Add this bilm-tf softmax, which makes it a language model.")
-    parser.flag("vocab_file", "Read the words of that softmax, or of a word-level model, here.")
+    flag("softmax_file", "Add this bilm-tf softmax, which makes it a language model.")
+    flag("vocab_file", "Read the words of that softmax, or of a word-level model, here.")
     text = "Split raw text by this rule. The default is punctuation, or character for SeqVec."
-    parser.flag("word_splitting", text, choices=SPLITTING_RULES)
+    flag("word_splitting", text, choices=SPLITTING_RULES)
     text = f"Start every text from the mean state over this file's first {WARM_UP_WORDS:,} words."
-    parser.flag("warm_up", text, type=Path)
-    parser.flag(
-        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
-    )
+    flag("warm_up", text, type=Path)
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -37,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     output_folder.check_empty(arguments.out)
     text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)
-    # The text is read before a long download. Each sentence has a word, so this many are enough.
+    # Read the text before a long download. No sentence here is empty, so this many are enough.
     contents = list(islice(filter(None, (s.content for s in text or ())), WARM_UP_WORDS))
     if text and not contents:
         raise InputError(f"{text.name} has no words. Give a text like the model's training text.")

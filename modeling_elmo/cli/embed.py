@@ -26,14 +26,10 @@ def add_arguments(parser: Parser) -> None:
     flag("weight_file", "Read bilm-tf's weights from this path or URL, in place of --model.")
     parser.device_flag()
     flag("precision", "Compute the products in this precision.", choices=PRECISIONS, default="fp32")
-    flag(
-        "implementation",
-        "Run the model with this code. The default is auto.",
-        choices=IMPLEMENTATIONS,
-    )
-    flag(
-        "batch_words", "Put at most this many positions in a batch.", type=int, default=BATCH_WORDS
-    )
+    text = "Run the model with this code. The default is auto."
+    flag("implementation", text, choices=IMPLEMENTATIONS)
+    text = "Put at most this many positions in a batch."
+    flag("batch_words", text, type=int, default=BATCH_WORDS)
     flag("batch_size", "Put at most this many sentences in a batch.", type=int)
 
     parser.start_group("vectors")
@@ -49,11 +45,8 @@ def add_arguments(parser: Parser) -> None:
 
     parser.start_group("input")
     flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
-    flag(
-        "word_splitting",
-        "Split raw text by this rule, and not at white space.",
-        choices=SPLITTING_RULES,
-    )
+    text = "Split raw text by this rule, and not at white space."
+    flag("word_splitting", text, choices=SPLITTING_RULES)
     flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
     flag("id_column", "Name each result by this field of JSON lines.")
 
@@ -64,7 +57,7 @@ def add_arguments(parser: Parser) -> None:
     flag("overwrite", "Replace the output, or another unfinished run.", action="store_true")
     flag("file_friendly_logging", "Show progress rarely, a line at a time.", action="store_true")
 
-    # AllenNLP took these. The last two changed nothing in its output.
+    # These hidden flags are for scripts written for AllenNLP. The last two never affected output.
     flag("cuda_device", None, type=int, default=-1)
     flag("vocab_path", None)
     flag("include_package", None)
@@ -83,13 +76,12 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.weight_file or DEFAULT_WEIGHT_FILE,
     )
     layers = arguments.layers or "all"
+    layers = int(layers) if layers.removeprefix("-").isdecimal() else layers
     path = None if arguments.input == "-" else Path(arguments.input)
     job = EmbeddingJob(
         SentenceFile(path, arguments.input_format, arguments.column, arguments.id_column),
         arguments.output,
-        LayerSelection(
-            int(layers) if layers.removeprefix("-").isdecimal() else layers, arguments.pool
-        ),
+        LayerSelection(layers, arguments.pool),
         output_format=arguments.output_format,
         forget_sentences=arguments.forget_sentences,
         use_sentence_keys=arguments.use_sentence_keys,
@@ -103,7 +95,7 @@ def run(arguments: argparse.Namespace) -> None:
     if sharder and device in (None, sharder.processes.device.type):
         device = sharder.processes.device
 
-    own_rules: list[str] = []
+    model_rules: list[str] = []
 
     def load() -> Embedder:
         embedder = Embedder(
@@ -116,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
             implementation=arguments.implementation,
             revision=arguments.revision,
         )
-        own_rules.append(embedder.tokenizer.word_splitting)
+        model_rules.append(embedder.tokenizer.word_splitting)
         return embedder
 
     if sharder and not sharder.processes.is_main:
@@ -130,5 +122,5 @@ def run(arguments: argparse.Namespace) -> None:
     shared = f", from {sharder.processes.size} processes" if sharder else ""
     print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")
     is_raw = job.sentences.format in ("text", "jsonl", *TABLES)
-    if is_raw and arguments.word_splitting is None and (other := set(own_rules) - {"whitespace"}):
+    if is_raw and arguments.word_splitting is None and (other := set(model_rules) - {"whitespace"}):
         print(f"Text was split at white space. The model's own rule: --word_splitting {min(other)}")

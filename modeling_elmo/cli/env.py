@@ -8,13 +8,10 @@ from ..model.options import PRESETS
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.flag(
-        "check", "Compare each fast path with the plain one, and time it.", action="store_true"
-    )
-    parser.flag("device", "Look only at this PyTorch device, and not at the CPU and the first GPU.")
-    parser.flag(
-        "preset", "Check this size. The default is small, or original on a GPU.", choices=PRESETS
-    )
+    flag = parser.flag
+    flag("check", "Compare each fast path with the plain one, and time it.", action="store_true")
+    flag("device", "Look only at this PyTorch device, and not at the CPU and the first GPU.")
+    flag("preset", "Check this size. The default is small, or original on a GPU.", choices=PRESETS)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -8,17 +8,16 @@ from ..flags import Parser
 
 
 def add_arguments(parser: Parser) -> None:
+    flag = parser.flag
     parser.add_argument("file", nargs="+", help="Read these files, globs or folders.")
     parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
-    parser.flag(
-        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
-    )
-    parser.flag("column", "Take the text from these columns of a table.", nargs="+", default=())
-    parser.flag("json", "Print the figures as one JSON object.", action="store_true")
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    flag("column", "Take the text from these columns of a table.", nargs="+", default=())
+    flag("json", "Print the figures as one JSON object.", action="store_true")
     text = "Start each line from a zero state, instead of carrying the state from line to line."
-    parser.flag("reset_state", text, action="store_true")
+    flag("reset_state", text, action="store_true")
     text = "Read this many stretches side by side. That is faster, but each starts from zero."
-    parser.flag("batch_size", text, type=int, default=1, least=1)
+    flag("batch_size", text, type=int, default=1, least=1)
     parser.device_flag()
 
 
@@ -37,15 +36,15 @@ def run(arguments: argparse.Namespace) -> None:
     model, tokenizer = import_language_model(arguments.model, arguments.revision)
     corpus = temporary_corpus(files, Preprocessing(tokenizer.word_splitting))
     model.to(device)  # type: ignore[arg-type]
-    figures = evaluate(
+    metrics = evaluate(
         model, EncodedCorpus(corpus, tokenizer), arguments.reset_state, arguments.batch_size
     )
     if arguments.json:
-        print(json.dumps(figures))
+        print(json.dumps(metrics))
         return
     for direction in DIRECTIONS:
-        print(describe_direction(figures, direction))
+        print(describe_direction(metrics, direction))
     print(
-        f"{figures['targets']} targets in {figures['lines']} lines, {figures['unknown_words']} of "
-        f"them outside the vocabulary; state {figures['state']} between lines"
+        f"{metrics['targets']} targets in {metrics['lines']} lines, {metrics['unknown_words']} of "
+        f"them outside the vocabulary; state {metrics['state']} between lines"
     )

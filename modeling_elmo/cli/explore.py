@@ -11,28 +11,22 @@ from ..model.errors import InputError, require_extra
 from ..model.words import SPLITTING_RULES
 from ..terminal import printable
 
-_MOST_USES, _MOST_SENSES = 5000, 10
+_MAX_USES, _MAX_SENSES = 5000, 10
 
 
 def add_arguments(parser: Parser) -> None:
+    flag = parser.flag
     parser.add_argument("word", help="Look for this word, in any letter case.")
     parser.add_argument("corpus", type=Path, help="Read these sentences, as `elmo embed` would.")
     parser.model_flags("Use this folder, Hub id or checkpoint.", required=True)
-    parser.flag(
-        "output", "Write the page here, and the PNG beside it. The default is WORD.html.", type=Path
-    )
-    parser.flag("overwrite", "Replace those two files.", action="store_true")
-    parser.flag(
-        "senses", "Make this many groups, and not the clearest number from 2 to 6.", type=int
-    )
-    parser.flag("max_uses", "Take a random sample of this many uses.", type=int, default=400)
-    parser.flag(
-        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
-    )
-    parser.flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
-    parser.flag(
-        "word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES
-    )
+    text = "Write the page here, and the PNG beside it. The default is WORD.html."
+    flag("output", text, type=Path)
+    flag("overwrite", "Replace those two files.", action="store_true")
+    flag("senses", "Make this many groups, and not the clearest number from 2 to 6.", type=int)
+    flag("max_uses", "Take a random sample of this many uses.", type=int, default=400)
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
     parser.device_flag()
 
 
@@ -46,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..embedding.embedder import Embedder
     from ..output_folder import create, staging
 
-    for name, least, most in (("max_uses", 2, _MOST_USES), ("senses", 1, _MOST_SENSES)):
+    for name, least, most in (("max_uses", 2, _MAX_USES), ("senses", 1, _MAX_SENSES)):
         if (value := getattr(arguments, name)) is not None and not least <= value <= most:
             raise InputError(f"--{name} is {value}, but must be from {least} to {most}.")
     page = arguments.output or Path(re.sub(r"\W", "_", arguments.word)[:50] + ".html")
@@ -70,9 +64,9 @@ def run(arguments: argparse.Namespace) -> None:
     chart = chart_uses(uses, embedder, arguments.senses)
     title = f"\u201c{arguments.word}\u201d in {arguments.corpus.name}"
     title += f": {len(uses):,} of {total:,} uses" if total > len(uses) else f": {total:,} uses"
-    with staging(page.parent, last=page.name) as aside:
-        write_page(chart, title, aside / page.name)
-        write_picture(chart, title, aside / picture.name)
+    with staging(page.parent, last=page.name) as temporary:
+        write_page(chart, title, temporary / page.name)
+        write_picture(chart, title, temporary / picture.name)
     for sense in chart.senses:
         print(printable(sense.label))
     print(f"Wrote {page} and {picture}.")

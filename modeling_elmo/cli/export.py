@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     output_folder.check_empty(arguments.out)
     model, tokenizer = import_checkpoint(arguments.model, revision=arguments.revision)
-    if model.config.vocab_padding:  # The format has a row for each word, and no more.
+    if model.config.vocab_padding:  # bilm-tf has exactly one row per word, with no padding.
         model.resize_token_embeddings(len(tokenizer))
     for note in export_bilm_tf(model, tokenizer, arguments.out):
         print(f"elmo export: note: {note}", file=sys.stderr)
@@ -46,9 +46,9 @@ def _export_onnx(source: str, revision: str | None, out: Path) -> Path:
         output_folder.check_empty(out)
     model, tokenizer = import_encoder(source, revision)
     path = out if is_file else out / "model.onnx"
-    with output_folder.staging(path.parent, last=path.name) as aside:
-        export_onnx(model, aside / path.name)
+    with output_folder.staging(path.parent, last=path.name) as temporary:
+        export_onnx(model, temporary / path.name)
         if not is_file:
-            model.config.save_pretrained(aside)  # AutoTokenizer reads the model's type from it.
-            tokenizer.save_pretrained(aside)
+            model.config.save_pretrained(temporary)  # AutoTokenizer reads the model's type from it.
+            tokenizer.save_pretrained(temporary)
     return path

@@ -19,13 +19,11 @@ def add_arguments(parser: Parser) -> None:
     flag("backward", "Take the prompt as the text's ending.", action="store_true")
     flag("max_new_tokens", "Write at most this many words.", type=int, default=NEW_WORDS)
     flag("num_beams", "Search with this many beams.", type=int, default=1)
-    flag(
-        "num_return_sequences", "Write this many texts, by sampling or beams.", type=int, default=1
-    )
+    text = "Write this many texts, by sampling or beams."
+    flag("num_return_sequences", text, type=int, default=1)
     flag("no_repeat_ngram_size", "Never repeat a run of this many words.", type=int)
-    flag(
-        "do_sample", "Draw the words at random. The next three flags imply it.", action="store_true"
-    )
+    text = "Draw the words at random. The next three flags imply it."
+    flag("do_sample", text, action="store_true")
     flag("temperature", "A value below 1 favours the likelier words.", type=float)
     flag("top_k", "Draw from only this many words. The default is 50.", type=int)
     flag("top_p", "Draw from only this share of the probability.", type=float)
@@ -51,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
     if arguments.seed is not None:
         torch.manual_seed(arguments.seed % 2**64)
-    gap = "" if predictor.tokenizer.word_splitting == "character" else " "
+    separator = "" if predictor.tokenizer.word_splitting == "character" else " "
     texts = predictor.generate(arguments.prompt, arguments.backward, do_sample=do_sample, **options)
     for words in texts:
-        print(gap.join(map(printable, words)))
+        print(separator.join(map(printable, words)))

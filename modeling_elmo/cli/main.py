@@ -44,16 +44,16 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, without the word `elmo`, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    name = _parser_of_commands().parse_args(words[:1]).command
+    name = _command_parser().parse_args(words[:1]).command
     parser = Parser(prog=f"elmo {name}", description=COMMANDS[name].__doc__)
     COMMANDS[name].add_arguments(parser)
     arguments = parser.parse(words[1:])
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A word that cannot be shown must not end a run.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An unprintable word must not crash a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         parser.check_ranges(arguments)
-        with _printing_the_log():
+        with _log_to_console():
             COMMANDS[name].run(arguments)
     except (InputError, OSError) as error:
         print(f"elmo {name}: error: {error}", file=sys.stderr)
@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser_of_commands() -> argparse.ArgumentParser:
+def _command_parser() -> argparse.ArgumentParser:
     description = "Convert, use, train and test ELMo models."
     parser = argparse.ArgumentParser(prog="elmo", description=description)
     parser.add_argument("--version", action="version", version=f"elmo {__version__}")
@@ -74,7 +74,7 @@ def _parser_of_commands() -> argparse.ArgumentParser:
     return parser
 
 
-class _Printer(logging.Handler):
+class _ConsoleHandler(logging.Handler):
     """Prints reports on standard output and warnings on standard error, above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -87,20 +87,20 @@ class _Printer(logging.Handler):
 
 
 @contextmanager
-def _printing_the_log() -> Iterator[None]:
+def _log_to_console() -> Iterator[None]:
     from transformers.utils import logging as transformers_logging
 
-    # Its loading report would bury our one-line account of the same problem.
+    # transformers' long loading report would bury our one-line error about the same problem.
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
-    logger, printer = logging.getLogger("modeling_elmo"), _Printer()
+    logger, handler = logging.getLogger("modeling_elmo"), _ConsoleHandler()
     level, propagates = logger.level, logger.propagate
-    logger.addHandler(printer)
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
         yield
     finally:
-        logger.removeHandler(printer)
+        logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagates

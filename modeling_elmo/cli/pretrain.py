@@ -13,9 +13,8 @@ def add_arguments(parser: Parser) -> None:
         "To turn off a switch such as --streaming that a recipe sets, pass --no_streaming."
     )
     names = ", ".join(shipped_recipes())
-    parser.add_argument(
-        "recipe", nargs="?", help=f"Take flags from a YAML file, or from one of {names}."
-    )
+    text = f"Take flags from a YAML file, or from one of {names}."
+    parser.add_argument("recipe", nargs="?", help=text)
     declare_flags(parser)
 
 

@@ -18,16 +18,10 @@ def add_arguments(parser: Parser) -> None:
     flag("test_file", "Score the probe on these, with and without typos.", type=Path)
     flag("label_column", "Take the tags from this column, and not from UPOS or CoNLL's last.")
     flag("wic_file", "Test word senses on WiC's X.data.txt, with X.gold.txt beside it.", type=Path)
-    flag(
-        "output_dir", "Write the table and the plot to this new folder. It is required.", type=Path
-    )
-    flag(
-        "max_train_words",
-        "Train on a sample of this many words.",
-        type=int,
-        default=50_000,
-        least=1,
-    )
+    text = "Write the table and the plot to this new folder. It is required."
+    flag("output_dir", text, type=Path)
+    text = "Train on a sample of this many words."
+    flag("max_train_words", text, type=int, default=50_000, least=1)
     parser.device_flag()
 
 
@@ -55,12 +49,12 @@ def run(arguments: argparse.Namespace) -> None:
         name: Embedder(name, arguments.device, revision=arguments.revision)
         for name in arguments.model
     }
-    short = [Path(name).resolve().name for name in embedders]
+    short_names = [Path(name).resolve().name for name in embedders]
     create(arguments.output_dir)
 
     scores = []
-    for (name, embedder), label in zip(embedders.items(), short, strict=True):
-        label = label if short.count(label) == 1 else name
+    for (name, embedder), label in zip(embedders.items(), short_names, strict=True):
+        label = label if short_names.count(label) == 1 else name
         layers = [LayerScores(label, n) for n in range(embedder.model.config.num_hidden_layers + 1)]
         if tagged:
             probe_tags(embedder, tagged[0], tagged[1], arguments.max_train_words, layers)
@@ -68,8 +62,9 @@ def run(arguments: argparse.Namespace) -> None:
             probe_senses(embedder, pairs, layers)
         scores += layers
     print(text := table(scores))
-    with staging(arguments.output_dir, last="probe.json") as aside:
-        (aside / "probe.md").write_text(text + "\n", "utf-8")
-        (aside / "probe.json").write_text(json.dumps(list(map(asdict, scores)), indent=2) + "\n")
-        write_plot(scores, aside / "probe.png")
+    with staging(arguments.output_dir, last="probe.json") as temporary:
+        (temporary / "probe.md").write_text(text + "\n", "utf-8")
+        as_json = json.dumps(list(map(asdict, scores)), indent=2)
+        (temporary / "probe.json").write_text(as_json + "\n")
+        write_plot(scores, temporary / "probe.png")
     print(f"Wrote probe.md, probe.json and probe.png to {arguments.output_dir}.")

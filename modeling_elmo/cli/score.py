@@ -17,17 +17,13 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument(
-        "file", help="Read sentences as `elmo embed` would, or - for standard input."
-    )
+    flag = parser.flag
+    text = "Read sentences as `elmo embed` would, or - for standard input."
+    parser.add_argument("file", help=text)
     parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
-    parser.flag(
-        "json", "Print a JSON object for each sentence, and not a table.", action="store_true"
-    )
-    parser.flag(
-        "input_format", "Read the text in this format, whatever its ending.", choices=FORMATS
-    )
-    parser.flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    flag("json", "Print a JSON object for each sentence, and not a table.", action="store_true")
+    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
     parser.device_flag()
 
 
@@ -39,8 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
         check_readable(path)
     file = SentenceFile(path, arguments.input_format, arguments.column)
     predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
-    sentences, again = tee(sentence for sentence in file if sentence.content)
-    scores = predictor.score_lazily(sentence.content for sentence in again)
+    sentences, to_score = tee(sentence for sentence in file if sentence.content)
+    scores = predictor.score_lazily(sentence.content for sentence in to_score)
     if not arguments.json:
         print("forward  backward  in bits; * is outside the vocabulary, and scored as <UNK>")
     for scored, sentence in zip(scores, sentences, strict=True):
@@ -52,13 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _table(scored: "Surprisals", name: str) -> str:
-    labels = [
-        f"  {word}{' *' * odd}" for word, odd in zip(scored.words, scored.unknown, strict=True)
-    ]
+    words = zip(scored.words, scored.unknown, strict=True)
+    labels = [f"  {word}{' *' * is_unknown}" for word, is_unknown in words]
     rows = [
         (scored.forward_total, scored.backward_total, f"{name}, with its end"),
         *zip(scored.forward, scored.backward, labels, strict=True),
     ]
     return "".join(
-        f"\n{ahead:7.2f} {behind:9.2f}  {printable(text)}" for ahead, behind, text in rows
+        f"\n{forward:7.2f} {backward:9.2f}  {printable(text)}" for forward, backward, text in rows
     )

@@ -21,6 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..prediction.predictor import Predictor
 
     predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
-    for word, share in predictor.substitute(arguments.sentence, arguments.word, arguments.top_k):
-        as_json = json.dumps({"word": word, "probability": share})
-        print(as_json if arguments.json else f"{share:6.1%}  {printable(word)}")
+    suggestions = predictor.substitute(arguments.sentence, arguments.word, arguments.top_k)
+    for word, probability in suggestions:
+        as_json = json.dumps({"word": word, "probability": probability})
+        print(as_json if arguments.json else f"{probability:6.1%}  {printable(word)}")

@@ -1,1 +1,1 @@
-"""Sentences to arrays, in memory or in files."""
+"""Turns sentences into arrays of vectors, in memory or in files."""

@@ -1,4 +1,4 @@
-"""Running a model over sentences of any number and length, a bounded batch at a time."""
+"""Runs a model over sentences of any number and length, in batches of bounded size."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,15 +23,15 @@ from .layer_selection import BatchOutput, LayerSelection
 Words = Sequence[str]
 Vectors = NDArray[np.float32]
 
-# The lazy form reads this many batches ahead, so that it has lengths to sort.
+# `embed_lazily` reads this many batches ahead, so that it can group sentences by length.
 _BATCHES_AHEAD = 4
-# From this many sentences, reading the markers once for all of them repays the extra call.
+# With at least this many sentences, it is faster to run <S> and </S> once for all of them.
 _SENTENCES_TO_SHARE_MARKERS = 32
 
 
 @dataclass
 class Batcher:
-    """No batch holds more than `batch_words` positions, its padding and markers included."""
+    """Embeds in batches of at most `batch_words` positions, counting padding, <S> and </S>."""
 
     model: ElmoModel
     tokenizer: ElmoTokenizer
@@ -44,35 +44,35 @@ class Batcher:
     def embed(
         self, sentences: Sequence[Words], selection: LayerSelection, state: State | None = None
     ) -> list[Vectors]:
-        """One array a sentence, in the order given.
+        """Return one array for each sentence, in the order given.
 
-        `state` has a row a sentence: where it starts, overwritten with where it ends.
+        `state` holds each sentence's initial state, and is overwritten with its final state.
         """
         results: dict[int, Vectors] = {}
-        opened = None
+        marker_state = None
         if state is None and len(sentences) >= _SENTENCES_TO_SHARE_MARKERS:
-            opened = self._state_after_markers()
+            marker_state = self._state_after_markers()
         for rows in self.plan(sentences):
             start = None if state is None else State(*(part[rows] for part in state))
             end: State | None
             if len(sentences[rows[0]]) + 2 > self.batch_words:
                 results[rows[0]], end = self._embed_long(sentences[rows[0]], selection, start)
             else:
-                if opened is None:
-                    first, texts = 1, [self._marked(sentences[row]) for row in rows]
-                else:  # and no word's vector depends on a closing marker
-                    first, texts = 0, [list(sentences[row]) for row in rows]
-                    start = State(*(part.expand(len(rows), -1, -1, -1) for part in opened))
+                if marker_state is None:
+                    offset, texts = 1, [self._with_markers(sentences[row]) for row in rows]
+                else:  # The marker that a direction reads last affects no word, so omit both.
+                    offset, texts = 0, [list(sentences[row]) for row in rows]
+                    start = State(*(part.expand(len(rows), -1, -1, -1) for part in marker_state))
                 output = self._run(texts, start)
                 layers, end = selection.select(output), output.state
                 for index, row in enumerate(rows):
                     length = len(sentences[row])
-                    piece = [layer[index, first : first + length] for layer in layers]
+                    piece = [layer[index, offset : offset + length] for layer in layers]
                     results[row] = self._join([piece], length, selection)
-                del output, layers, piece  # or they would live through the next batch
+                del output, layers, piece  # Free them before the next batch is computed.
             if state is not None and end is not None:
-                for part, ended in zip(state, end, strict=True):
-                    part[rows] = ended.to(part.dtype)
+                for part, final in zip(state, end, strict=True):
+                    part[rows] = final.to(part.dtype)
         return [results[row] for row in range(len(sentences))]
 
     def embed_lazily(
@@ -82,7 +82,7 @@ class Batcher:
             yield from self.embed(group, selection)
 
     def groups(self, sentences: Iterable[Words]) -> Iterator[list[Words]]:
-        """Consecutive sentences, a few batches' worth at a time."""
+        """Split the sentences into consecutive groups of a few batches each."""
         return read_ahead(sentences, _BATCHES_AHEAD * self.batch_words)
 
     def plan(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
@@ -90,35 +90,35 @@ class Batcher:
         return plan_batches(lengths, self.batch_words, self.batch_size)
 
     def _state_after_markers(self) -> State:
-        """One row: each direction's state once it has read its opening marker."""
+        """Return the state, as a batch of one, after reading <S> forward and </S> backward."""
         fresh = self.model.bilm.fresh_state(2, next(self.model.parameters()))
-        ends = self._run([[marker] for marker in self._marked([])], fresh).state
+        ends = self._run([[marker] for marker in self._with_markers([])], fresh).state
         assert ends is not None
         return State(*(torch.stack([part[0, 0], part[1, 1]])[None] for part in ends))
 
     def _embed_long(
         self, words: Words, selection: LayerSelection, start: State | None
     ) -> tuple[Vectors, State]:
-        """A sentence longer than a batch, window by window and exact.
+        """Embed a sentence that is longer than a batch, window by window, with exact results.
 
-        A window's backward state depends on all that follows it, so the backward stack first runs
-        alone, and only its state at each window's edge is kept.
+        A window's backward state depends on all the words after it. So the backward stack first
+        runs alone, and only its state at each window's edge is kept.
         """
-        bilm, marked = self.model.bilm, self._marked(words)
+        bilm, marked = self.model.bilm, self._with_markers(words)
         edges = range(0, len(marked), self.batch_words)
         if start is None:
             start = bilm.fresh_state(1, next(self.model.parameters()))
-        from_right = [State(*(part[:, 1] for part in start))]
+        backward_states = [State(*(part[:, 1] for part in start))]
         for edge in reversed(edges[1:]):
             batch = self._encode([marked[edge : edge + self.batch_words]])
             with computing_in(self.precision, self.model):
-                from_right.append(self._read_backward(batch, from_right[-1]))
+                backward_states.append(self._read_backward(batch, backward_states[-1]))
 
-        ends: list[State] = []  # the first window's and the latest
+        ends: list[State] = []  # the final states of the first window and of the latest one
 
         def pieces() -> Iterator[list[Vectors]]:
             for edge in edges:
-                sides = zip(ends[-1] if ends else start, from_right.pop(), strict=True)
+                sides = zip(ends[-1] if ends else start, backward_states.pop(), strict=True)
                 state = State(*(torch.stack([left[:, 0], right], dim=1) for left, right in sides))
                 output = self._run([marked[edge : edge + self.batch_words]], state)
                 assert output.state is not None
@@ -144,44 +144,43 @@ class Batcher:
     def _join(
         self, pieces: Iterable[list[Vectors]], words: int, selection: LayerSelection
     ) -> Vectors:
-        """A sentence's result from its consecutive pieces, each a list of [words, width]."""
+        """Concatenate or pool a sentence's pieces. Each has a [words, width] array per layer."""
         shape = selection.shape(self.model.config, words)
         result = np.zeros(shape, np.float64 if selection.pool else np.float32)
+        outputs = result if selection.layers == "all" else [result]
         done = 0
         for piece in pieces:
             length = len(piece[0])
-            for own, layer in zip(
-                result if selection.layers == "all" else [result], piece, strict=True
-            ):
+            for output, layer in zip(outputs, piece, strict=True):
                 if selection.pool is None:
-                    own[done : done + length] = layer
+                    output[done : done + length] = layer
                 elif length and selection.pool == "mean":
-                    own += layer.sum(axis=0, dtype=np.float64) / words
+                    output += layer.sum(axis=0, dtype=np.float64) / words
                 elif length:
-                    own[:] = np.maximum(layer.max(axis=0), own if done else -np.inf)
+                    output[:] = np.maximum(layer.max(axis=0), output if done else -np.inf)
             done += length
         return result.astype(np.float32, copy=False)
 
-    def _marked(self, words: Words) -> list[str]:
+    def _with_markers(self, words: Words) -> list[str]:
         return [self.tokenizer.markers[1], *words, self.tokenizer.markers[2]]
 
     def _encode(self, rows: list[list[str]]) -> dict[str, Tensor]:
-        """What the tokenizer returns for given words, padded on the right, several times sooner."""
-        numbers: dict[str, int] = {}  # of the distinct words. Padding is 0.
-        places = np.zeros((len(rows), max(map(len, rows))), np.int64)
-        for own, words in zip(places, rows, strict=True):
-            own[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
+        """Return the tokenizer's output for these words, padded on the right, but much faster."""
+        numbers: dict[str, int] = {}  # Distinct words are numbered from 1, and padding is 0.
+        indices = np.zeros((len(rows), max(map(len, rows))), np.int64)
+        for row, words in zip(indices, rows, strict=True):
+            row[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
         spellings = np.zeros((len(numbers) + 1, self.tokenizer.max_word_length), np.int64)
         spellings[1:] = self.tokenizer.spell(list(numbers))
         word_ids = np.array([PAD_ID, *map(self.tokenizer.look_up, numbers)])
-        arrays = word_ids[places], spellings[places], places > 0
+        arrays = word_ids[indices], spellings[indices], indices > 0
         tensors = to_device(arrays, self.model.device)
         return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
 
     def _run(self, rows: list[list[str]], state: State | None) -> BatchOutput:
         model, inputs = self.model, self._encode(rows)
         with computing_in(self.precision, model):
-            if can_bypass([model], ElmoModel):  # This spares the pooled vector and the mix.
+            if can_bypass([model], ElmoModel):  # This skips the pooled vector and the mix.
                 ids, mask = (inputs["input_ids"], inputs["char_ids"]), inputs["attention_mask"]
                 layers, end = model.compute_layers(*ids, mask.bool(), None, state, bool(state))
                 return BatchOutput(layers, partial(self._mix, layers), end)

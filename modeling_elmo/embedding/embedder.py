@@ -57,7 +57,7 @@ class Embedder:
             if value is not None and value < 1:
                 raise InputError(f"{name} is {value}, but must be 1 or more.")
         if word_splitting is not None:
-            word_splitter(word_splitting)  # This refuses a wrong rule before a long download.
+            word_splitter(word_splitting)  # Reject an unknown rule before a long download.
         if device is not None:
             check_device(device)
         if implementation is not None:
@@ -71,12 +71,12 @@ class Embedder:
                 head = getattr(loaded[0], head_name).encoder
             (model if head is None else loaded[0]).to(device).eval()
         else:
-            place = torch.device("cpu" if device is None else device)
-            check_precision(precision, place)
+            target_device = torch.device("cpu" if device is None else device)
+            check_precision(precision, target_device)
             model, tokenizer = import_encoder(source, revision)  # type: ignore[arg-type]
-            # On a GPU, rounding the weights once saves autocast doing so on every call.
-            is_halved = place.type != "cpu" and precision in HALVES
-            model.to(place, HALVES[precision] if is_halved else torch.float32)
+            # On a GPU, cast the weights once, so that autocast need not do it on every call.
+            use_half = target_device.type != "cpu" and precision in HALVES
+            model.to(target_device, HALVES[precision] if use_half else torch.float32)
         if implementation is not None:
             model.set_implementation(implementation)
         self._batcher = Batcher(model.eval(), tokenizer, batch_words, batch_size, precision, head)

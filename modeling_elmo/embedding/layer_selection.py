@@ -1,4 +1,4 @@
-"""Which vectors a user wants: a choice of layers, and perhaps one row a sentence."""
+"""Selects which layers to return, and whether to pool them into one vector per sentence."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from .options import LAYER_NAMES, POOLS
 
 
 class BatchOutput(NamedTuple):
-    """What a model made of a batch. The mix is computed only if it is wanted."""
+    """The model's output for a batch. `mix` is a function, so it is computed only on demand."""
 
     layers: Sequence[Tensor]
     mix: Callable[[], Tensor]
@@ -40,12 +40,12 @@ class LayerSelection:
             raise InputError(f"pool is {self.pool!r}, but must be {', '.join(POOLS)} or None.")
 
     def shape(self, config: ElmoConfig, words: int) -> tuple[int, ...]:
-        """Of one sentence's result."""
+        """Return the shape of the array for one sentence with this many words."""
         layers = [config.num_hidden_layers + 1] if self.layers == "all" else []
         return *layers, *([] if self.pool else [words]), config.hidden_size
 
     def select(self, output: BatchOutput) -> list[NDArray[np.float32]]:
-        """Each [batch, positions, width]. There are several only for all layers."""
+        """Return [batch, positions, width] arrays: one per layer for "all", and otherwise one."""
         layers = output.layers
         if self.layers == "mix":
             layers = (output.mix(),)

@@ -1,4 +1,4 @@
-"""The choices and defaults of embedding. Help shows them, so this file imports no torch."""
+"""The choices and defaults for embedding. `--help` shows them, so this file imports no torch."""
 
 LAYER_NAMES = ("mix", "all", "top", "average", "sum")
 POOLS = ("mean", "max")

@@ -1,7 +1,7 @@
-"""Sharing a file's batches among the processes of `accelerate launch`.
+"""Splits a file's batches among the processes of `accelerate launch`.
 
-The main process reads and writes, and hands out the very batches that it would run alone. So the
-output is the same, and a run can go on with another number of processes.
+The main process reads and writes, and hands out the same batches that it would run alone. So the
+output is identical, and a run can be resumed with a different number of processes.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -26,19 +26,19 @@ class Sharder:
     def embed_lazily(
         self, batcher: Batcher, sentences: Iterable[Words], selection: LayerSelection
     ) -> Iterator[Vectors]:
-        """Call this in the main process, while the others call `serve`."""
+        """Yield each sentence's array. The main process calls this while the others `serve`."""
         groups, size = batcher.groups(sentences), self.processes.size
-        while some_groups := list(islice(groups, size)):
+        while next_groups := list(islice(groups, size)):
             flat: list[Words] = []
             plans = []
-            for group in some_groups:
+            for group in next_groups:
                 plans += [[len(flat) + row for row in rows] for rows in batcher.plan(group)]
                 flat += group
             shards = [plans[rank::size] for rank in range(size)]
             texts = [[[flat[row] for row in rows] for rows in shard] for shard in shards]
-            found = self._embed_shard(batcher, self.processes.scatter(texts), selection)
+            gathered = self._embed_shard(batcher, self.processes.scatter(texts), selection)
             results: dict[int, Vectors] = {}
-            for shard, vectors in zip(shards, found, strict=True):
+            for shard, vectors in zip(shards, gathered, strict=True):
                 results.update(zip(chain.from_iterable(shard), vectors, strict=True))
             yield from map(results.pop, range(len(flat)))
         self.stop_workers()
@@ -60,7 +60,7 @@ class Sharder:
     def _embed_shard(
         self, batcher: Batcher, batches: list[list[Words]], selection: LayerSelection
     ) -> Any:
-        # If this fails, the others are not listening for a stop, and the launcher ends them.
+        # If this raises, the workers cannot receive a stop message, and the launcher ends them.
         self._are_workers_waiting = False
         results = [vectors for batch in batches for vectors in batcher.embed(batch, selection)]
         gathered = self.processes.gather_on_main(results)

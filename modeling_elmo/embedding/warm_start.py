@@ -1,4 +1,4 @@
-"""Computing the fixed state from which a warm model starts every text."""
+"""Computes the fixed initial state from which a warm-started model reads every text."""
 
 from collections.abc import Iterable
 from itertools import cycle, islice
@@ -12,35 +12,35 @@ from .batches import Batcher, Words
 from .layer_selection import LayerSelection
 from .options import WARM_UP_WORDS
 
-_ROWS = 32
-_SETTLING_STEPS = 2
+_BATCH_SIZE = 32
+_BURN_IN_STEPS = 2
 
 
 def first_sentences(sentences: Iterable[Words]) -> list[Words]:
-    """As much of a text as a warm-up reads."""
-    taken, room = [], WARM_UP_WORDS
+    """Return the non-empty sentences that hold the first `WARM_UP_WORDS` words of a text."""
+    taken, remaining = [], WARM_UP_WORDS
     for words in filter(None, sentences):
-        taken.append(words[:room])
-        room -= len(taken[-1])
-        if room == 0:
+        taken.append(words[:remaining])
+        remaining -= len(taken[-1])
+        if remaining == 0:
             break
     return taken
 
 
 def warm_up(model: ElmoModel, tokenizer: ElmoTokenizer, sentences: list[Words]) -> None:
-    """Save in the model the mean state between sentences, when state is carried through them.
+    """Carry the state through the sentences, and store its mean as the model's initial state.
 
-    The state after any one sentence is partly about that sentence. The mean is nearer to them all.
+    The state after any one sentence is specific to that sentence, so the mean is a better start.
     """
-    rows = min(_ROWS, len(sentences))
+    rows = min(_BATCH_SIZE, len(sentences))
     steps = -(-len(sentences) // rows)
     fresh = model.bilm.fresh_state(rows, next(model.parameters()))
     state = State(*map(torch.zeros_like, fresh))
     mean = State(*(torch.zeros_like(part[0]) for part in fresh))  # [2, layers, width]
     batcher, stream = Batcher(model, tokenizer), cycle(sentences)
-    for step in range(_SETTLING_STEPS + steps):
+    for step in range(_BURN_IN_STEPS + steps):
         batcher.embed(list(islice(stream, rows)), LayerSelection("top", "mean"), state)
-        if step >= _SETTLING_STEPS:
+        if step >= _BURN_IN_STEPS:
             for total, part in zip(mean, state, strict=True):
                 total += part.mean(dim=0) / steps
     for direction, stack in enumerate((model.bilm.forward_stack, model.bilm.backward_stack)):

@@ -1,4 +1,4 @@
-"""A model's card. It is written from a record in the config, which travels with the weights."""
+"""Writes a model card from `config.provenance`, which records how the weights were made."""
 
 import json
 import re
@@ -25,31 +25,31 @@ _NO_NAME = "path/to/this/folder"
 _TAGS = ["elmo", "custom_code"]
 _NO_RECORD = "Nothing is recorded: they were not made by one of the `elmo` commands."
 
-_VECTORS = """\
+_FEATURE_EXAMPLE = """\
 tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
 model = AutoModel.from_pretrained(name, trust_remote_code=True)
 batch = tokenizer(["The bank raised rates."], padding=True, return_tensors="pt")
 vectors = model(**batch).last_hidden_state  # [batch, positions, {width}]"""
-_TEXT_LABELS = """\
+_TEXT_EXAMPLE = """\
 classify = pipeline("text-classification", name, trust_remote_code=True)
 classify("The bank raised rates.")  # a pair is {{"text": ..., "text_pair": ...}}"""
-_TAGS_OF_WORDS = """\
+_TOKEN_EXAMPLE = """\
 tag = pipeline("token-classification", name, trust_remote_code=True)
 tag("The bank raised rates.")"""
-_ANSWERS = """\
+_QA_EXAMPLE = """\
 model = AutoModelForQuestionAnswering.from_pretrained(name, trust_remote_code=True)
 model.answer("Who raised rates?", "The bank raised rates.")"""
-_USES = {
-    "feature-extraction": ("AutoModel, AutoTokenizer", _VECTORS),
-    "text-classification": ("pipeline", _TEXT_LABELS),
-    "token-classification": ("pipeline", _TAGS_OF_WORDS),
-    "question-answering": ("AutoModelForQuestionAnswering", _ANSWERS),
+_EXAMPLES = {
+    "feature-extraction": ("AutoModel, AutoTokenizer", _FEATURE_EXAMPLE),
+    "text-classification": ("pipeline", _TEXT_EXAMPLE),
+    "token-classification": ("pipeline", _TOKEN_EXAMPLE),
+    "question-answering": ("AutoModelForQuestionAnswering", _QA_EXAMPLE),
 }
 _TEMPLATE = Path(__file__).with_name("card_template.md")
 
 
 def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[str, Any]) -> None:
-    """Note in the config how the model's present weights were made.
+    """Record in the config how the model's current weights were made.
 
     `summary` is Markdown. Each section maps names to JSON values, which are shown as plain text.
     """
@@ -57,13 +57,12 @@ def record_provenance(model: PreTrainedModel, summary: str, **sections: Mapping[
         "summary": summary,
         # These are pairs, because config.json sorts the keys of a mapping.
         "sections": [[title, list(map(list, facts.items()))] for title, facts in sections.items()],
-        "weights_checksum": weights_checksum(model),
-        **_head_checksum(model),
+        **_checksums(model),
     }
 
 
 def add_provenance(model: PreTrainedModel, title: str, facts: Mapping[str, Any]) -> None:
-    """Add a section to the record, or replace it, for a step that left the weights as they were."""
+    """Add or replace a section of the provenance, for a step that did not change the weights."""
     if not model.config.provenance:
         record_provenance(model, _NO_RECORD)
     sections = model.config.provenance["sections"]
@@ -72,45 +71,40 @@ def add_provenance(model: PreTrainedModel, title: str, facts: Mapping[str, Any])
 
 
 def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None) -> None:
-    """Write README.md, unless it holds someone's own words. Metadata that is there is kept."""
-    path = folder / "README.md"
-    before = _read_card(folder)
+    """Write README.md, unless the user has written or edited it. Existing metadata is kept."""
+    existing = _read_card(folder)
     if has_owners_card(folder):
         return
-    metadata: Any = ModelCard(before).data if _METADATA.match(before) else ModelCardData()
+    metadata: Any = ModelCard(existing).data if _METADATA.match(existing) else ModelCardData()
     task: Any = model.pipeline_tag
-    imports, example = _USES[task]
+    imports, example = _EXAMPLES[task]
     metadata.library_name = "transformers"
     metadata.pipeline_tag = metadata.pipeline_tag or task
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
-    text = (
-        _TEMPLATE.read_text("utf-8")
-        .format(
-            name=json.dumps(repo_id or _NO_NAME),
-            imports=imports,
-            example=example.format(width=model.config.hidden_size),
-            architecture=_describe_architecture(model),
-            provenance=_describe_provenance(model),
-        )
-        .strip()
-    )
+    fields = {
+        "name": json.dumps(repo_id or _NO_NAME),
+        "imports": imports,
+        "example": example.format(width=model.config.hidden_size),
+        "architecture": _describe_architecture(model),
+        "provenance": _describe_provenance(model),
+    }
+    text = _TEMPLATE.read_text("utf-8").format(**fields).strip()
     if curves := (model.config.provenance or {}).get("losses"):
         (folder / _PLOT).write_text(draw_losses(curves), "utf-8")
-    path.write_text(f"---\n{metadata.to_yaml()}\n---\n\n{text}\n\n{_stamp(text)}\n", "utf-8")
+    _write_stamped(folder, f"---\n{metadata.to_yaml()}\n---\n", text)
 
 
 def rename_in_card(folder: Path, repo_id: str) -> None:
     """Make the example in a saved card load the model from the Hub."""
-    path = folder / "README.md"
-    before = _read_card(folder)
-    if (metadata := _METADATA.match(before)) and _is_stamped(before[metadata.end() :]):
-        text = before[metadata.end() :].strip().rpartition("\n")[0].strip()
+    existing = _read_card(folder)
+    if (metadata := _METADATA.match(existing)) and _is_stamped(existing[metadata.end() :]):
+        text = existing[metadata.end() :].strip().rpartition("\n")[0].strip()
         text = re.sub('(?m)^name = ".*"$', lambda _: f"name = {json.dumps(repo_id)}", text)
-        path.write_text(f"{metadata[0]}\n{text}\n\n{_stamp(text)}\n", "utf-8")
+        _write_stamped(folder, metadata[0], text)
 
 
 def has_owners_card(folder: Path) -> bool:
-    """Whether the card has any text but an untouched one of ours or of transformers."""
+    """Return whether the card has text that neither this package nor transformers generated."""
     text = _METADATA.sub("", _read_card(folder)).strip()
     if not text or _is_stamped(text):
         return False
@@ -121,6 +115,11 @@ def has_owners_card(folder: Path) -> bool:
 def _read_card(folder: Path) -> str:
     path = folder / "README.md"
     return path.read_text("utf-8-sig", "replace") if path.exists() else ""
+
+
+def _write_stamped(folder: Path, metadata: str, text: str) -> None:
+    """End the card with a checksum of its text, so that a later edit can be detected."""
+    (folder / "README.md").write_text(f"{metadata}\n{text}\n\n{_stamp(text)}\n", "utf-8")
 
 
 def _stamp(text: str) -> str:
@@ -137,9 +136,10 @@ def weights_checksum(model: PreTrainedModel) -> str:
     return _checksum(model.base_model, ("token_encoder.", "bilm."))
 
 
-def _head_checksum(model: PreTrainedModel) -> dict[str, str]:
+def _checksums(model: PreTrainedModel) -> dict[str, str]:
     name = getattr(model, "head_name", None)
-    return {} if name is None else {"head_checksum": _checksum(model, (f"{name}.",))}
+    head = {} if name is None else {"head_checksum": _checksum(model, (f"{name}.",))}
+    return {"weights_checksum": weights_checksum(model), **head}
 
 
 def _checksum(model: torch.nn.Module, prefixes: tuple[str, ...]) -> str:
@@ -177,8 +177,7 @@ def _describe_provenance(model: PreTrainedModel) -> str:
     if not provenance:
         return _NO_RECORD
     parts = [provenance["summary"]]
-    checksums = {"weights_checksum": weights_checksum(model), **_head_checksum(model)}
-    if any(provenance.get(name) != checksum for name, checksum in checksums.items()):
+    if any(provenance.get(name) != checksum for name, checksum in _checksums(model).items()):
         parts.insert(
             0,
             "**The weights have changed since the record below was made,** by further training or "
@@ -193,7 +192,7 @@ def _describe_provenance(model: PreTrainedModel) -> str:
 
 
 def _as_code(value: object) -> str:
-    """Put a value in a code span that nothing in it can close, so a file's name stays text."""
+    """Quote a value as Markdown code, with a fence longer than any run of backticks in it."""
     plain = isinstance(value, str) and value.isprintable()
     text = str(value) if plain else json.dumps(value)
     longest = max(map(len, re.findall("`+", text)), default=0)

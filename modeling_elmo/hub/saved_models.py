@@ -1,4 +1,4 @@
-"""Loading a saved model that a user names, with a short error if it is anything else."""
+"""Loads a saved model from a folder or the Hub, with a short error if it is anything else."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,20 +13,20 @@ from ..model.tokenization import ElmoTokenizer
 
 Model = TypeVar("Model", bound=ElmoPreTrainedModel)
 
-_CURE = "Give a folder or Hub id that holds the output of `elmo pretrain` or `elmo convert`."
+_HINT = "Give a folder or Hub id that holds the output of `elmo pretrain` or `elmo convert`."
 
 
 def saved_classes(name: str, revision: str | None = None) -> list[str]:
-    """Return the names of the classes from which the model in this place was saved."""
+    """Return the class names that a saved model's config lists as its `architectures`."""
     path = Path(name)
     if not path.is_dir() and (path.exists() or path.is_absolute() or name.startswith(".")):
-        raise InputError(f"{name} is not a folder. {_CURE}")
+        raise InputError(f"{name} is not a folder. {_HINT}")
     try:
         config, _ = ElmoConfig.get_config_dict(name, revision=revision)
     except (OSError, TypeError, ValueError) as error:
         raise _unloadable(name, error) from error
     if config.get("model_type") != ElmoConfig.model_type:
-        raise InputError(f"{name} has no config.json of an ELMo model. {_CURE}")
+        raise InputError(f"{name} has no config.json of an ELMo model. {_HINT}")
     return config.get("architectures") or []
 
 
@@ -44,21 +44,16 @@ def load_saved(
         raise _unloadable(name, error) from error
 
     config = model.config
-    sizes = (
-        len(tokenizer) + config.vocab_padding,
-        tokenizer.char_vocab_size,
-        tokenizer.max_word_length,
-    )
+    vocab_size = len(tokenizer) + config.vocab_padding
+    sizes = vocab_size, tokenizer.char_vocab_size, tokenizer.max_word_length
     if sizes != (config.vocab_size, config.char_vocab_size, config.max_word_length):
-        raise InputError(
-            f"{name}: the tokenizer is another model's. Save this model's tokenizer "
-            "in the same place."
-        )
+        hint = "Save this model's tokenizer in the same place."
+        raise InputError(f"{name}: the tokenizer is another model's. {hint}")
     return model, tokenizer
 
 
 def describe_start(name: str | None, config: ElmoConfig) -> dict[str, Any]:
-    """Return a starting model's name and record, for the card of the model trained from it."""
+    """Return a starting model's name and provenance, for the card of a model trained from it."""
     if name is None:
         return {}
     is_private = Path(name).exists() or "://" in name  # A URL may hold a password.
@@ -71,4 +66,4 @@ def describe_start(name: str | None, config: ElmoConfig) -> dict[str, Any]:
 def _unloadable(name: str, error: Exception) -> InputError:
     cause = str(error).partition("\n")[0]
     where = "cannot be loaded" if Path(name).is_dir() else "is neither a folder nor on the Hub"
-    return InputError(f"{name} {where} ({cause}). {_CURE}")
+    return InputError(f"{name} {where} ({cause}). {_HINT}")

@@ -1,1 +1,1 @@
-"""The language model as a tool: writing, scoring and filling in words."""
+"""Uses the language model to generate text, score it, and fill in words."""

@@ -1,4 +1,4 @@
-"""The defaults of prediction. Help shows them, so this file imports no torch."""
+"""The defaults for prediction. `--help` shows them, so this file imports no torch."""
 
 BLANK = "_"
 NEW_WORDS = 50

@@ -72,8 +72,8 @@ class Predictor:
             tokenizer=self.tokenizer,
             **{**options, "return_dict_in_generate": False},
         )
-        given, results = len(words) + 2, []
-        for ids in sequences[:, :-given] if backward else sequences[:, given:]:
+        prompt_length, results = len(words) + 2, []
+        for ids in sequences[:, :-prompt_length] if backward else sequences[:, prompt_length:]:
             is_word = ~torch.isin(ids, ids.new_tensor([PAD_ID, BOS_ID, EOS_ID]))
             new = self.tokenizer.convert_ids_to_tokens(ids[is_word].tolist())
             results.append([*new, *words] if backward else [*words, *new])

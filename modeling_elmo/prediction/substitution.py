@@ -1,4 +1,4 @@
-"""The words that fit one position best, given both of its sides."""
+"""Finds the words that best fit one position, given the context on both sides."""
 
 import math
 
@@ -10,8 +10,8 @@ from ..model.words import MARKERS
 from .surprisal import surprisals
 
 _CANDIDATES = 100
-_CONTEXT_WORDS = 50  # on each side. Every candidate costs a reading of them.
-_UNKNOWN_WORDS = ("<unk>",)  # as tokenized corpora write theirs
+_CONTEXT_WORDS = 50  # Each side is cut to this, as it is read again for every candidate.
+_UNKNOWN_WORDS = ("<unk>",)  # Some tokenized corpora have this placeholder as a word.
 
 
 @torch.no_grad()
@@ -22,25 +22,22 @@ def substitutes(
     after: list[str],
     count: int,
 ) -> list[tuple[str, float]]:
-    """The best words, each with its share of the candidates' probability."""
+    """Return the `count` best words, each with its probability among the candidates."""
     before, after = before[-_CONTEXT_WORDS:], after[:_CONTEXT_WORDS]
-    # Neither direction's guess for a position depends on what stands there.
+    # Neither direction's prediction for a position depends on the word there, so it is left blank.
     batch = tokenizer([[*before, "", *after]], is_split_into_words=True, return_tensors="pt")
     top = model.elmo(**batch.to(model.device), output_hidden_states=True).hidden_states[-1]
-    ahead, behind = top[0].chunk(2, dim=1)
-    fit = model.forward_softmax(ahead[len(before)]) + model.backward_softmax(
-        behind[len(before) + 2]
-    )
+    forward, backward = top[0].chunk(2, dim=1)  # each [positions, projection_size]
+    blank = len(before) + 1  # Position 0 is <S>.
+    fit = model.forward_softmax(forward[blank - 1]) + model.backward_softmax(backward[blank + 1])
     fit[[*range(len(MARKERS)), *map(tokenizer.look_up, _UNKNOWN_WORDS)]] = -math.inf
-    fit[len(tokenizer) :] = -math.inf  # A resized softmax may have rows for no word.
+    fit[len(tokenizer) :] = -math.inf  # A resized softmax may have more rows than words.
     best = fit.topk(min(max(count, _CANDIDATES), int(fit.isfinite().sum()))).indices
     words = tokenizer.convert_ids_to_tokens(best.tolist())
 
-    # That product counts a word's frequency twice, and neither side has seen the other. The whole
-    # sentence's probability has neither fault, so it decides among the candidates.
+    # Adding the two directions counts a word's frequency twice, and neither has seen the other's
+    # context. The whole sentence's probability has neither fault, so it ranks the candidates.
     scored = surprisals(model, tokenizer, ([*before, word, *after] for word in words))
-    bits = torch.tensor(
-        [(s.forward_total + s.backward_total) / 2 for s in scored], dtype=torch.float64
-    )
-    shares = (-bits * math.log(2)).softmax(dim=0).tolist()
-    return sorted(zip(words, shares, strict=True), key=lambda pair: -pair[1])[:count]
+    bits = [(each.forward_total + each.backward_total) / 2 for each in scored]
+    probabilities = (-torch.tensor(bits, dtype=torch.float64) * math.log(2)).softmax(dim=0).tolist()
+    return sorted(zip(words, probabilities, strict=True), key=lambda pair: -pair[1])[:count]

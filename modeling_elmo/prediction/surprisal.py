@@ -1,4 +1,4 @@
-"""How unexpected each word of a sentence is to the two directions."""
+"""Computes each word's surprisal, its negative log probability, in both directions."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -15,13 +15,13 @@ from ..ops.cross_entropy import score_targets
 
 @dataclass(frozen=True)
 class Surprisals:
-    """In bits, for a sentence that is read from a fresh state.
+    """The surprisals, in bits, of a sentence that is read from the model's initial state.
 
     Attributes:
-        forward: Of each word, given those before it.
-        backward: Of each word, given those after it.
-        forward_total: Of the sentence: its words, and that it ends there.
-        backward_total: Of its words, and that it starts there.
+        forward: Each word's surprisal, given the words before it.
+        backward: Each word's surprisal, given the words after it.
+        forward_total: The sum of `forward`, plus the surprisal of the sentence's end.
+        backward_total: The sum of `backward`, plus the surprisal of the sentence's start.
         unknown: Whether each word is outside the vocabulary, and so was scored as `<UNK>`.
     """
 
@@ -52,17 +52,18 @@ def _score(
         sentences, is_split_into_words=True, padding=True, padding_side="right", return_tensors="pt"
     ).to(model.device)
     ids, pairs = batch["input_ids"], batch["attention_mask"][:, 1:].bool()
-    ahead, behind = model.elmo(**batch, output_hidden_states=True).hidden_states[-1].chunk(2, dim=2)
+    top = model.elmo(**batch, output_hidden_states=True).hidden_states[-1]
+    forward, backward = top.chunk(2, dim=2)  # each [batch, positions, projection_size]
     # Each pair of neighbouring words gives one target in each direction.
-    forward, _ = score_targets(model.forward_softmax, ahead[:, :-1][pairs], ids[:, 1:][pairs])
-    backward, _ = score_targets(model.backward_softmax, behind[:, 1:][pairs], ids[:, :-1][pairs])
-    bits = torch.stack([forward, backward]).cpu().double() / math.log(2)
-    results = []
-    for words, own, row in zip(
-        sentences, bits.split([len(words) + 1 for words in sentences], dim=1), ids, strict=True
-    ):
-        forward_total, backward_total = own.sum(dim=1).tolist()
-        each = own[0, :-1].tolist(), own[1, 1:].tolist()
+    losses = [
+        score_targets(model.forward_softmax, forward[:, :-1][pairs], ids[:, 1:][pairs])[0],
+        score_targets(model.backward_softmax, backward[:, 1:][pairs], ids[:, :-1][pairs])[0],
+    ]
+    all_bits = torch.stack(losses).cpu().double() / math.log(2)  # [2, targets]
+    results, counts = [], [len(words) + 1 for words in sentences]
+    for words, bits, row in zip(sentences, all_bits.split(counts, dim=1), ids, strict=True):
+        forward_total, backward_total = bits.sum(dim=1).tolist()
+        per_word = bits[0, :-1].tolist(), bits[1, 1:].tolist()
         unknown = (row[1 : len(words) + 1] == UNK_ID).tolist()
-        results.append(Surprisals(words, *each, forward_total, backward_total, unknown))
+        results.append(Surprisals(words, *per_word, forward_total, backward_total, unknown))
     return results

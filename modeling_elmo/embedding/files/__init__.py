@@ -1,1 +1,1 @@
-"""Embedding files, and writing them so that a killed run can go on."""
+"""Writes embedding files in such a way that an interrupted run can be resumed."""

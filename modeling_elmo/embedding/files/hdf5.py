@@ -1,4 +1,4 @@
-"""The HDF5 layout of `allennlp elmo`: a float32 dataset a sentence, and an index of sentences."""
+"""Writes the HDF5 layout of `allennlp elmo`: a float32 dataset per sentence, and an index."""
 
 import json
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import h5py
 
 from .records import Record, escape_key
 
-# HDF5's cache of its own bookkeeping takes many times its nominal size, which by default grows.
+# HDF5's metadata cache grows by default, and uses many times its nominal size, so its size is set.
 _METADATA_CACHE_BYTES = 2**19
 
 

@@ -1,4 +1,4 @@
-"""Embedding a whole file into another, in flat memory, going on from where an earlier run ended."""
+"""Embeds a whole file in constant memory, resuming an interrupted run if there is one."""
 
 import json
 import logging
@@ -27,8 +27,8 @@ from .records import Entry, Record
 
 logger = logging.getLogger(__name__)
 
-_ENDINGS = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
-_OTHER_ENDINGS = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
+_FORMAT_BY_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
+_BAD_SUFFIXES = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
 _TASK_CLASSES = ("Classification", "QuestionAnswering")
 _OPTIONS_WITHOUT_WEIGHTS = (
     "char_activation",
@@ -44,26 +44,26 @@ class EmbeddingJob:
     sentences: SentenceFile
     output: Path
     selection: LayerSelection
-    output_format: str | None = None  # by default, what the ending says, or else HDF5
+    output_format: str | None = None  # The default follows the file's suffix, or else is HDF5.
     forget_sentences: bool = False
     use_sentence_keys: bool = False
     overwrite: bool = False
     slow_progress: bool = False
 
     def __post_init__(self) -> None:
-        ending = self.output.suffix.lower()
-        if self.output_format is None and ending in _OTHER_ENDINGS:
+        suffix = self.output.suffix.lower()
+        if self.output_format is None and suffix in _BAD_SUFFIXES:
             raise InputError(
-                f"{ending} files are not written. End the output in .hdf5, .parquet or "
+                f"{suffix} files are not written. End the output in .hdf5, .parquet or "
                 ".safetensors, or set --output_format."
             )
-        self.output_format = self.output_format or _ENDINGS.get(ending, "hdf5")
+        self.output_format = self.output_format or _FORMAT_BY_SUFFIX.get(suffix, "hdf5")
 
     def run(self, load: Callable[[], Embedder], sharder: Sharder | None = None) -> int:
-        """Return how many sentences were written. `load` is called once the files have passed."""
+        """Write the output and return its sentence count. The files are checked before `load`."""
         self._check_output()
-        # A bad line is found before the work, not hours into it.
-        total = sum(1 for _ in self._keyed()) if self.sentences.can_reread else None
+        # Reading the input once first reports a bad line now, and not hours into the run.
+        total = sum(1 for _ in self._keyed_sentences()) if self.sentences.can_reread else None
         with open_journal(self.output) as journal:
             embedder = load()
             config = embedder.model.config
@@ -74,11 +74,9 @@ class EmbeddingJob:
             done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
             if done:
                 logger.warning(f"Going on after {done:,} sentences that are done.")
-            entries, ahead = tee(entries)
-            embed = (
-                batcher.embed_lazily if sharder is None else partial(sharder.embed_lazily, batcher)
-            )
-            results = embed((entry.words for entry in ahead), self.selection)
+            entries, to_embed = tee(entries)
+            embed = partial(sharder.embed_lazily, batcher) if sharder else batcher.embed_lazily
+            results = embed((entry.words for entry in to_embed), self.selection)
             try:
                 records = zip(entries, results, strict=True)
                 journal.extend(self._progress(records, "Embedding", total, done))
@@ -101,8 +99,8 @@ class EmbeddingJob:
         if output.exists() and not self.overwrite:
             raise InputError(f"{output} already exists. Name a new file, or pass --overwrite.")
 
-    def _keyed(self) -> Iterator[tuple[str, str, Sentence]]:
-        """Each sentence that gets a result, after its key and its text."""
+    def _keyed_sentences(self) -> Iterator[tuple[str, str, Sentence]]:
+        """Yield (key, text, sentence) for each sentence that will be in the output."""
         seen, header_bytes = {""}, 0
         for index, sentence in enumerate(self.sentences):
             content = sentence.content
@@ -113,7 +111,7 @@ class EmbeddingJob:
                     continue
                 seen.add(key := text)
             if self.output_format == "safetensors":
-                header_bytes += safetensors.most_header_bytes(key)
+                header_bytes += safetensors.max_entry_bytes(key)
                 if header_bytes > safetensors.MAX_HEADER_BYTES:
                     raise InputError(
                         f"{self.sentences.name}, line {sentence.line}: a safetensors file cannot "
@@ -122,26 +120,26 @@ class EmbeddingJob:
             yield key, text, sentence
 
     def _entries(self, embedder: Embedder) -> Iterator[Entry]:
-        for key, text, (_, content, _) in self._keyed():
+        for key, text, (_, content, _) in self._keyed_sentences():
             yield Entry(key, text, embedder.split(content) if isinstance(content, str) else content)
 
-    def _write(self, journal: Journal, count: int, axes: int) -> None:
+    def _write(self, journal: Journal, count: int, ndim: int) -> None:
         path = journal.unfinished_output
         records = self._progress(journal.records(), "Writing", count)
         if self.output_format == "parquet":
-            write_parquet(path, records, axes, not self.forget_sentences)
+            write_parquet(path, records, ndim, not self.forget_sentences)
         elif self.output_format == "safetensors":
             shapes = ((entry.key, shape) for entry, shape in journal.entries())
             safetensors.write_safetensors(path, shapes, records)
         else:
-            # Readers of a file keyed by ids take every key for one.
+            # A file keyed by ids gets no sentence index, which readers would mistake for an id.
             is_numbered = not (self.use_sentence_keys or self.sentences.has_ids)
             write_hdf5(path, records, is_numbered and not self.forget_sentences)
 
     def _progress(
         self, records: Iterable[Record], task: str, total: int | None, done: int = 0
     ) -> Iterable[Record]:
-        # Results come in bursts, so only the mean rate says anything.
+        # Results come in bursts, so show the mean rate, and not the recent one.
         options: dict[str, Any] = {"unit": " sentences", "smoothing": 0, "miniters": 1}
         if self.slow_progress:
             options.update(mininterval=10, bar_format="{l_bar}{r_bar}\n")
@@ -156,9 +154,9 @@ def _fingerprint(embedder: Embedder, selection: LayerSelection) -> str:
     spelling = tokenizer.init_kwargs["characters"], tokenizer.markers, tokenizer.max_word_length
     checksum = zlib.crc32(json.dumps([options, words, spelling, tokenizer.do_lower_case]).encode())
     weights = embedder.model.state_dict()
-    is_tuned = any(name.endswith(_TASK_CLASSES) for name in config.architectures or ())
-    if is_tuned and selection.layers != "mix":
-        # Release 0.1.0 saw a fine-tuned model's mix as untrained, and its runs can still go on.
+    is_finetuned = any(name.endswith(_TASK_CLASSES) for name in config.architectures or ())
+    if is_finetuned and selection.layers != "mix":
+        # Release 0.1.0 hashed an untrained mix here. Do the same, so that its runs can be resumed.
         weights["scalar_mix.weights"] = torch.zeros_like(weights["scalar_mix.weights"])
         weights["scalar_mix.gamma"] = torch.ones_like(weights["scalar_mix.gamma"])
     for _, weight in sorted(weights.items()):

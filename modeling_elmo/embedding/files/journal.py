@@ -1,8 +1,8 @@
-"""The work of an unfinished run, kept in a folder beside its output.
+"""The journal holds the results of an unfinished run, in a folder beside its output.
 
-None of the output formats survives being cut off, so vectors are first appended here: their numbers
-to one file, then a line about them to another. A record counts if its line is whole and its numbers
-match the checksum in it.
+None of the output formats survives an interrupted write, so results are first appended here: the
+vectors to one file, then a JSON line about them to another. A record is valid if its line is
+complete and its vectors match the checksum in that line.
 """
 
 import json
@@ -24,7 +24,7 @@ from ..batches import Vectors
 from .records import Entry, Record
 
 _VERSION = 1
-_SETTINGS, _ENTRIES, _VECTORS, _LOCK, _OUTPUT = _OWN_FILES = (
+_SETTINGS, _ENTRIES, _VECTORS, _LOCK, _OUTPUT = _JOURNAL_FILES = (
     "settings.json",
     "entries.jsonl",
     "vectors.f32",
@@ -41,14 +41,14 @@ class Journal:
     def resume(
         self, settings: dict[str, Any], entries: Iterator[Entry], may_discard: bool
     ) -> tuple[int, Iterator[Entry]]:
-        """Keep the records that these `settings` made of these `entries`.
+        """Keep the records that an earlier run made from the same `settings` and `entries`.
 
-        Returns their number, and the entries that are still to do.
+        Returns how many were kept, and the entries that remain to be embedded.
         """
         path, text = self.folder / _SETTINGS, json.dumps({"version": _VERSION, **settings})
         same_settings = path.exists() and path.read_text() == text
         done, sizes = 0, (0, 0)
-        for recorded, ends in self._whole_records():
+        for recorded, ends in self._valid_records():
             entry = next(entries, None)
             if not same_settings or entry != recorded:
                 if not may_discard:
@@ -70,27 +70,27 @@ class Journal:
         return done, entries
 
     def extend(self, records: Iterable[Record]) -> None:
-        with self._files("ab") as (lines, numbers):
+        with self._files("ab") as (lines, vector_file):
             for entry, vectors in records:
                 data = vectors.astype("<f4", copy=False).ravel().data
-                numbers.write(data)
-                numbers.flush()
+                vector_file.write(data)
+                vector_file.flush()
                 lines.write(f"{json.dumps([entry, vectors.shape, zlib.crc32(data)])}\n".encode())
                 lines.flush()
 
     def entries(self) -> Iterator[tuple[Entry, tuple[int, ...]]]:
-        """With the shape of each one's vectors."""
+        """Yield each recorded entry with the shape of its vectors."""
         with (self.folder / _ENTRIES).open("rb") as lines:
             for entry, shape, _ in map(json.loads, lines):
                 yield Entry(*entry), tuple(shape)
 
     def records(self) -> Iterator[Record]:
-        with (self.folder / _VECTORS).open("rb") as numbers:
+        with (self.folder / _VECTORS).open("rb") as vector_file:
             for entry, shape in self.entries():
-                yield entry, _read(numbers, shape)
+                yield entry, _read(vector_file, shape)
 
     def finish(self, output: Path) -> None:
-        """The output takes its name only once it is whole and on the disk."""
+        """Flush the completed file to disk, and only then rename it to `output`."""
         with self.unfinished_output.open("rb+") as file:
             os.fsync(file.fileno())
         self.unfinished_output.replace(output)
@@ -101,39 +101,32 @@ class Journal:
         path = self.folder / _ENTRIES
         return not path.exists() or path.stat().st_size == 0
 
-    def _whole_records(self) -> Iterator[tuple[Entry, tuple[int, int]]]:
-        """Each with where it ends in the two files."""
+    def _valid_records(self) -> Iterator[tuple[Entry, tuple[int, int]]]:
+        """Yield each valid entry with the offsets at which its record ends in the two files."""
         if self.is_empty or not (self.folder / _VECTORS).exists():
             return
-        with self._files("rb") as (lines, numbers):
+        with self._files("rb") as (lines, vector_file):
             for line in iter(lines.readline, b""):
                 try:
                     entry, shape, checksum = json.loads(line)
-                    vectors = _read(numbers, shape)
+                    vectors = _read(vector_file, shape)
                 except ValueError:
                     return
                 if not line.endswith(b"\n") or zlib.crc32(vectors.ravel().data) != checksum:
                     return
-                yield Entry(*entry), (lines.tell(), numbers.tell())
+                yield Entry(*entry), (lines.tell(), vector_file.tell())
 
     @contextmanager
     def _files(self, mode: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        with (
-            open(self.folder / _ENTRIES, mode) as lines,
-            open(self.folder / _VECTORS, mode) as data,
-        ):
-            yield lines, data
-
-
-def journal_folder(output: Path) -> Path:
-    return output.with_name(f"{output.name}.partial")
+        with open(self.folder / _ENTRIES, mode) as lines, open(self.folder / _VECTORS, mode) as raw:
+            yield lines, raw
 
 
 @contextmanager
 def open_journal(output: Path) -> Iterator[Journal]:
-    """Only one run at a time has it. Its folder goes when there is no work in it to keep."""
-    folder = journal_folder(output)
-    if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= set(_OWN_FILES)):
+    """Lock and yield the journal of `output`. Afterwards, remove it if it has no records."""
+    folder = output.with_name(f"{output.name}.partial")
+    if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= set(_JOURNAL_FILES)):
         raise InputError(f"{folder} is in the way. Move it, or name another output.")
     folder.mkdir(parents=True, exist_ok=True)
     journal, lock = Journal(folder), FileLock(folder / _LOCK)
@@ -150,5 +143,5 @@ def open_journal(output: Path) -> Iterator[Journal]:
             shutil.rmtree(folder)
 
 
-def _read(numbers: IO[bytes], shape: Iterable[int]) -> Vectors:
-    return np.frombuffer(numbers.read(4 * math.prod(shape)), "<f4").reshape(*shape)
+def _read(vector_file: IO[bytes], shape: Iterable[int]) -> Vectors:
+    return np.frombuffer(vector_file.read(4 * math.prod(shape)), "<f4").reshape(*shape)

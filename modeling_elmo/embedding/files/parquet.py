@@ -1,4 +1,4 @@
-"""Parquet, a row a sentence: `key`, `words`, and `vectors` as nested lists."""
+"""Writes Parquet with one row per sentence: `key`, `words`, and `vectors` as nested lists."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,14 +15,14 @@ _GROUP_BYTES = 2**24
 _GROUP_ROWS = 10_000
 
 
-def write_parquet(path: Path, records: Iterable[Record], axes: int, with_sentences: bool) -> None:
-    """`axes` is how many each sentence's array has."""
-    kind = pa.float32()
-    for _ in range(axes):
-        kind = pa.list_(kind)
+def write_parquet(path: Path, records: Iterable[Record], ndim: int, with_sentences: bool) -> None:
+    """Write the records, whose arrays each have `ndim` dimensions."""
+    vector_type = pa.float32()
+    for _ in range(ndim):
+        vector_type = pa.list_(vector_type)
     words = [("words", pa.list_(pa.string()))] if with_sentences else []
-    schema = pa.schema([("key", pa.string()), *words, ("vectors", kind)])
-    # Floats neither repeat nor compress, and trying takes most of the time.
+    schema = pa.schema([("key", pa.string()), *words, ("vectors", vector_type)])
+    # Vectors neither repeat nor compress, and trying to compress them would take most of the time.
     with parquet.ParquetWriter(
         path, schema, compression="none", use_dictionary=False, write_statistics=False
     ) as writer:
@@ -47,7 +47,7 @@ def _table(records: list[Record], schema: pa.Schema) -> pa.Table:
 
 
 def _nested(arrays: list[Vectors]) -> pa.Array:
-    """Built from the innermost axis outward, without a Python object for each number."""
+    """Build nested lists from the innermost axis outward, without a Python object per number."""
     values = pa.array(np.concatenate([array.ravel() for array in arrays]))
     shapes = np.array([array.shape for array in arrays])  # [sentences, axes]
     for axis in reversed(range(shapes.shape[1])):

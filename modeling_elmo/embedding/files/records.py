@@ -1,4 +1,4 @@
-"""What an embedding file holds for one sentence, and its name there."""
+"""Defines what an embedding file holds for one sentence, and the key it is stored under."""
 
 import re
 from typing import NamedTuple
@@ -14,13 +14,13 @@ class Entry(NamedTuple):
 
 Record = tuple[Entry, Vectors]
 
-# A slash would make an HDF5 group, and "." is the file's root. safetensors keeps one name too.
+# In HDF5 a slash makes a group and "." is the root. safetensors reserves "__metadata__".
 _UNSAFE = re.compile(r"[/\0\ud800-\udfff]|%(?=[0-9A-Fa-f]{2})|\A\.\Z|\A_(?=_metadata__\Z)")
 
 
 def escape_key(key: str) -> str:
-    """Changes as little as it can. `urllib.parse.unquote` undoes it."""
+    """Percent-encode only what the formats cannot store. `urllib.parse.unquote` reverses it."""
     return _UNSAFE.sub(
-        lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode("utf-8", "surrogatepass")),
+        lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode("utf-8", "surrogatepass")),
         key,
     )
