@@ -34,6 +34,8 @@ def checkpoint_folder(root: Path) -> Path:
         found = [folder for folder in level if _holds_checkpoint(list_files(folder))]
         if len(found) == 1:
             return found[0]
+        if found and (root / "model.safetensors").exists():
+            raise InputError(f"{root} has weights, but no config.json. Put it back beside them.")
         if found:
             raise InputError(
                 f"{root} holds several models, such as {found[0].relative_to(root)} and "

@@ -128,8 +128,9 @@ class ElmoModel(ElmoPreTrainedModel):
         inputs_embeds: Tensor | None = None,
     ) -> tuple[tuple[Tensor, ...], State | None]:
         """Return layers 0 to L, each [batch, positions, hidden_size], and the final state."""
-        tokens = self.token_encoder(input_ids, char_ids) if inputs_embeds is None else inputs_embeds
-        layers, end = self.bilm(tokens, mask, token_type_ids, state)
+        if inputs_embeds is None:
+            inputs_embeds = self.token_encoder(input_ids=input_ids, char_ids=char_ids)
+        layers, end = self.bilm(inputs_embeds, mask, token_type_ids, state)
         return layers, end if return_state else None
 
     def real_positions(

@@ -31,7 +31,7 @@ FAST_PATHS: dict[str, Callable[..., Any]] = {
 # as it is written, so nobody's change to the equations is silently ignored. After changing one,
 # add its new checksum. Keep the old one if the fast paths still fit it, as saved models have it.
 CHECKSUMS = {
-    "base_model.py": ["3ae10aab"],
+    "base_model.py": ["da703a8b"],
     "bilm.py": ["5e8ed575"],
     "lstm.py": ["3ed9c3e2"],
     "softmax.py": ["9888d525"],

@@ -54,8 +54,13 @@ def test_a_released_flag_means_what_its_new_name_does(old, new):
     assert settings(old) == settings(new) != settings("")
 
 
-def test_a_switch_turns_off_what_a_recipe_sets():
-    given = parsed("pretrain", "--output_dir out --no-bf16 --no_streaming").given
-    assert with_recipe("wikitext2-gpu", {"output_dir": "out"}).precision == "bf16"
-    assert with_recipe("wikitext2-gpu", given).precision is None
-    assert not with_recipe("paper", given).streaming
+def test_a_switch_turns_off_what_a_recipe_sets(tmp_path):
+    recipe = tmp_path / "mine.yaml"
+    recipe.write_text("dataset_name: a/b\noutput_dir: out\nbf16: true\nstreaming: true\n")
+    for flags, expected in (
+        ("", ("bf16", True)),
+        ("--no-bf16 --no_streaming", (None, False)),
+        ("--precision fp32", ("fp32", True)),
+    ):
+        arguments = with_recipe(str(recipe), parsed("pretrain", flags).given)
+        assert (arguments.precision, arguments.streaming) == expected

@@ -75,7 +75,7 @@ def test_twenty_thousand_words_are_exact_and_never_one_batch():
     sentences = [["a"], random.Random(0).choices(WORDS, k=20_000), SENTENCES[0]]
     expected = [layers_alone(model, tokenizer, words) for words in sentences]
     positions = []
-    model.bilm.backward_stack.register_forward_pre_hook(lambda _, x: positions.append(x[2].numel()))
+    model.bilm.backward_stack.register_forward_pre_hook(lambda _, x: positions.append(x[1].numel()))
     assert_all_same(Embedder((model, tokenizer)).embed(sentences, "all"), expected)
     assert max(positions) == 4096
 

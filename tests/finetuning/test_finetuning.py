@@ -85,7 +85,8 @@ def test_a_frozen_bilm_reads_each_text_once_and_stays_as_it_was(frozen, finetune
         )
     assert sum(rows) == 60 * (1 if frozen else 4) + 40
     before, after = (AutoModel.from_pretrained(name).state_dict() for name in (untrained, "out"))
-    assert all(torch.equal(before[name], after[name]) for name in before) == frozen
+    names = [name for name in before if not name.startswith("scalar_mix.")]
+    assert all(torch.equal(before[name], after[name]) for name in names) == frozen
 
 
 def test_cached_vectors_give_the_same_loss_and_gradients(tmp_path):

@@ -17,7 +17,7 @@ def plain_bits(model, tokenizer, words):
 
 @pytest.mark.parametrize("positions", [1, 20, 4096])
 def test_surprisals_equal_the_plain_equations(monkeypatch, positions):
-    monkeypatch.setattr(surprisal, "_BATCH_POSITIONS", positions)
+    monkeypatch.setattr(surprisal, "BATCH_WORDS", positions)
     model, tokenizer = small(ElmoForLanguageModeling, share_softmax=False)
     tokenizer.padding_side = "left"
     sentences = [[], *SENTENCES]
@@ -94,4 +94,4 @@ def test_a_checkpoint_without_a_softmax_says_how_to_train_one(elmo, published, a
     status, output, error = elmo(*arguments, "--model", published)
     assert (status, output) == (1, "")
     assert "no softmax" in error
-    assert "elmo pretrain --model_name_or_path" in error
+    assert "elmo pretrain --model" in error

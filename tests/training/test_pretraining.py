@@ -158,3 +158,12 @@ def test_a_named_column_leaves_plain_files_alone(elmo, stories, tmp_path):
     (tmp_path / "a.csv").write_text("id,body\n1,the the\n")
     flags = ["--column=body", "--validation_file", stories / "valid.txt", "--report_to=none"]
     assert "validation at step 1" in pretrain(elmo, tmp_path / "a.csv", tmp_path / "m", *flags)
+
+
+@pytest.mark.parametrize("batching", ["windows", "sentences"])
+def test_the_plain_code_takes_the_same_steps(elmo, stories, tmp_path, batching):
+    flags = "--max_steps=4", "--dropout=0", "--optim=adagrad", f"--batching={batching}"
+    for name in ("auto", "plain"):
+        pretrain(elmo, stories / "train.txt", tmp_path / name, *flags, f"--implementation={name}")
+    found = (weights(tmp_path / name) for name in ("auto", "plain"))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)

@@ -198,6 +198,6 @@ def test_a_run_saves_and_stops_when_its_launcher_is_killed(stories, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(elmo, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_LOCK_SECONDS", 0)
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run is writing" in elmo(*finished)[2]
