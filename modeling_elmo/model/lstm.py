@@ -14,7 +14,7 @@ from .extensions import accelerated
 
 LayerState = tuple[Tensor, Tensor]  # hidden [texts, projection_size], cell [texts, cell_size]
 
-_BLOCK_WORDS = 256
+_BLOCK_WORDS = 2048  # At the paper's size, this many words' gates take 128 MB.
 
 
 class LstmLayer(nn.Module):

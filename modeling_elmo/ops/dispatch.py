@@ -33,7 +33,7 @@ FAST_PATHS: dict[str, Callable[..., Any]] = {
 CHECKSUMS = {
     "base_model.py": ["da703a8b"],
     "bilm.py": ["5e8ed575"],
-    "lstm.py": ["3ed9c3e2"],
+    "lstm.py": ["bb168bb6"],
     "softmax.py": ["9888d525"],
     "token_encoder.py": ["135f2c2b"],
 }

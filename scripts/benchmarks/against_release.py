@@ -45,10 +45,11 @@ class Race:
     def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
         self.arguments, self.folder = arguments, folder
         self.text = read_sentences(arguments.text_file)
+        self.route = arguments.implementation, arguments.auto_model
 
     def bulk(self, precision: str) -> Iterator[list[str]]:
         jobs = [([sentences], _CHECKED_SENTENCES) for sentences in self._bulk_rounds]
-        work = "embed", self._checkpoint(self.arguments.preset), precision
+        work = "embed", self._checkpoint(self.arguments.preset), precision, *self.route
         sides = self._take_turns([work, work], ([self.text[-64:]], 0), jobs)
         words = [sum(map(len, sentences)) for sentences in self._bulk_rounds]
         rates = [f"{max(np.divide(words, side.seconds)):,.0f} words/s" for side in sides]
@@ -62,7 +63,12 @@ class Race:
             for number in range(1 + self.arguments.rounds)
         )
         for model in self.arguments.sentence_models:
-            work = "embed", self._checkpoint(model) if model in PRESETS else Path(model), "fp32"
+            work = (
+                "embed",
+                self._checkpoint(model) if model in PRESETS else Path(model),
+                "fp32",
+                *self.route,
+            )
             sides = self._take_turns([work, work], warm_up, jobs)
             name = f"{_SENTENCE_WORDS} words alone, {Path(model).name}"
             yield [name, *_times(sides), *_ratios(sides), "", ""]
@@ -70,7 +76,7 @@ class Race:
     def pretraining(self) -> Iterator[list[str]]:
         if (text := self.arguments.train_file) is None:
             write_zipf_text(text := self.folder / "train.txt", self.arguments.train_words)
-        flags = "wikitext2-cpu", f"--train_file={text}"
+        flags = "wikitext2-cpu", f"--train_file={text}", f"--implementation={self.route[0]}"
         works = [
             ("pretrain", *flags, f"--output_dir={own}/model", f"--cache_dir={own}/cache")
             for own in (self.folder / "release", self.folder / "checkout")
@@ -152,6 +158,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("--release", type=Path, required=True, help="a checkout of the other version")
     add("--only", nargs="+", choices=_MEASUREMENTS, default=list(_MEASUREMENTS))
+    add("--implementation", choices=["auto", "torch"], default="auto")
+    add("--auto_model", action="store_true", help="call the model itself in fp32, not Embedder")
     add("--rounds", type=int, default=5)
     add("--text_file", type=Path, help="a tokenized sentence a line (default: Python's manual)")
     add("--preset", choices=PRESETS, default="original", help="the size of the model in bulk")

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,18 +46,42 @@ def _send(value: Any, pipe: IO[bytes]) -> None:
     pipe.flush()
 
 
-def _embed(exchange: Callable[[Any], Any], request: Any, folder: Path, precision: str) -> None:
+def _embed(
+    exchange: Callable[[Any], Any],
+    request: Any,
+    folder: Path,
+    precision: str,
+    implementation: str,
+    uses_auto_model: bool,
+) -> None:
     """A request is some lists of sentences, and how many of the last list's vectors to return."""
     from modeling_elmo import Embedder
 
-    embedder = Embedder(folder, precision=precision)
+    embedder = Embedder(folder, precision=precision, implementation=implementation)
+    embed = partial(_call_model, embedder) if uses_auto_model else embedder.embed
     while True:
         (jobs, kept), seconds = request, []
         for sentences in jobs:
             started = time.perf_counter()
-            vectors = embedder.embed(sentences, layers="all")
+            vectors = embed(sentences, "all")
             seconds.append(time.perf_counter() - started)
         request = exchange((seconds, vectors[:kept]))
+
+
+def _call_model(embedder: Any, sentences: list[list[str]], _: str) -> list[Any]:
+    """Return what `Embedder` does, from the model's own `forward` on sorted batches of 64."""
+    import torch
+
+    order, results = sorted(range(len(sentences)), key=lambda n: len(sentences[n])), {}
+    for first in range(0, len(order), 64):
+        rows = order[first : first + 64]
+        options = {"is_split_into_words": True, "padding": True, "return_tensors": "pt"}
+        batch = embedder.tokenizer([sentences[n] for n in rows], **options)
+        with torch.no_grad():
+            layers = torch.stack(embedder.model(**batch, output_hidden_states=True).hidden_states)
+        for row, n in enumerate(rows):
+            results[n] = layers[:, row, 1 : len(sentences[n]) + 1].numpy()
+    return [results[n] for n in range(len(sentences))]
 
 
 def _pretrain(exchange: Callable[[Any], Any], steps: int, *flags: str) -> None:
