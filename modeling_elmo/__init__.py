@@ -8,7 +8,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from .model.errors import InputError
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from .loading import import_checkpoint
     from .model.base_model import ElmoModel
     from .model.configuration import ElmoConfig
+    from .model.errors import InputError
     from .model.language_model import ElmoForLanguageModeling
     from .model.question_answering import ElmoForQuestionAnswering
     from .model.scalar_mix import ScalarMix
@@ -37,7 +37,6 @@ __all__ = [
     "InputError",
     "Predictor",
     "ScalarMix",
-    "__version__",
     "import_checkpoint",
 ]
 _MODULES = {
@@ -49,6 +48,7 @@ _MODULES = {
     "ElmoModel": ".model.base_model",
     "ElmoTokenizer": ".model.tokenization",
     "Embedder": ".embedding.embedder",
+    "InputError": ".model.errors",
     "Predictor": ".prediction.predictor",
     "ScalarMix": ".model.scalar_mix",
     "import_checkpoint": ".loading",

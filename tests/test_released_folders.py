@@ -77,7 +77,7 @@ def test_the_folders_run_as_their_own_code_beside_the_package(is_saved_again, ex
         for part in load_and_check(name, expected):
             part.save_pretrained(name)
         load_and_check(name, expected)
-    assert run_python("-c", AS_REMOTE_CODE, HF_HOME=tmp_path / "home") == "all agree\n"
+    assert run_python("-c", AS_REMOTE_CODE, HF_MODULES_CACHE=tmp_path / "modules") == "all agree\n"
 
 
 @pytest.mark.parametrize("name", CLASSES)

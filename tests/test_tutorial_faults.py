@@ -88,7 +88,7 @@ FAULTS = {
     "flipping padded batches": (
         padding_does_not_reach_the_backward_direction,
         "model.bilm:LstmStack.forward",
-        "Packing(mask.to(inputs.device),",
+        "Packing(mask,",
         "Packing(torch.ones_like(mask),",
     ),
     "padding in the loss": (

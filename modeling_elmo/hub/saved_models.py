@@ -18,9 +18,6 @@ _HINT = "Give a folder or Hub id that holds the output of `elmo pretrain` or `el
 
 def saved_classes(name: str, revision: str | None = None) -> list[str]:
     """Return the class names that a saved model's config lists as its `architectures`."""
-    path = Path(name)
-    if not path.is_dir() and (path.exists() or path.is_absolute() or name.startswith(".")):
-        raise InputError(f"{name} is not a folder. {_HINT}")
     try:
         config, _ = ElmoConfig.get_config_dict(name, revision=revision)
     except (OSError, TypeError, ValueError) as error:

@@ -102,7 +102,7 @@ class LstmStack(CheckpointedModule):
         state = state or fresh
         if not mask.any():
             return [torch.zeros_like(inputs) for _ in self.layers], state
-        packing = Packing(mask.to(inputs.device), text_ids)
+        packing = Packing(mask, text_ids, inputs.device)
         hidden, cell = packing.state_by_text(state, fresh)  # [texts, layers, width]
 
         layers, ends = [], []

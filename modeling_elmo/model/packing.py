@@ -20,21 +20,21 @@ class Packing:
     Args:
         mask: Boolean [batch, positions]. It must have a word, and may have padding anywhere.
         text_ids: Shaped like the mask. Where the number changes within a row, a new text starts.
+        device: Where the vectors are. The order itself is worked out on the CPU.
     """
 
-    def __init__(self, mask: Tensor, text_ids: Tensor | None) -> None:
+    def __init__(self, mask: Tensor, text_ids: Tensor | None, device: torch.device) -> None:
         self.shape = mask.shape
-        positions = mask.flatten().nonzero()[:, 0]  # [words], in the flattened batch
+        positions = mask.cpu().flatten().nonzero()[:, 0]  # [words], in the flattened batch
         rows = positions // mask.shape[1]
-        ids = rows if text_ids is None else text_ids.flatten()[positions]
+        ids = rows if text_ids is None else text_ids.cpu().flatten()[positions]
         texts, lengths = torch.stack([rows, ids], 1).unique_consecutive(dim=0, return_counts=True)
         packed = pack_sequence(list(positions.split(lengths.tolist())), enforce_sorted=False)
-        self.positions, self.batch_sizes = packed.data, packed.batch_sizes.tolist()
+        self.positions, self.batch_sizes = packed.data.to(device), packed.batch_sizes.tolist()
 
-        is_first = texts[:, 0].diff(prepend=rows[:1] - 1) != 0
-        order = packed.sorted_indices
-        self.text_rows = texts[order, 0]  # [texts]
-        self.opens_row, self.closes_row = is_first[order], is_first.roll(-1)[order]
+        is_first, order = texts[:, 0].diff(prepend=rows[:1] - 1) != 0, packed.sorted_indices
+        by_text = texts[:, 0], is_first, is_first.roll(-1)  # each [texts]
+        self.text_rows, self.opens_row, self.closes_row = (x[order].to(device) for x in by_text)
 
     def pack(self, padded: Tensor) -> Tensor:
         """Turn [batch, positions, width] into [words, width]."""

@@ -32,7 +32,7 @@ FAST_PATHS: dict[str, Callable[..., Any]] = {
 # add its new checksum. Keep the old one if the fast paths still fit it, as saved models have it.
 CHECKSUMS = {
     "base_model.py": ["da703a8b"],
-    "bilm.py": ["5e8ed575"],
+    "bilm.py": ["75f8705a"],
     "lstm.py": ["bb168bb6"],
     "softmax.py": ["9888d525"],
     "token_encoder.py": ["135f2c2b"],

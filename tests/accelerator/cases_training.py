@@ -73,9 +73,9 @@ def test_replayed_steps_are_the_same(elmo, stories, tmp_path, monkeypatch, flags
 def test_only_steps_use_tf32(elmo, stories, tmp_path, monkeypatch, flag):
     seen, forward = set(), TokenEncoder.forward
 
-    def watched(encoder, *inputs):
+    def watched(encoder, *inputs, **options):
         seen.add((encoder.training, torch.backends.cuda.matmul.allow_tf32))
-        return forward(encoder, *inputs)
+        return forward(encoder, *inputs, **options)
 
     monkeypatch.setattr(TokenEncoder, "forward", watched)
     flags = flag, "--max_steps=2", f"--validation_file={stories}/valid.txt"

@@ -185,5 +185,5 @@ def test_one_short_error_and_nothing_written(embed, arguments, message):
 
 def test_it_says_when_the_models_own_splitting_differs(elmo, trained, stories, tmp_path):
     usual = ["embed", stories / "valid.txt", tmp_path / "a.h5", "--model", trained, "--overwrite"]
-    assert "own rule: --word-splitting punctuation" in elmo(*usual)[1]
+    assert "own rule: --word_splitting punctuation" in elmo(*usual)[1]
     assert "own rule" not in elmo(*usual, "--word-splitting=whitespace")[1]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from huggingface_hub.constants import HF_ASSETS_CACHE
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_elmo import Embedder, InputError
@@ -69,6 +70,7 @@ for options in ({"precision": "int8"}, {"implementation": "triton"}):
 def online(hub, script, folder, *arguments):
     settings = {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": 0, "HF_HUB_DISABLE_XET": 1}
     settings.update(HF_HOME=folder / "home", HF_TOKEN="hf_local", NO_PROXY="127.0.0.1")
+    settings.update(HF_ASSETS_CACHE=HF_ASSETS_CACHE)  # The kernels need not be built again.
     return run_python("-c", script, *arguments, cwd=folder, **settings)
 
 

@@ -97,9 +97,9 @@ def test_one_short_text_in_one_call(threads, monkeypatch, options, words):
     vectors, rows = torch.randn(size, 9).T, torch.randint(9, (1, words))
 
     def twice(bilm, vectors, **more):
-        _, state = bilm(vectors, word_rows=rows, **more)
+        _, state = bilm(vectors[rows], **more)
         given = [part.transpose(1, 2).contiguous().transpose(1, 2) for part in state]
-        layers, end = bilm(vectors, state=given, word_rows=rows, **more)
+        layers, end = bilm(vectors[rows], state=given, **more)
         assert all(map(torch.equal, given, state))
         return [*layers, *end]
 

@@ -15,7 +15,7 @@ def batch_to_ids(batch: Iterable[Sequence[str]]) -> Tensor:
     """Convert tokenized sentences to the character ids that `Elmo` takes.
 
     Args:
-        batch: Sentences, each a list of words, without <S> and </S>.
+        batch: Sentences, each a list of words, without `<S>` and `</S>`.
 
     Returns:
         An int64 tensor [sentences, words, 50], padded with zeros to the longest sentence.

@@ -26,7 +26,7 @@ class Elmo(nn.Module):
         do_layer_norm: Whether to normalise each layer before mixing.
         dropout: The dropout probability for each mix in training mode.
         vocab_to_cache: The words that the ids in `word_inputs` stand for. Id 0 is padding.
-        keep_sentence_boundaries: Whether the output keeps the positions of <S> and </S>.
+        keep_sentence_boundaries: Whether the output keeps the positions of `<S>` and `</S>`.
         scalar_mix_parameters: One logit for each layer. If given, the mixes are frozen at these.
         module: Your own biLM, in place of the two files. It must have `num_layers`, and return a
             dict of `activations` and `mask`.
