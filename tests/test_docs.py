@@ -92,7 +92,7 @@ def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     command, words = words[0], list(words)
     if command == "pretrain":
-        words += ["--max_steps=2", *SMALL_FLAGS["--model_name_or_path" in words :]]
+        words += ["--max_steps=2", *SMALL_FLAGS["--model" in words :]]
         words += [] if "--train_file" in words else ["--train_file", "train.txt"]
     words += ["--preset=tiny"] * (command == "env")
     words += ["--num_train_epochs=1"] * (command == "finetune")
