@@ -21,7 +21,7 @@ def add_arguments(parser: Parser) -> None:
     flag = parser.flag
 
     parser.start_group("model")
-    parser.model_flags("Use this folder, Hub id or checkpoint. The default is original.")
+    parser.model_flags("Use this folder, Hub id or checkpoint. By default, original is downloaded.")
     flag("options_file", "Read bilm-tf's options from this path or URL, in place of --model.")
     flag("weight_file", "Read bilm-tf's weights from this path or URL, in place of --model.")
     parser.device_flag()
@@ -54,7 +54,9 @@ def add_arguments(parser: Parser) -> None:
     flag("output_format", "Write this format, whatever the ending.", choices=OUTPUT_FORMATS)
     flag("forget_sentences", "Leave the sentences' text out.", action="store_true")
     flag("use_sentence_keys", "Name each result by its sentence.", action="store_true")
-    flag("overwrite", "Replace the output, or another unfinished run.", action="store_true")
+    flag(
+        "overwrite", "Replace the output, and drop any unfinished work on it.", action="store_true"
+    )
     flag("file_friendly_logging", "Show progress rarely, a line at a time.", action="store_true")
 
     # These hidden flags are for scripts written for AllenNLP. The last two never affected output.

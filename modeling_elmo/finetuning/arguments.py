@@ -29,9 +29,11 @@ def declare_flags(parser: Parser) -> None:
     flag("input_format", "Read the files in this format.", choices=TASK_FORMATS)
     text = "Take the text from this column, or a pair from two. CoNLL's are numbered from 1."
     flag("column", text, nargs="+", action="extend", default=())
-    text = "Take the labels from this column, and not from the usual name, UPOS or CoNLL's last."
+    text = (
+        "Take the labels from this column. The default is `label` or the like, UPOS, or the last."
+    )
     flag("label_column", text)
-    flag("problem_type", "Treat the labels so, whatever they look like.", choices=PROBLEM_TYPES)
+    flag("problem_type", "Set the kind of label, instead of inferring it.", choices=PROBLEM_TYPES)
 
     parser.start_group("model")
     parser.model_flags("Start from this folder, Hub id or checkpoint.")
@@ -42,7 +44,9 @@ def declare_flags(parser: Parser) -> None:
     flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
 
     parser.start_group("training")
-    text = "Train for this many epochs and keep the best. The default is 10, or fewer on much text."
+    text = (
+        "Train for this many epochs and keep the best. The default is 3 to 10, by the file's size."
+    )
     flag("num_train_epochs", text, type=int, least=1)
     text, alias = "Give each process this many examples at a time.", "per_device_train_batch_size"
     flag("batch_size", text, alias, dest=alias, type=int, default=32, least=1)

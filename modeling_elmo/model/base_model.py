@@ -54,6 +54,7 @@ class ElmoModel(ElmoPreTrainedModel):
     _keys_to_ignore_on_load_unexpected = [  # noqa: RUF012
         *ElmoPreTrainedModel._keys_to_ignore_on_load_unexpected,
         r"^softmaxes\.",
+        r"\.encoder\.scalar_mix\.",  # `_finish_loading` reads a task head's mix.
     ]
 
     def __init__(self, config: ElmoConfig) -> None:
@@ -151,7 +152,10 @@ class ElmoModel(ElmoPreTrainedModel):
         mask = ids != PAD_ID if attention_mask is None else attention_mask.bool()
         wanted = [*mask.shape, self.config.projection_size]
         if inputs_embeds is not None and (given := list(inputs_embeds.shape)) != wanted:
-            raise InputError(f"inputs_embeds is {given}, but must be {wanted}.")
+            raise InputError(
+                f"inputs_embeds is {given}, but must be [batch, positions, projection_size], "
+                f"here {wanted}."
+            )
         if ids.dim() != 2 or mask.shape != ids.shape:
             raise InputError(
                 f"The ids are {list(ids.shape)} and the mask is {list(mask.shape)}, but both must "
@@ -175,7 +179,7 @@ class ElmoModel(ElmoPreTrainedModel):
         mask: Tensor,
         token_type_ids: Tensor | None,
     ) -> Tensor:
-        """Return `mask` without the markers. If there are no ids, they are each text's two ends."""
+        """Return `mask` without the markers. Without ids, each text's two ends count as markers."""
         if input_ids is not None or not (char_ids is None or self.token_encoder.char_cnn is None):
             return mask & ~self.is_marker(input_ids, char_ids)
         is_second = torch.zeros_like(mask) if token_type_ids is None else token_type_ids != 0

@@ -35,7 +35,8 @@ class BiLM(nn.Module):
             vectors: The token encoder's, [batch, positions, size].
             attention_mask: [batch, positions]. It is 0 at padding, where the layers are zero.
             token_type_ids: Shaped like the mask. Where it changes, a new text starts.
-            state: Hidden and cell, each [batch, 2, layers, width]. None means a fresh state.
+            state: Hidden [batch, 2, layers, size] and cell [batch, 2, layers, cell_size]. None
+                means a fresh state.
         """
         mask = vectors.new_ones(vectors.shape[:2]) if attention_mask is None else attention_mask
         mask = mask.to(vectors.device, torch.bool)
@@ -97,7 +98,10 @@ class LstmStack(CheckpointedModule):
         text_ids: Tensor | None = None,
         state: State | None = None,
     ) -> tuple[list[Tensor], State]:
-        """Return layers 1 to L, each [batch, positions, size], and the final state."""
+        """Return layers 1 to L, each [batch, positions, size], and the final state.
+
+        The arguments are those of `BiLM` for one direction. `text_ids` are its `token_type_ids`.
+        """
         fresh = self.fresh_state(len(inputs), inputs)
         state = state or fresh
         if not mask.any():

@@ -22,7 +22,7 @@ class LstmLayer(nn.Module):
         super().__init__()
         self.size, self.cell_size = config.projection_size, config.cell_size
         self.cell_clip, self.projection_clip = config.cell_clip, config.projection_clip
-        # These are W x + b and U h, each for all four gates at once.
+        # These are W x + b and U h: what the input and the state each add to all four gates.
         self.input_gates = GateInputs(self.size, 4 * self.cell_size)
         self.state_gates = nn.Linear(self.size, 4 * self.cell_size, bias=False)
         self.projection = (

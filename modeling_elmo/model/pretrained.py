@@ -1,6 +1,7 @@
 """What all ELMo model classes share: transformers' interface, strict loading, and saving."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from .options import check_implementation
 from .remote_code import SavesOwnCode
 from .scalar_mix import ScalarMix
 from .tokenization import ElmoTokenizer
+from .words import MARKERS
 
 # These arguments of `from_pretrained` say where the files are, and which weights to take.
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
@@ -85,6 +87,11 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
 
     def set_input_embeddings(self, value: nn.Module) -> None:
         """Replace the token encoder with another one."""
+        if not hasattr(value, "check_inputs"):
+            raise InputError(
+                "ELMo's input embeddings are a token encoder, such as another model's. To use "
+                "vectors of your own, pass them as inputs_embeds."
+            )
         self.base_model.token_encoder = value
 
     def resize_token_embeddings(  # type: ignore[override]
@@ -106,7 +113,11 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         config, encoder = self.config, self.get_input_embeddings()
         if new_num_tokens is None and pad_to_multiple_of is None:
             return encoder
-        words = new_num_tokens or config.vocab_size - config.vocab_padding
+        words = (
+            config.vocab_size - config.vocab_padding if new_num_tokens is None else new_num_tokens
+        )
+        if words < len(MARKERS) or (pad_to_multiple_of or 1) < 1:
+            raise InputError("Resize to len(tokenizer), and pad to a multiple of 1 or more.")
         rows = words + -words % (pad_to_multiple_of or 1)
         for softmax in getattr(self, "softmaxes", ()):
             softmax.resize(rows, mean_resizing)
@@ -160,7 +171,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
                 name for name in names if set(name.split(".")) & set(cls._required_modules)
             )
 
-        cure = "Use the config.json that was saved with these weights, with its sizes unchanged."
+        cure = "Use the config.json and the code that were saved with these weights, unchanged."
         if report["mismatched_keys"] and not allows_new_shapes:
             name, saved, wanted = min(report["mismatched_keys"])
             return f"{name} has shape {list(saved)}, but the config needs {list(wanted)}. {cure}"
@@ -215,11 +226,14 @@ class _HeadMix(PreTrainedModel):
 @torch.no_grad()
 def load_task_mix(model: Any, place: Any, unused_keys: Iterable[str], options: Any) -> None:
     """If the checkpoint has a task head, copy the head's mix into that of `model`."""
-    for key in unused_keys:
-        if key.endswith(".encoder.scalar_mix.gamma"):
-            head_name, config = key.partition(".")[0], model.config
-            holder = _HeadMix.from_pretrained(place, head_name, config=config, **options)
-            learned: Any = holder.get_submodule(key.removesuffix(".gamma"))
+    config = model.config
+    matches = (re.match(r"(\w+)\.(encoder|\w+_scores)\.", key) for key in unused_keys)
+    for head_name in {match[1] for match in matches if match}:
+        loaded: Any = _HeadMix.from_pretrained(
+            place, head_name, config=config, output_loading_info=True, **options
+        )
+        if not loaded[1]["missing_keys"]:
+            learned = loaded[0].get_submodule(f"{head_name}.encoder.scalar_mix")
             model.scalar_mix.gamma.copy_(learned.gamma)
             model.scalar_mix.weights.copy_(learned.weights)
             if config.head_input_layer is not None:  # The head read only this layer.

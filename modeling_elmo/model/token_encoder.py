@@ -110,8 +110,8 @@ class CharacterCNN(nn.Module):
         maxima = []
         for block in words.split(_BLOCK_WORDS):
             # Spellings end in filler. One window of it gives the same maximum as many do.
-            length = max((block != self.filler).any(dim=0).nonzero().flatten().tolist(), default=0)
-            block = block[:, : length + 1 + self.widest_filter]
+            last = max((block != self.filler).any(dim=0).nonzero().flatten().tolist(), default=0)
+            block = block[:, : last + 1 + self.widest_filter]
             characters = self.embedding(block).transpose(1, 2)  # [words, embedding, length]
             maxima.append(torch.cat([conv(characters).amax(2) for conv in self.convolutions], 1))
         return torch.cat(maxima)

@@ -64,7 +64,11 @@ def _model_flags(parser: Parser) -> None:
     text = "Split raw text by this rule. The default is punctuation, or a starting model's rule."
     flag("word_splitting", text, choices=SPLITTING_RULES)
     parser.switch("do_lower_case", "Make the model read every word in lower case.")
-    flag("spelling", "Spell words in these. The default is bytes.", choices=["bytes", "characters"])
+    flag(
+        "spelling",
+        "Spell words in UTF-8 bytes (the default) or in characters.",
+        choices=["bytes", "characters"],
+    )
     flag("min_count", "Predict rarer words as <UNK>.", type=int, default=2, least=1)
     flag("max_vocab_size", "Predict at most this many words.", type=int, default=50_000, least=1)
     flag("vocab_file", "Predict the words of this file, which has one on each line.", type=Path)
@@ -86,14 +90,14 @@ def _training_flags(parser: Parser) -> None:
     text = "Add up this many batches in a step. The default is accelerate's setting, or 1."
     flag("gradient_accumulation_steps", text, **_COUNT)
     flag("window_length", "Put this many words in each row of a window.", default=20, **_COUNT)
-    text = "Read this share of the packed lines from a zero state."
+    text = "Reset the LSTMs' state before this share of the lines, and carry it into the rest."
     flag("fresh_line_share", text, default=0.25, most=1, **number)
     parser.switch("keep_line_order", "Shuffle only blocks of about 4,000 words, and not lines.")
     flag("optim", "Use this optimizer.", choices=["adamw", "adagrad"], default="adamw")
-    flag("learning_rate", "Rise to this rate. The default depends on the model's size.", **number)
-    text = "Let the rate fall in this way."
+    flag("learning_rate", "Set the peak learning rate. The default depends on the size.", **number)
+    text = "Let the learning rate fall in this way."
     flag("lr_scheduler_type", text, choices=["linear", "cosine", "constant"], default="linear")
-    text = "Raise the rate over this many steps. The default is a twentieth of the run."
+    text = "Raise the learning rate over this many steps. The default is a twentieth of the run."
     flag("warmup_steps", text, type=int, least=0)
     flag("weight_decay", "Give AdamW this weight decay.", default=0.01, **number)
     text = "Multiply the gradient by this before it is clipped."
@@ -128,16 +132,16 @@ def _output_flags(parser: Parser) -> None:
     flag, switch = parser.flag, parser.switch
     parser.start_group("output")
     flag("output_dir", "Save in this new or empty folder, or resume the run in it.", type=Path)
-    flag("save_steps", "Save a checkpoint and validate this often.", default=500, **_COUNT)
-    text = "Count that interval in steps, or save after each epoch."
+    flag("save_steps", "Save and validate once in this many steps.", default=500, **_COUNT)
+    text = "Save by --save_steps, or after each epoch."
     flag("save_strategy", text, choices=["steps", "epoch"], default="steps")
     flag("save_total_limit", "Keep this many checkpoints, besides the best.", default=2, **_COUNT)
     switch("load_best_model_at_end", "End with the best checkpoint's weights.")
-    text = "Validate this many stretches side by side. The default is 1, or 32 on a GPU."
+    text = "Validate on this many parts of the text at once. The default is 1, or 32 on a GPU."
     older = "per_device_eval_batch_size"
     flag("eval_batch_size", text, older, dest=older, **_COUNT)
-    flag("logging_steps", "Report the loss this often.", default=50, **_COUNT)
-    text = "Show predictions this often, or never if it is 0."
+    flag("logging_steps", "Report the loss once in this many steps.", default=50, **_COUNT)
+    text = "Show predictions once in this many steps, or never if it is 0."
     flag("preview_steps", text, type=int, default=500, least=0)
     flag("report_to", "Log to these trackers of accelerate, such as tensorboard.", **_MANY)
     switch("push_to_hub", "Upload the finished model.")

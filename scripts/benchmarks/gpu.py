@@ -1,7 +1,7 @@
 """Test the Triton kernels on this machine's GPU, then time them beside AllenNLP and cuDNN.
 
 Inference is timed from a tokenized batch on the GPU to all layers there, except for `Embedder`,
-which goes from words to arrays in main memory. Errors are against the readable code in float64,
+which goes from words to arrays in main memory. Errors are against the plain code in float64,
 and ratios against AllenNLP at its fastest.
 """
 

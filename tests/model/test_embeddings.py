@@ -69,3 +69,14 @@ def test_the_rows_that_pad_a_softmax_are_never_words(elmo, stories, tmp_path):
     flags = f"--train_file={stories}/train.txt", "--max_steps=1", *SMALL_FLAGS[1:]
     assert elmo("pretrain", "--model", folder, "--output_dir", tmp_path / "on", *flags)[0] == 0
     assert Predictor(tmp_path / "on").model.config.vocab_size == len(tokenizer)
+
+
+def test_what_cannot_work_is_refused():
+    model, _ = small()
+    for arguments in ([-1], [0], [9, -8]):
+        with pytest.raises(modeling_elmo.InputError, match=r"len\(tokenizer\)"):
+            model.resize_token_embeddings(*arguments)
+    with pytest.raises(modeling_elmo.InputError, match="inputs_embeds"):
+        model.set_input_embeddings(torch.nn.Embedding(11, 12))
+    model.set_input_embeddings(other := small()[0].get_input_embeddings())
+    assert model.token_encoder is other

@@ -14,7 +14,11 @@ from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_
 )
 @pytest.mark.parametrize(
     ("options", "shard_size"),
-    [({}, "1GB"), ({"head_input_layer": 1}, "1GB"), ({"mix_layer_norm": True}, "20KB")],
+    [
+        ({"head_lstm_layers": 0}, "1GB"),
+        ({"head_input_layer": 1}, "1GB"),
+        ({"mix_layer_norm": True}, "20KB"),
+    ],
 )
 @torch.no_grad()
 def test_the_heads_mix_is_the_models(task, options, shard_size, tmp_path):
@@ -26,7 +30,9 @@ def test_the_heads_mix_is_the_models(task, options, shard_size, tmp_path):
 
     model.save_pretrained(tmp_path / "tuned", max_shard_size=shard_size)
     tokenizer.save_pretrained(tmp_path / "tuned")
-    AutoModel.from_pretrained(tmp_path / "tuned").save_pretrained(tmp_path / "again")
+    base, report = AutoModel.from_pretrained(tmp_path / "tuned", output_loading_info=True)
+    assert not [key for key in report["unexpected_keys"] if "scalar_mix" in key]
+    base.save_pretrained(tmp_path / "again")
     for name in ("tuned", "again"):
         assert_same_vectors(AutoModel.from_pretrained(tmp_path / name)(**batch)[0], expected)
     for source in (tmp_path / "tuned", (model.train(), tokenizer)):
