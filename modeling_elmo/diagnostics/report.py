@@ -29,7 +29,8 @@ def describe(devices: Sequence[torch.device]) -> Iterator[str]:
     yield f"python: {platform.python_version()} on {platform.platform()}"
     for name in _PACKAGES:
         try:
-            yield f"{name}: {metadata.version(name)}"
+            # Only torch itself knows its build, such as "+cu130".
+            yield f"{name}: {torch.__version__ if name == 'torch' else metadata.version(name)}"
         except metadata.PackageNotFoundError:
             yield f"{name}: not installed"
     for device in devices:

@@ -25,13 +25,14 @@ class Specials(NamedTuple):
     filler: int
 
 
-BYTE_CHAR_VOCAB_SIZE = 1 + 256 + len(Specials._fields)
-MIN_CHAR_VOCAB_SIZE = 1 + 1 + len(Specials._fields)
+_NUM_SPECIALS = len(Specials._fields)
+BYTE_CHAR_VOCAB_SIZE = 1 + 256 + _NUM_SPECIALS
+MIN_CHAR_VOCAB_SIZE = 1 + 1 + _NUM_SPECIALS
 MIN_WORD_LENGTH = 3  # begin_word, one character, end_word
 
 
 def special_char_ids(char_vocab_size: int) -> Specials:
-    return Specials(*range(char_vocab_size - len(Specials._fields), char_vocab_size))
+    return Specials(*range(char_vocab_size - _NUM_SPECIALS, char_vocab_size))
 
 
 class Speller:

@@ -79,5 +79,7 @@ def can_use_cpu_kernels(module: nn.Module, tensors: Sequence[Tensor | None]) -> 
 def product_dtype(weight: Tensor) -> torch.dtype:
     """Return the type in which a product with this weight is computed."""
     kind = weight.device.type
-    is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    # PyTorch 2.11 cannot compile the question whether a device has autocast.
+    has_autocast = torch.compiler.is_compiling() or torch.amp.is_autocast_available(kind)
+    is_cast = has_autocast and torch.is_autocast_enabled(kind)
     return torch.get_autocast_dtype(kind) if is_cast else weight.dtype
