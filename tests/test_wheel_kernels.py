@@ -36,8 +36,9 @@ def test_they_run_without_a_compiler(compiler, tmp_path):
     for origin, vectors, gradient, rounded in report["sets"]:
         assert origin == "wheel"
         assert max(vectors, gradient) < 1e-5 < rounded < 3e-2
-    (runtime,) = report["openmp"]
-    assert runtime.startswith(report["torch"])
+    before, after = report["openmp"]
+    assert before == after
+    assert any(runtime.startswith(report["torch"]) for runtime in after)
     assert report["edited"].startswith("absent: the wheel's are for other sources")
 
 

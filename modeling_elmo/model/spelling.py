@@ -32,7 +32,8 @@ MIN_WORD_LENGTH = 3  # begin_word, one character, end_word
 
 
 def special_char_ids(char_vocab_size: int) -> Specials:
-    return Specials(*range(char_vocab_size - _NUM_SPECIALS, char_vocab_size))
+    # PyTorch 2.11 cannot compile a named tuple that is made straight from a range.
+    return Specials(*list(range(char_vocab_size - _NUM_SPECIALS, char_vocab_size)))
 
 
 class Speller:

@@ -24,6 +24,12 @@ def results():
         return vectors.detach(), gradient, model(char_ids=char_ids).last_hidden_state
 
 
+def openmp_runtimes():
+    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    return sorted(path for path in mapped if Path(path).name.startswith("libgomp"))
+
+
+before = openmp_runtimes()  # Other libraries, such as scikit-learn, may have brought their own.
 model.double()
 expected = results()
 model.float()
@@ -43,8 +49,7 @@ for features in cpu_build.INSTRUCTION_SETS:
         report["sets"].append([cpu_library.kernel_status().origin, *errors])
         cpu_library.x86_features = linear.x86_features = own
 
-mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-report["openmp"] = [path for path in mapped if Path(path).name.startswith("libgomp")]
+report["openmp"] = [before, openmp_runtimes()]
 report["torch"] = str(Path(torch.__file__).resolve().parent)
 
 with (cpu_build.SOURCES / "tiles.h").open("a") as source:
