@@ -52,7 +52,7 @@ def import_checkpoint(
         An `ElmoModel`, or with a softmax an `ElmoForLanguageModeling`, in evaluation mode, and its
         tokenizer. Call `save_pretrained` on both to make a model folder.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import import_checkpoint
         >>> model, tokenizer = import_checkpoint("published/options.json", "published/weights.hdf5")
         >>> model.save_pretrained("converted")

@@ -33,7 +33,7 @@ class Embedder:
         implementation: "auto", "torch", "triton" or "plain", as in `set_implementation`.
         revision: The branch, tag or commit of a Hub id.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import Embedder
         >>> embedder = Embedder("elmo-tiny")
         >>> (vectors,) = embedder.embed(["The bank closed."], layers="all")

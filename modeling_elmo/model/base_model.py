@@ -43,7 +43,7 @@ class ElmoModel(ElmoPreTrainedModel):
     Args:
         config: The model's sizes and options.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer
         >>> model = ElmoModel(ElmoConfig.from_preset("tiny")).eval()
         >>> batch = ElmoTokenizer()(["The bank closed."], return_tensors="pt")

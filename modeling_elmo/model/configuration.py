@@ -24,9 +24,9 @@ def _original_filters() -> list[list[int]]:
 class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     """The sizes and options of a model. The defaults are those of the paper's model.
 
-    All arguments are keyword-only.
+    Each attribute is also a keyword-only argument.
 
-    Args:
+    Attributes:
         vocab_size: `len(tokenizer)`. It sizes the word embedding and the softmax.
         vocab_padding: How many of those rows `resize_token_embeddings` added for no word.
         char_embedding_size: The width of a character's vector. None leaves the character CNN out.
@@ -62,7 +62,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         freeze_bilm: Train only the task head.
         provenance: Where the weights came from. The model card is written from it.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig
         >>> ElmoConfig().hidden_size
         1024

@@ -6,7 +6,7 @@ import importlib.util
 class InputError(ValueError):
     """Raised for a bad argument or file. The message names the cause and the cure.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, InputError
         >>> try:
         ...     ElmoConfig(dropout=2.0)

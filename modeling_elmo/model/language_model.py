@@ -52,7 +52,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, ElmoGenerationMixin, Generati
     Args:
         config: The model's sizes and options. `vocab_size` must be the tokenizer's length.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
         >>> tokenizer = ElmoTokenizer(["the", "bank", "closed"])
         >>> config = ElmoConfig.from_preset("tiny", vocab_size=len(tokenizer))

@@ -33,7 +33,7 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
     Args:
         config: The model's sizes and options.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, ElmoForQuestionAnswering, ElmoTokenizer
         >>> model = ElmoForQuestionAnswering(ElmoConfig.from_preset("tiny"))
         >>> sorted(model.answer("Who won?", "Ada won.", tokenizer=ElmoTokenizer()))

@@ -17,7 +17,7 @@ class ScalarMix(nn.Module):
         layer_norm: Normalise each vector on its own before mixing.
         l2_penalty: The factor in `penalty()`.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from modeling_elmo import ScalarMix
         >>> ScalarMix(2)([torch.zeros(3), torch.ones(3)]).tolist()

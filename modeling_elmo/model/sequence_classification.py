@@ -30,7 +30,7 @@ class ElmoForSequenceClassification(ElmoTaskModel):
     Args:
         config: The model's sizes and options. `num_labels` and `problem_type` are as for BERT.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, ElmoForSequenceClassification, ElmoTokenizer
         >>> model = ElmoForSequenceClassification(ElmoConfig.from_preset("tiny", num_labels=3))
         >>> model(**ElmoTokenizer()(["A fine film."], return_tensors="pt")).logits.shape

@@ -36,7 +36,7 @@ class ElmoForTokenClassification(ElmoTaskModel):
     Args:
         config: The model's sizes and options, among them `num_labels` and `use_crf`.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoConfig, ElmoForTokenClassification, ElmoTokenizer
         >>> model = ElmoForTokenClassification(ElmoConfig.from_preset("tiny", num_labels=3))
         >>> model(**ElmoTokenizer()(["Zürich is calm"], return_tensors="pt")).logits.shape

@@ -43,7 +43,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         cut_before_lookup: Look up only the `max_word_length - 2` code points that open a word.
         do_lower_case: Look up and spell each word in lower case.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import ElmoTokenizer
         >>> batch = ElmoTokenizer(["the", "bank"])(["the river bank"], return_tensors="pt")
         >>> batch["input_ids"].tolist()  # "river" is <UNK>

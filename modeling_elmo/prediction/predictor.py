@@ -25,7 +25,7 @@ class Predictor:
         device: A PyTorch device. None leaves the model where it is, which is the CPU once loaded.
         revision: The branch, tag or commit of a Hub id.
 
-    Example:
+    Examples:
         >>> from modeling_elmo import Predictor
         >>> predictor = Predictor("elmo-tiny")
         >>> predictor.generate("the cat", max_new_tokens=3)[0][:2]

@@ -20,7 +20,7 @@ def batch_to_ids(batch: Iterable[Sequence[str]]) -> Tensor:
     Returns:
         An int64 tensor [sentences, words, 50], padded with zeros to the longest sentence.
 
-    Example:
+    Examples:
         >>> from modeling_elmo.compat.allennlp import batch_to_ids
         >>> ids = batch_to_ids([["First", "sentence", "."], ["Another", "."]])
         >>> ids.shape

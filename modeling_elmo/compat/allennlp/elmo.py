@@ -35,7 +35,7 @@ class Elmo(nn.Module):
         batch_layer_norm: Take `do_layer_norm`'s mean and variance over the whole batch, as
             AllenNLP does. False takes them over each vector, so the batch does not matter.
 
-    Example:
+    Examples:
         >>> from modeling_elmo.compat.allennlp import Elmo, batch_to_ids
         >>> elmo = Elmo("published/options.json", "published/weights.hdf5", 1, dropout=0)
         >>> output = elmo(batch_to_ids([["First", "sentence", "."], ["Another", "."]]))

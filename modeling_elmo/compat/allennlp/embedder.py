@@ -38,7 +38,7 @@ class ElmoEmbedder:
         stateful: Start each row from the state in which that row of the last batch ended, as
             AllenNLP does. False gives the same vectors on every call.
 
-    Example:
+    Examples:
         >>> from modeling_elmo.compat.allennlp import ElmoEmbedder
         >>> embedder = ElmoEmbedder("published/options.json", "published/weights.hdf5")
         >>> vectors = embedder.embed_sentence(["I", "ate", "an", "apple"])
