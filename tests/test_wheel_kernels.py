@@ -18,6 +18,7 @@ def libraries_in(wheel):
         return [name for name in archive.namelist() if ".so" in name]
 
 
+@pytest.mark.slow
 def test_they_run_without_a_compiler(compiler, tmp_path):
     run_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT, ELMO_PREBUILD=1)
     (wheel,) = tmp_path.glob("*.whl")

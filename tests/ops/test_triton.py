@@ -22,6 +22,8 @@ from tests.support.layers import (
 from tests.support.models import SENTENCES, encode, small
 from tests.support.processes import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 RAGGED = [18, 5, 5, 2, 1]
 
 

@@ -101,6 +101,7 @@ def test_the_hosts_threads_have_ended_before_python_does(uneven, tmp_path):
     launch_two(tmp_path / "count.py", *command(uneven, tmp_path / "out", "--max_steps=1"))
 
 
+@pytest.mark.slow
 def test_two_processes_survive_signals_to_one_of_them(elmo, stories, tmp_path):
     def run(folder):
         return command(stories / "train.txt", tmp_path / folder, SAMPLED, *lengths)

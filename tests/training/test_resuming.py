@@ -64,6 +64,7 @@ def test_ctrl_c_saves_and_the_same_command_ends_as_if_never_stopped(
     assert results(tmp_path / "cut") == results(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_after_kill_9_at_the_worst_moments_the_weights_are_the_same(elmo, stories, tmp_path):
     flags = [*EVERYTHING, "--save_total_limit=1"]
     pretrain(elmo, stories / "train.txt", tmp_path / "whole", *flags)
