@@ -10,17 +10,20 @@ from tests.support.processes import ROOT, launch_two, run_python
 from tests.support.runs import command, options, pretrain, stored_weights, weights
 
 PLUGIN = "tests.accelerator.simulation.plugin"
-CASES = sorted(Path(__file__).parent.glob("cases_*.py"))
+CASES = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "cases_commands"))
+    for path in sorted(Path(__file__).parent.glob("cases_*.py"))
+]
 
 
-@pytest.mark.parametrize("cases", CASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("cases", CASES)
 def test_cases(cases):
     output = run_python("-m", "pytest", "-q", "--tb=short", "-p", PLUGIN, cases, cwd=ROOT)
     assert "passed" in output
     assert "skipped" not in output
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.slow)])
 def test_two_ranks_train_as_one_cpu_does(elmo, stories, tmp_path, precision):
     def launch(folder, *more):
         run = command(stories / "train.txt", tmp_path / folder, *flags, *halves, *more)

@@ -20,7 +20,7 @@ from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT
 from tests.support.tasks import records, write_records
 
-pytestmark = pytest.mark.usefixtures("allennlp")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("allennlp")]
 
 
 def test_inference(capsys, tmp_path, monkeypatch):
