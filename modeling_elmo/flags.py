@@ -62,6 +62,12 @@ class Parser(argparse.ArgumentParser):
     def revision_flag(self) -> None:
         self.flag("revision", "Take this branch, tag or commit of a model on the Hub.")
 
+    def word_vector_flags(self, use: str) -> None:
+        text = f"{use} the vectors of a GloVe, word2vec or fastText text file, or a Hub model."
+        self.flag("word_vectors", text, metavar="SOURCE")
+        text = "Keep this many of a vector file's words, from its top."
+        self.flag("max_word_vectors", text, type=int, default=400_000, least=1)
+
     def device_flag(self) -> None:
         self.flag("device", "Run on this PyTorch device, and not on the CPU.")
 
@@ -107,15 +113,16 @@ def training_device(arguments: argparse.Namespace) -> str | None:
 
 
 def parse_overrides(text: str) -> dict[str, Any]:
+    return parse_json_object(text, "--config_overrides", '{"cell_size": 512, "cell_clip": null}')
+
+
+def parse_json_object(text: str, flag: str, example: str) -> dict[str, Any]:
     try:
         options = json.loads(text)
     except ValueError:
         options = None
     if not isinstance(options, dict):
-        raise InputError(
-            "--config_overrides must be a JSON object, such as "
-            """'{"cell_size": 512, "cell_clip": null}'."""
-        )
+        raise InputError(f"{flag} must be a JSON object, such as '{example}'.")
     return options
 
 

@@ -23,6 +23,7 @@ LEVELS = {
     "convert": 3,
     "evaluation": 3,
     "loading": 3.5,
+    "distillation": 4,
     "embedding": 4,
     "prediction": 5,
     "analysis": 5,

@@ -170,8 +170,9 @@ class Batcher:
         indices = np.zeros((len(rows), max(map(len, rows))), np.int64)
         for row, words in zip(indices, rows, strict=True):
             row[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
-        spellings = np.zeros((len(numbers) + 1, self.tokenizer.max_word_length), np.int64)
-        spellings[1:] = self.tokenizer.spell(list(numbers))
+        spelled = self.tokenizer.spell(list(numbers))
+        spellings = np.zeros((len(numbers) + 1, spelled.shape[1]), np.int64)
+        spellings[1:] = spelled
         word_ids = np.array([PAD_ID, *map(self.tokenizer.look_up, numbers)])
         arrays = word_ids[indices], spellings[indices], indices > 0
         tensors = to_device(arrays, self.model.device)

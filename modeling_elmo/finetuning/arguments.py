@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..data.formats.sentence_files import FORMATS
 from ..data.tasks.task_files import TASK_FORMATS, TASKS
-from ..flags import Parser, parse_overrides, training_device
+from ..flags import Parser, parse_json_object, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.words import SPLITTING_RULES
@@ -43,6 +44,16 @@ def declare_flags(parser: Parser) -> None:
     flag("config_overrides", text, default="{}", metavar="JSON")
     flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
 
+    parser.start_group("learning from other models")
+    parser.word_vector_flags("Give the head, beside ELMo's vectors,")
+    flag("teacher", "Learn this fine-tuned model's predictions. It is a Hub id or a folder.")
+    flag("unlabelled_file", "Let the teacher label this raw text.", "unlabeled_file", type=Path)
+    text = "Read that text in this format, whatever its ending."
+    flag("unlabelled_format", text, choices=FORMATS)
+    text = 'Rename the teacher\'s labels or entity types, as in \'{"MISC": "O"}\'.'
+    flag("teacher_labels", text, default="{}", metavar="JSON")
+    flag("cache_dir", "Keep the teacher's predictions here, and not under HF_HOME.", type=Path)
+
     parser.start_group("training")
     text = (
         "Train for this many epochs and keep the best. The default is 3 to 10, by the file's size."
@@ -67,13 +78,27 @@ class FinetuningArguments(argparse.Namespace):
         declare_flags(parser := Parser())
         super().__init__(**parser.defaults() | given)
         self.device: str | None = training_device(self)
-        for name in ("task", "model", "train_file", "output_dir"):
+        for name in (
+            "task",
+            "model",
+            "unlabelled_file" if self.teacher else "train_file",
+            "output_dir",
+        ):
             if getattr(self, name) is None:
                 raise InputError(f"--{name} is missing. Give it.")
         parser.check_ranges(self)
         if self.problem_type and self.task not in ("text", "pair"):
             raise InputError("--problem_type is for --task text or pair. Leave it out.")
+        if not self.teacher and (self.unlabelled_file or self.label_renames()):
+            raise InputError("--unlabelled_file and --teacher_labels need a --teacher. Give one.")
+        if self.teacher and self.task == "qa":
+            raise InputError("--teacher is for --task token, text or pair. Leave it out.")
+        self.label_renames()
         self.config_options()
+
+    def label_renames(self) -> dict[str, str]:
+        renames = parse_json_object(self.teacher_labels, "--teacher_labels", '{"NEGATIVE": "bad"}')
+        return {name: str(new_name) for name, new_name in renames.items()}
 
     def config_options(self) -> dict[str, Any]:
         options = parse_overrides(self.config_overrides)

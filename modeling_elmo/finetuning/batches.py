@@ -12,7 +12,13 @@ from tqdm import tqdm
 from ..data.batching import plan_batches
 from ..model.task_model import ElmoTaskModel
 from ..model.tokenization import ElmoTokenizer
-from .task import Metrics, Split, Task
+from .task import Metrics, Split, Task, Words
+
+
+def tokenize(tokenizer: ElmoTokenizer, examples: Sequence[Words]) -> dict[str, Tensor]:
+    options: Any = {"padding": True, "padding_side": "right", "return_tensors": "pt"}
+    texts: Any = map(list, zip(*examples, strict=True))
+    return dict(tokenizer(*texts, is_split_into_words=True, **options))
 
 
 class Batches:
@@ -61,9 +67,7 @@ class Batches:
         return [self.split.words[index] for index in indices]
 
     def _inputs(self, indices: Sequence[int]) -> dict[str, Tensor]:
-        texts = map(list, zip(*self._words(indices), strict=True))
-        options = {"padding": True, "padding_side": "right", "return_tensors": "pt"}
-        inputs = dict(self._tokenizer(*texts, is_split_into_words=True, **options))  # type: ignore[arg-type]
+        inputs = tokenize(self._tokenizer, self._words(indices))
         if self._file is not None:
             inputs["layers"] = torch.zeros(*inputs["input_ids"].shape, *self._shape)
             for index, row in zip(indices, inputs["layers"].numpy(), strict=True):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,10 @@ class _SequenceTask:
 class SingleLabelClassification(_SequenceTask):
     main_metric = "accuracy"
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         names = [_only_label(example) for example in examples]
-        self._labels, self._majority = LabelEncoder(names), Counter(names).most_common(1)[0][0]
+        self._labels = LabelEncoder([*names, *more_names])
+        self._majority = Counter(names).most_common(1)[0][0]
         if len(self._labels.names) < 2:
             problem = f"every label is {names[0][:60]!r}. Add examples of another."
             raise LineError(examples[0].line, problem)
@@ -43,6 +45,12 @@ class SingleLabelClassification(_SequenceTask):
 
     def target(self, example: Example, word_splitting: str) -> int:
         return self._labels.encode(_only_label(example), example.line)
+
+    def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
+        if not all(isinstance(target, int) for target in targets):  # A teacher gives probabilities.
+            classes = range(len(self._labels.names))
+            targets = [[float(x == n) for n in classes] if type(x) is int else x for x in targets]
+        return super().labels(targets, words)
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
         return output.logits.argmax(dim=1).tolist()
@@ -60,13 +68,13 @@ class SingleLabelClassification(_SequenceTask):
 class MultiLabelClassification(_SequenceTask):
     main_metric = "f1"
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         # Rows of zeros and ones that all have the same length are multi-hot vectors.
         rows = list(map(_all_labels, examples))
         is_multi_hot = all(len(row) == len(rows[0]) > 1 and set(row) <= {"0", "1"} for row in rows)
         self._multi_hot_size = len(rows[0]) if is_multi_hot else 0
         columns = [str(number) for number in range(self._multi_hot_size)]
-        self._labels = LabelEncoder(columns or [name for row in rows for name in row])
+        self._labels = LabelEncoder(columns or [*more_names, *chain.from_iterable(rows)])
         if not self._labels.names:
             raise LineError(examples[0].line, "no example has a label. Add some.")
         self.options = {**self._labels.options, "problem_type": MULTI}
@@ -94,7 +102,7 @@ class Regression(_SequenceTask):
 
     main_metric = "r2"
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         values = np.array([self.target(example, "") for example in examples])
         self._mean, self._std = float(values.mean()), float(values.std()) or 1.0
         self.options = {**LabelEncoder(["score"]).options, "problem_type": REGRESSION}
@@ -126,14 +134,17 @@ class Regression(_SequenceTask):
         model.classifier.text_scores.bias.mul_(self._std).add_(self._mean)
 
 
-def text_task(examples: Sequence[Example], problem_type: str | None) -> Task:
+def text_task(
+    examples: Sequence[Example], problem_type: str | None, more_names: Sequence[str] = ()
+) -> Task:
+    """`more_names` are labels that the model must have, even if no example does."""
     tasks: dict[str, Any] = {
         SINGLE: SingleLabelClassification,
         MULTI: MultiLabelClassification,
         REGRESSION: Regression,
     }
     check_case((name, example.line) for example in examples for name in _all_labels(example))
-    return tasks[problem_type or _infer_problem_type(examples)](examples)
+    return tasks[problem_type or _infer_problem_type(examples)](examples, more_names)
 
 
 def _infer_problem_type(examples: Sequence[Example]) -> str:

@@ -16,12 +16,14 @@ from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .task import Metrics
+from .taught_batches import TaughtBatches
 
 logger = logging.getLogger(__name__)
 
 _MAX_EPOCHS, _MIN_EPOCHS = 10, 3
 # By default a run reads about this many positions, which takes a small model a few minutes.
 _POSITIONS_PER_RUN = 1_700_000
+_POSITIONS_WITH_A_TEACHER = 6_000_000  # There is then much more text to learn from.
 
 
 class BestEpochCallback(TrainerCallback):
@@ -70,10 +72,22 @@ class OneDeviceArguments(TrainingArguments):
         return min(super().n_gpu, 1)
 
 
+def training_device(arguments: FinetuningArguments) -> torch.device:
+    """Return the device that `Trainer` will use in this process."""
+    return OneDeviceArguments(use_cpu=_uses_cpu(arguments), report_to="none").device
+
+
+def _uses_cpu(arguments: FinetuningArguments) -> bool:
+    return arguments.device == "cpu" or not torch.accelerator.is_available()
+
+
 def _trainer_arguments(
-    arguments: FinetuningArguments, training: Batches, scratch: str
+    arguments: FinetuningArguments, training: Batches | TaughtBatches, scratch: str
 ) -> TrainingArguments:
-    epochs = min(max(_POSITIONS_PER_RUN // sum(training.lengths), _MIN_EPOCHS), _MAX_EPOCHS)
+    positions, least = _POSITIONS_PER_RUN, _MIN_EPOCHS
+    if arguments.teacher:
+        positions, least = _POSITIONS_WITH_A_TEACHER, 1
+    epochs = min(max(positions // sum(training.lengths), least), _MAX_EPOCHS)
     return OneDeviceArguments(
         scratch,
         num_train_epochs=arguments.num_train_epochs or epochs,
@@ -82,7 +96,7 @@ def _trainer_arguments(
         # Grouping saves padding, but a batch of short sentences would overweight each of its tags.
         train_sampling_strategy="random" if arguments.task == "token" else "group_by_length",
         seed=arguments.seed,
-        use_cpu=arguments.device == "cpu" or not torch.accelerator.is_available(),
+        use_cpu=_uses_cpu(arguments),
         logging_strategy="epoch",
         logging_nan_inf_filter=False,
         save_strategy="no",
@@ -106,7 +120,7 @@ def _optimizer(model: ElmoTaskModel, arguments: FinetuningArguments) -> torch.op
 
 def train(
     model: ElmoTaskModel,
-    training: Batches,
+    training: Batches | TaughtBatches,
     validation: Batches,
     main_metric: str,
     arguments: FinetuningArguments,
@@ -116,7 +130,8 @@ def train(
         settings = _trainer_arguments(arguments, training, scratch)
         model.to(settings.device)  # type: ignore[arg-type]
         if model.config.freeze_bilm:
-            training.cache_vectors(model)
+            if isinstance(training, Batches):  # Raw text is too large, and read too few times.
+                training.cache_vectors(model)
             validation.cache_vectors(model)
         rows = {"index": range(len(training.lengths)), "length": training.lengths}
         callback = BestEpochCallback(model, validation, main_metric)

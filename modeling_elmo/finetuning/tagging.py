@@ -19,12 +19,15 @@ from .task import LabelEncoder, Metrics, Split, Words, check_case
 class Tagging:
     model_class: type[ElmoTaskModel] = ElmoForTokenClassification
 
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self._has_entities = are_entity_tags([tag for e in examples for tag in e.label])
+    def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
+        all_tags = [*more_names, *(tag for example in examples for tag in example.label)]
+        self._has_entities = are_entity_tags(all_tags)
         if self._has_entities:  # Other tag sets may really distinguish "n" from "N".
             _check_spelling(examples)
         tags = [tag for example in examples for tag in self._tags(example)]
-        self._labels, self._majority = LabelEncoder(tags), Counter(tags).most_common(1)[0][0]
+        openings = [f"B{name[1:]}" for name in more_names if name.startswith("I-")]
+        self._labels = LabelEncoder([*tags, *more_names, *openings])
+        self._majority = Counter(tags).most_common(1)[0][0]
         self.names = self._labels.names
         if len(self.names) < 2:
             problem = f"every tag is {self.names[0][:60]!r}. Set --label_column, or add others."

@@ -160,6 +160,8 @@ def _describe_architecture(model: PreTrainedModel) -> str:
         inputs.append(f"character CNN (filters: {filters}, highways: {config.num_highways})")
     if config.word_embedding_size:
         inputs.append(f"word embedding ({config.vocab_size:,} x {config.word_embedding_size})")
+    if table := getattr(config, "word_vectors", None):  # Older saved code has no such option.
+        inputs.append(f"frozen word vectors ({table['rows']:,} x {table['size']})")
     return "\n".join(
         [
             f"- Token encoder: {' and '.join(inputs)}",

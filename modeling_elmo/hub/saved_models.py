@@ -42,8 +42,8 @@ def load_saved(
 
     config = model.config
     vocab_size = len(tokenizer) + config.vocab_padding
-    sizes = vocab_size, tokenizer.char_vocab_size, tokenizer.max_word_length
-    if sizes != (config.vocab_size, config.char_vocab_size, config.max_word_length):
+    sizes = vocab_size, tokenizer.char_vocab_size, tokenizer.char_ids_width
+    if sizes != (config.vocab_size, config.char_vocab_size, config.char_ids_width):
         hint = "Save this model's tokenizer in the same place."
         raise InputError(f"{name}: the tokenizer is another model's. {hint}")
     return model, tokenizer

@@ -32,4 +32,5 @@ from .task_model import ElmoTaskModel
 from .token_classification import ElmoForTokenClassification
 from .token_encoder import TokenEncoder
 from .tokenization import ElmoTokenizer
+from .word_vectors import WordVectors
 from .words import MARKERS

@@ -53,7 +53,7 @@ class ElmoModel(ElmoPreTrainedModel):
 
     _keys_to_ignore_on_load_unexpected = [  # noqa: RUF012
         *ElmoPreTrainedModel._keys_to_ignore_on_load_unexpected,
-        r"^softmaxes\.",
+        r"^(softmaxes|head_vectors)\.",
         r"\.encoder\.scalar_mix\.",  # `_finish_loading` reads a task head's mix.
     ]
 
@@ -191,4 +191,5 @@ class ElmoModel(ElmoPreTrainedModel):
         self, place: str | os.PathLike[str] | None, report: dict[str, Any], options: dict[str, Any]
     ) -> None:
         """A fine-tuned model learned its mix in its head, which this class does not have."""
+        super()._finish_loading(place, report, options)
         load_task_mix(self, place, report["unexpected_keys"], options)

@@ -14,7 +14,8 @@ from .remote_code import MODEL_AUTO_MAP, SavesOwnCode, copy_code
 from .spelling import BYTE_CHAR_VOCAB_SIZE, MIN_CHAR_VOCAB_SIZE, MIN_WORD_LENGTH
 from .words import MARKERS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Only a model with word vectors is saved with it. Others keep version 1.
+_TABLE_SIZES = {"rows", "size", "max_pieces"}
 
 
 def _original_filters() -> list[list[int]]:
@@ -36,6 +37,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         char_activation: "relu" or "tanh".
         num_highways: The number of highway layers after the CNN.
         word_embedding_size: The width of a word embedding. None leaves it out.
+        word_vectors: The `rows`, `size` and `max_pieces` of a frozen table that the token encoder
+            reads beside the characters, or None. `elmo pretrain --word_vectors` sets it.
         token_projection: Project the token encoder's features to `projection_size`.
         num_hidden_layers: The number of LSTM layers in each direction.
         cell_size: The width of an LSTM's cell.
@@ -58,6 +61,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         head_lstm_layers: The number of those BiLSTM layers.
         head_dropout: The rate of dropout in a task head.
         head_input_layer: The one layer that a task head reads. None gives it a mix of all.
+        head_word_vectors: The same for a table that a task head reads beside the mix.
         use_crf: Give a tagger a conditional random field.
         freeze_bilm: Train only the task head.
         provenance: Where the weights came from. The model card is written from it.
@@ -76,7 +80,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     if TYPE_CHECKING:
         num_labels: int = 2  # The base class has this property, but types it as optional.
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     vocab_size: int = len(MARKERS)
     vocab_padding: int = 0
 
@@ -88,6 +92,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     char_activation: str = "relu"
     num_highways: int = 2
     word_embedding_size: int | None = None
+    word_vectors: dict[str, int] | None = None
     token_projection: bool = True
 
     # biLM
@@ -118,6 +123,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     head_lstm_layers: int = 1
     head_dropout: float = 0.3
     head_input_layer: int | None = None
+    head_word_vectors: dict[str, int] | None = None
     use_crf: bool = False
     freeze_bilm: bool = False
 
@@ -153,7 +159,14 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     def token_feature_size(self) -> int:
         """The width of the token encoder's features, before its projection."""
         filters = sum(count for _, count in self.char_filters) if self.char_embedding_size else 0
-        return (self.word_embedding_size or 0) + filters
+        frozen = self.word_vectors["size"] if self.word_vectors else 0
+        return (self.word_embedding_size or 0) + filters + frozen
+
+    @property
+    def char_ids_width(self) -> int:
+        """The width of `char_ids`: a word's characters, then its rows in each table of vectors."""
+        tables = filter(None, [self.word_vectors, self.head_word_vectors])
+        return self.max_word_length + sum(table["max_pieces"] for table in tables)
 
     def check(self) -> None:
         """Raise `InputError` unless a model can be built from these options."""
@@ -182,6 +195,9 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         for name in ("char_embedding_size", "word_embedding_size"):
             if getattr(self, name) is not None:
                 self._check_whole(name, 1)
+        for name in ("word_vectors", "head_word_vectors"):
+            table = getattr(self, name)
+            self._require(name, table is None or _is_table(table), "set by --word_vectors, or None")
         for name in ("cell_clip", "projection_clip"):
             clip = getattr(self, name)
             self._require(name, clip is None or (_is_number(clip) and clip > 0), "above 0, or None")
@@ -221,6 +237,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
                 "The model would have no input. Set char_embedding_size, word_embedding_size "
                 "or both."
             )
+        if self.char_embedding_size is None and self.word_vectors:
+            raise InputError("Word vectors go beside the characters. Set char_embedding_size.")
         if self.char_embedding_size is not None:
             widest = max(width for width, _ in self.char_filters)
             self._require(
@@ -254,6 +272,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     ) -> None:
         """Save config.json, and the code that its `auto_map` names."""
         self.check()  # A folder that would not load must never be written.
+        self.format_version = 2 if self.word_vectors or self.head_word_vectors else 1
         copy_code(save_directory)
         # A user's subclass may have just added itself. Entries whose file is not here are stale.
         present = {
@@ -267,6 +286,14 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_table(sizes: object) -> bool:
+    return (
+        isinstance(sizes, dict)
+        and sizes.keys() == _TABLE_SIZES
+        and all(type(size) is int and size > 0 for size in sizes.values())
+    )
 
 
 def _are_cutoffs(cutoffs: object) -> bool:

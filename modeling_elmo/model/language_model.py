@@ -156,6 +156,7 @@ class ElmoForLanguageModeling(ElmoPreTrainedModel, ElmoGenerationMixin, Generati
         )
 
     def _freeze(self) -> None:
+        super()._freeze()
         # The loss never sees the mix, and a trainable weight with no gradient stops DDP.
         self.elmo.scalar_mix.requires_grad_(False)
 

@@ -17,6 +17,7 @@ from .options import check_implementation
 from .remote_code import SavesOwnCode
 from .scalar_mix import ScalarMix
 from .tokenization import ElmoTokenizer
+from .word_vectors import WordVectors
 from .words import MARKERS
 
 # These arguments of `from_pretrained` say where the files are, and which weights to take.
@@ -36,7 +37,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     # This lets from_pretrained(warm_start=False) leave a saved initial state out.
     _keys_to_ignore_on_load_unexpected = [r"\.initial_(hidden|cell)$"]  # noqa: RUF012
     # transformers would fill these with random numbers and only warn, giving useless vectors.
-    _required_modules: tuple[str, ...] = ("token_encoder", "bilm")
+    _required_modules: tuple[str, ...] = ("token_encoder", "bilm", "head_vectors")
     pipeline_tag = "feature-extraction"  # The model card shows this.
     _origin: tuple[str, dict[str, Any]] | None = None
     _saved_tokenizer: ElmoTokenizer | None = None
@@ -53,6 +54,9 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
 
     def _freeze(self) -> None:
         """Turn off the gradients of the weights that this class does not train."""
+        for module in self.modules():
+            if isinstance(module, WordVectors):
+                module.requires_grad_(False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Keep the user's Hub token out of a pickled model."""

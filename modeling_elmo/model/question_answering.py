@@ -22,8 +22,14 @@ class SpanHead(nn.Module):
         self.encoder = PairEncoder(config)
         self.span_scores = nn.Linear(self.encoder.width, 2)
 
-    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
-        scores = self.span_scores(self.encoder(layers, mask, text_ids))  # [batch, positions, 2]
+    def forward(
+        self,
+        layers: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        scores = self.span_scores(self.encoder(layers, mask, text_ids, word_vectors))
         return scores.masked_fill(~mask.unsqueeze(2), torch.finfo(scores.dtype).min)
 
 
@@ -84,7 +90,7 @@ class ElmoForQuestionAnswering(ElmoTaskModel):
             inputs_embeds=inputs_embeds,
             **kwargs,
         )
-        scores = self.qa_outputs(encoded.layers, encoded.mask, token_type_ids)
+        scores = self.qa_outputs(encoded.layers, encoded.mask, token_type_ids, encoded.word_vectors)
         loss: Any = None
         if start_positions is not None and end_positions is not None:
             ends = torch.stack([start_positions.flatten(), end_positions.flatten()], dim=1)

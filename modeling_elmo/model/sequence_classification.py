@@ -17,8 +17,14 @@ class SequenceHead(nn.Module):
         self.encoder = PairEncoder(config)
         self.text_scores = nn.Linear(8 * self.encoder.width, config.num_labels)
 
-    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
-        vectors = self.encoder(layers, mask, text_ids)
+    def forward(
+        self,
+        layers: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        vectors = self.encoder(layers, mask, text_ids, word_vectors)
         first, second = (_pool(vectors, side) for side in text_masks(mask, text_ids))
         both = torch.cat([first, second, (first - second).abs(), first * second], dim=1)
         return self.text_scores(both)
@@ -59,6 +65,7 @@ class ElmoForSequenceClassification(ElmoTaskModel):
 
         Args:
             labels: A class or a number for each row, [batch], or several, [batch, num_labels].
+                With `single_label_classification`, those are each class's probability.
 
         Returns:
             `logits` [batch, num_labels], and with labels the `loss`.
@@ -71,7 +78,7 @@ class ElmoForSequenceClassification(ElmoTaskModel):
             inputs_embeds=inputs_embeds,
             **kwargs,
         )
-        logits = self.classifier(encoded.layers, encoded.mask, token_type_ids)
+        logits = self.classifier(encoded.layers, encoded.mask, token_type_ids, encoded.word_vectors)
         loss: Any = None
         if labels is not None:
             loss = self._loss(logits.float(), labels) + self.scalar_mix.penalty()
@@ -87,7 +94,10 @@ class ElmoForSequenceClassification(ElmoTaskModel):
             return nn.functional.mse_loss(logits, labels.to(logits.dtype).view_as(logits))
         if config.problem_type == "multi_label_classification":
             return nn.functional.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
-        return nn.functional.cross_entropy(logits, labels.flatten())
+        are_probabilities = labels.is_floating_point() and labels.shape == logits.shape
+        return nn.functional.cross_entropy(
+            logits, labels if are_probabilities else labels.flatten()
+        )
 
 
 def _pool(vectors: Tensor, mask: Tensor) -> Tensor:

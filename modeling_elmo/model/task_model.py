@@ -16,12 +16,14 @@ from .errors import InputError
 from .lstm import LstmLayer
 from .pretrained import ElmoPreTrainedModel
 from .scalar_mix import ScalarMix
+from .word_vectors import WordVectors
 
 
 class Encoded(NamedTuple):
     layers: Tensor  # [batch, positions, layers, hidden_size]
     mask: Tensor  # [batch, positions]
     hidden_states: Any  # These are the same layers as a tuple, if they were asked for.
+    word_vectors: Tensor | None  # [batch, positions, size], if the head has a table
 
 
 class ElmoTaskModel(ElmoPreTrainedModel):
@@ -33,6 +35,9 @@ class ElmoTaskModel(ElmoPreTrainedModel):
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__(config)
         self.elmo = ElmoModel(config)
+        # The table is outside the head, of which peft would train and save a copy.
+        sizes = config.head_word_vectors
+        self.head_vectors = WordVectors(**sizes) if sizes else None
         self._freeze()
 
     @property
@@ -41,6 +46,7 @@ class ElmoTaskModel(ElmoPreTrainedModel):
         return getattr(self, self.head_name).encoder.scalar_mix
 
     def _freeze(self) -> None:
+        super()._freeze()
         (self.elmo if self.config.freeze_bilm else self.elmo.scalar_mix).requires_grad_(False)
         self.train(self.training)
 
@@ -81,7 +87,17 @@ class ElmoTaskModel(ElmoPreTrainedModel):
             raise InputError(f"layers is {list(layers.shape)}, but must be {list(wanted)}.")
         if output_hidden_states is None:
             output_hidden_states = self.config.output_hidden_states
-        return Encoded(layers, mask, layers.unbind(2) if output_hidden_states else None)
+        hidden_states = layers.unbind(2) if output_hidden_states else None
+        return Encoded(layers, mask, hidden_states, self._word_vectors(char_ids))
+
+    def _word_vectors(self, char_ids: Tensor | None) -> Tensor | None:
+        if self.head_vectors is None:
+            return None
+        if char_ids is None or char_ids.shape[-1] != self.config.char_ids_width:
+            raise InputError(
+                "This head reads word vectors, so it needs char_ids from the model's own tokenizer."
+            )
+        return self.head_vectors(char_ids[..., -self.head_vectors.max_pieces :])
 
     @classmethod
     def _loading_problem(cls, report: dict[str, Any], allows_new_shapes: bool) -> str | None:
@@ -134,7 +150,10 @@ class SmallBiLstm(nn.Module):
 
 
 class TaskEncoder(nn.Module):
-    """Turns the layers [batch, positions, layers, hidden_size] into [batch, positions, width]."""
+    """Turns the layers [batch, positions, layers, hidden_size] into [batch, positions, width].
+
+    Any word vectors are set beside the mix, as in section 3.3 of the paper.
+    """
 
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
@@ -144,12 +163,22 @@ class TaskEncoder(nn.Module):
             len(self.mixed), config.mix_dropout, config.mix_layer_norm, config.mix_l2_penalty
         )
         self.dropout = nn.Dropout(config.head_dropout)
-        widths = [config.hidden_size] + [2 * config.head_size] * config.head_lstm_layers
+        beside = config.head_word_vectors["size"] if config.head_word_vectors else 0
+        widths = [config.hidden_size + beside] + [2 * config.head_size] * config.head_lstm_layers
         self.lstms = nn.ModuleList(SmallBiLstm(width, config) for width in widths[:-1])
         self.width = widths[-1]
 
-    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
-        vectors = self.dropout(self.scalar_mix([layers[:, :, depth] for depth in self.mixed]))
+    def forward(
+        self,
+        layers: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        vectors = self.scalar_mix([layers[:, :, depth] for depth in self.mixed])
+        if word_vectors is not None:
+            vectors = torch.cat([vectors, word_vectors.to(vectors.dtype)], dim=2)
+        vectors = self.dropout(vectors)
         for lstm in self.lstms:
             vectors = lstm(vectors, mask, text_ids)
         return vectors
@@ -162,8 +191,14 @@ class PairEncoder(TaskEncoder):
         super().__init__(config)
         self.comparison = Comparison(self.width, config)
 
-    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
-        vectors = super().forward(layers, mask, text_ids)
+    def forward(
+        self,
+        layers: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        vectors = super().forward(layers, mask, text_ids, word_vectors)
         first, second = text_masks(mask, text_ids)
         is_pair = first.any(dim=1) & second.any(dim=1)
         if is_pair.any():

@@ -26,8 +26,14 @@ class TokenHead(nn.Module):
         self.tag_scores = nn.Linear(self.encoder.width, config.num_labels)
         self.crf = Crf(config.num_labels) if config.use_crf else None
 
-    def forward(self, layers: Tensor, mask: Tensor, text_ids: Tensor | None) -> Tensor:
-        return self.tag_scores(self.encoder(layers, mask, text_ids))
+    def forward(
+        self,
+        layers: Tensor,
+        mask: Tensor,
+        text_ids: Tensor | None,
+        word_vectors: Tensor | None = None,
+    ) -> Tensor:
+        return self.tag_scores(self.encoder(layers, mask, text_ids, word_vectors))
 
 
 class ElmoForTokenClassification(ElmoTaskModel):
@@ -77,7 +83,7 @@ class ElmoForTokenClassification(ElmoTaskModel):
             inputs_embeds=inputs_embeds,
             **kwargs,
         )
-        logits = self.classifier(encoded.layers, encoded.mask, token_type_ids)
+        logits = self.classifier(encoded.layers, encoded.mask, token_type_ids, encoded.word_vectors)
         is_word = self.elmo.is_word(input_ids, char_ids, encoded.mask, token_type_ids)
         crf = self.classifier.crf
 

@@ -1,7 +1,8 @@
 """The token encoder gives each word a vector that does not depend on its sentence.
 
 This is x in section 3.1 of the paper: a CNN over the word's characters, highway layers, and a
-projection. A model may have a word embedding too, or in place of the characters.
+projection. A model may have a word embedding too, or in place of the characters, and frozen word
+vectors beside them.
 """
 
 import torch
@@ -12,6 +13,7 @@ from .configuration import ElmoConfig
 from .errors import InputError
 from .extensions import accelerated
 from .spelling import special_char_ids
+from .word_vectors import WordVectors
 
 # Words are convolved this many at a time, as each one's feature maps take up to 400 kB.
 _BLOCK_WORDS = 64
@@ -20,13 +22,14 @@ _BLOCK_WORDS = 64
 class TokenEncoder(CheckpointedModule):
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
-        self.max_word_length = config.max_word_length
+        self.max_word_length, self.char_ids_width = config.max_word_length, config.char_ids_width
         self.word_embedding = (
             nn.Embedding(config.vocab_size, config.word_embedding_size)
             if config.word_embedding_size
             else None
         )
         self.char_cnn = CharacterCNN(config) if config.char_embedding_size else None
+        self.frozen_vectors = WordVectors(**config.word_vectors) if config.word_vectors else None
         self.projection = (
             TokenProjection(config.token_feature_size, config.projection_size)
             if config.token_projection
@@ -54,7 +57,10 @@ class TokenEncoder(CheckpointedModule):
                 self.word_embedding(input_ids) if word_vectors is None else word_vectors
             )
         if self.char_cnn is not None:
-            features.append(self.call(self.char_cnn, char_ids))
+            assert char_ids is not None
+            features.append(self.call(self.char_cnn, char_ids[..., : self.max_word_length]))
+            if (table := self.frozen_vectors) is not None:
+                features.append(table(char_ids.narrow(-1, self.max_word_length, table.max_pieces)))
         return self.projection(torch.cat(features, dim=-1))
 
     def check_inputs(self, input_ids: Tensor | None, char_ids: Tensor | None) -> None:
@@ -69,10 +75,10 @@ class TokenEncoder(CheckpointedModule):
                 "This model reads characters, so it needs char_ids. Pass them beside input_ids, "
                 "or pass all that the tokenizer returns: model(**batch)."
             )
-        if char_ids.shape[-1] != self.max_word_length:
+        if char_ids.shape[-1] != self.char_ids_width:
             raise InputError(
-                f"char_ids has {char_ids.shape[-1]} characters a word, but the model's "
-                f"max_word_length is {self.max_word_length}. Use the model's own tokenizer."
+                f"char_ids has {char_ids.shape[-1]} ids a word, but the model's max_word_length "
+                f"and word vectors make {self.char_ids_width}. Use the model's own tokenizer."
             )
 
 

@@ -19,19 +19,23 @@ from transformers.utils import PaddingStrategy
 from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
 from .spelling import Speller
+from .word_vectors import WordPieces
 from .words import BOS_ID, EOS_ID, MARKERS, PAD_ID, UNK_ID, without_surrogates, word_splitter
 
 Text = str | Sequence[str]  # This is raw text, or a list of words.
 
 # The model has no limit on length, but libraries that truncate need a finite number.
 _NOMINAL_MAX_LENGTH = 100_000
+# A model may have two tables of word vectors, whose rows follow a word's characters in this order.
+_TABLES = ("word_pieces", "head_word_pieces")
 
 
 class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
     """Splits text into words, puts `<S>` and `</S>` around them, and numbers and spells each.
 
     It is called like any tokenizer of transformers. It returns `input_ids` and `attention_mask`,
-    each [batch, positions], and `char_ids` [batch, positions, max_word_length].
+    each [batch, positions], and `char_ids` [batch, positions, max_word_length]. For a model with
+    word vectors, `char_ids` is wider: a word's rows in their table follow its characters.
 
     Args:
         vocab: The known words, most frequent first. They get ids from 4, after the markers. Other
@@ -52,7 +56,10 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         torch.Size([1, 5, 50])
     """
 
-    vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
+    vocab_files_names = {  # noqa: RUF012
+        "tokenizer_file": "tokenizer.json",
+        **{f"{table}_file": f"{table}.json" for table in _TABLES},
+    }
     model_input_names = ["input_ids", "char_ids", "attention_mask"]  # noqa: RUF012
     model: Any = WordPiece
     _tokenizer: Any
@@ -74,6 +81,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         pad, bos, eos, unk = self._markers = tuple(markers)
         self._cut_before_lookup, self._do_lower_case = cut_before_lookup, do_lower_case
         self._speller = Speller(max_word_length, characters, bos, eos)
+        self._pieces: dict[str, WordPieces] = kwargs.pop("pieces", {})
         self._word_splitting = word_splitting
         self._tokenizer = Tokenizer(_lookup_model(_number_words(vocab, markers), unk))
         self._tokenizer.pre_tokenizer = word_splitter(word_splitting)
@@ -114,7 +122,12 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
                 "or push the tokenizer too, to the same place as the model."
             )
         saved = json.loads(Path(tokenizer_file).read_bytes())
-        return {**kwargs, "vocab": saved["model"]["vocab"]}
+        files, pieces = {table: kwargs.pop(f"{table}_file", None) for table in _TABLES}, {}
+        for table in kwargs.get("word_tables", ()):
+            if files[table] is None:
+                raise InputError(f"{kwargs.get('name_or_path')} lacks {table}.json. Copy it too.")
+            pieces[table] = WordPieces(Tokenizer.from_file(files[table]))
+        return {**kwargs, "vocab": saved["model"]["vocab"], "pieces": pieces}
 
     def update_post_processor(self) -> None:
         """Refuse to drop one marker, because each direction starts from one of them."""
@@ -139,6 +152,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         changed._word_splitting = changed.init_kwargs["word_splitting"] = rule
         return changed
 
+    def _with_pieces(self, **changes: WordPieces | None) -> "ElmoTokenizer":
+        """Return a copy with other `word_pieces` or `head_word_pieces`. None removes them."""
+        changed, pieces = copy.deepcopy(self), {**self._pieces, **changes}
+        changed._pieces = {table: found for table in _TABLES if (found := pieces.get(table))}
+        changed.init_kwargs["word_tables"] = list(changed._pieces)
+        return changed
+
     @property
     def markers(self) -> tuple[str, ...]:
         """The words for padding, a text's start, its end and an unknown word."""
@@ -156,8 +176,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
 
     @property
     def max_word_length(self) -> int:
-        """The width of `char_ids`, which includes two marks for the word's boundaries."""
+        """The length of a spelling, which includes two marks for the word's boundaries."""
         return self._speller.max_word_length
+
+    @property
+    def char_ids_width(self) -> int:
+        """The width of `char_ids`. It is `max_word_length` unless the model has word vectors."""
+        return self.max_word_length + sum(pieces.max_pieces for pieces in self._pieces.values())
 
     @property
     def char_vocab_size(self) -> int:
@@ -165,8 +190,13 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return self._speller.char_vocab_size
 
     def spell(self, words: Sequence[str]) -> NDArray[np.int32]:
-        """Return the character ids of each word: [words, max_word_length]."""
-        return self._speller.spell(list(map(self._cased, words)) if self._do_lower_case else words)
+        """Return the `char_ids` of each word: [words, char_ids_width]."""
+        words = list(map(self._cased, words)) if self._do_lower_case else words
+        characters = self._speller.spell(words)
+        if not self._pieces:
+            return characters
+        plain = ["" if word in self._markers[BOS_ID : EOS_ID + 1] else word for word in words]
+        return np.hstack([characters, *(pieces.rows(plain) for pieces in self._pieces.values())])
 
     def look_up(self, word: str) -> int:
         """Return the id that the word has in `input_ids`."""
@@ -233,7 +263,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
             fields = {name: rows if name == "length" else rows[0] for name, rows in fields.items()}
         if return_tensors is not None and not any(words):
             # With no position at all, nested lists cannot give the tensors their shapes.
-            fields["char_ids"] = np.zeros((len(words), 0, self.max_word_length), dtype=np.int64)
+            fields["char_ids"] = np.zeros((len(words), 0, self.char_ids_width), dtype=np.int64)
             for name in fields.keys() & {"input_ids", "attention_mask", "token_type_ids"}:
                 fields[name] = np.zeros((len(words), 0), dtype=np.int64)
         return BatchEncoding(fields, encodings, tensor_type=return_tensors)
@@ -283,10 +313,10 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         return [self.look_up(word) if word else found for word, found in pairs]
 
     def _spell_rows(self, rows: list[list[str | None]], as_lists: bool) -> list[Any]:
-        """Return [positions, max_word_length] for each row, spelling each distinct word once."""
+        """Return [positions, char_ids_width] for each row, spelling each distinct word once."""
         numbers: dict[str | None, int] = {None: 0}
         indices = [[numbers.setdefault(word, len(numbers)) for word in row] for row in rows]
-        table = np.zeros((len(numbers), self.max_word_length), dtype=np.int64)
+        table = np.zeros((len(numbers), self.char_ids_width), dtype=np.int64)
         table[1:] = self.spell([word for word in numbers if word is not None])
         return [table[row].tolist() if as_lists else table[row] for row in indices]
 
@@ -296,7 +326,7 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
         if "char_ids" in padded:
             rows = padded["char_ids"]
-            blank = [[0] * self.max_word_length] * (len(padded["input_ids"]) - len(rows))
+            blank = [[0] * self.char_ids_width] * (len(padded["input_ids"]) - len(rows))
             on_left = (padding_side or self.padding_side) == "left"
             padded["char_ids"] = [*blank, *rows] if on_left else [*rows, *blank]
         return padded
@@ -330,6 +360,9 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
     ) -> tuple[str, ...]:
         """Save the vocabulary, the settings, and the code that reads them."""
         copy_code(save_directory)
+        for table, pieces in self._pieces.items():
+            (path := Path(save_directory, f"{table}.json")).unlink(missing_ok=True)  # or a link
+            path.write_text(pieces.tokenizer.to_str(), "utf-8")
         return super().save_pretrained(save_directory, *args, **kwargs)
 
 

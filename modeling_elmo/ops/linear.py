@@ -1,5 +1,6 @@
 """Faster equivalents of `nn.Linear` on a CPU, which use the compiled kernels or else oneDNN."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from .precision import current_precision
 from .reference_lstm import Product
 
 _MIN_ONEDNN_WEIGHTS = 2**18  # With fewer, the plain operator is as fast.
+_MIN_INT8_WEIGHTS = 2**16  # Smaller layers, such as a classifier's last, gain no time.
 
 
 def fast_linear(linear: Any, rows: Tensor) -> Tensor:
@@ -41,6 +43,22 @@ def repeated_product(linear: Any, uses: int) -> Product:
     if _suits_onednn(linear, precision := current_precision()):
         return onednn_product(linear.weight, linear.bias, precision, uses)
     return linear
+
+
+def use_int8_products(model: nn.Module) -> None:
+    """Make another model's large linear layers multiply in int8, if the kernels are available.
+
+    They scale each row in short chunks, so a transformer's few large features do little harm.
+    """
+    for linear in model.modules():
+        is_large = type(linear) is nn.Linear and linear.weight.numel() >= _MIN_INT8_WEIGHTS
+        if is_large and can_use_cpu_kernels(linear, list(linear.parameters())):
+            linear.forward = partial(_int8_product, linear.weight, linear.bias)
+
+
+def _int8_product(weight: Any, bias: Any, rows: Tensor) -> Tensor:
+    (product,) = CpuLinear("int8").infer(rows.reshape(-1, weight.shape[1]), weight, bias)
+    return product.view(*rows.shape[:-1], len(weight))
 
 
 def encoder_precision() -> str:

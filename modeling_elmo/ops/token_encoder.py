@@ -47,7 +47,8 @@ def encode_distinct(
     real, device = np.flatnonzero(to_host(mask)), given[0].device
     if len(real) == mask.numel() <= _FEW_WORDS:  # There is no padding to leave out.
         return encoder(words, spellings), to_device([real.reshape(mask.shape)], device)[0]
-    positions, multipliers = to_device([real, _multipliers(encoder.max_word_length + 1)], device)
+    width = 0 if spellings is None else spellings.shape[1]
+    positions, multipliers = to_device([real, _multipliers(width + 1)], device)
     if len(positions) <= _FEW_WORDS:
         distinct, rows = positions, torch.arange(len(positions), device=positions.device)
     else:
@@ -70,7 +71,15 @@ def encoder_forward(
     if encoder.word_embedding is not None:
         features.append(encoder.word_embedding(input_ids) if word_vectors is None else word_vectors)
     if encoder.char_cnn is not None:
-        features.append(encoder.call(encoder.char_cnn, char_ids))
+        assert char_ids is not None
+        length = encoder.max_word_length
+        characters = (
+            char_ids if char_ids.shape[-1] == length else char_ids[..., :length].contiguous()
+        )
+        features.append(encoder.call(encoder.char_cnn, characters))
+        # Code that was saved before there were word vectors has no such attribute.
+        if (table := getattr(encoder, "frozen_vectors", None)) is not None:
+            features.append(table(char_ids.narrow(-1, length, table.max_pieces)))
     return fast_linear(
         encoder.projection, torch.cat(features, dim=-1) if features[1:] else features[0]
     )

@@ -13,7 +13,7 @@ from ..model.words import SPLITTING_RULES
 
 _SET_BY_THE_RUN = {
     *("format_version", "vocab_size", "vocab_padding", "char_vocab_size", "warm_start"),
-    "provenance",
+    *("word_vectors", "head_word_vectors", "provenance"),
 }
 # These options can change on a trained model, as its token encoder and biLM weights stay valid.
 TUNABLE_OPTIONS = {
@@ -27,6 +27,7 @@ _COUNT: dict[str, Any] = {"type": int, "least": 1}
 def declare_flags(parser: Parser) -> None:
     _data_flags(parser)
     _model_flags(parser)
+    _teacher_flags(parser)
     _training_flags(parser)
     _hardware_flags(parser)
     _output_flags(parser)
@@ -48,7 +49,7 @@ def _data_flags(parser: Parser) -> None:
     parser.switch("streaming", "Read the dataset without storing the download.")
     flag("max_train_words", "Read only this much of the text.", type=int, least=1)
     flag("max_sentence_length", "Leave out lines with more words than this.", type=int, least=1)
-    flag("cache_dir", "Keep the prepared text here, and not under HF_HOME.", type=Path)
+    flag("cache_dir", "Keep prepared text and a teacher's vectors here, not in HF_HOME.", type=Path)
 
 
 def _model_flags(parser: Parser) -> None:
@@ -73,6 +74,15 @@ def _model_flags(parser: Parser) -> None:
     flag("max_vocab_size", "Predict at most this many words.", type=int, default=50_000, least=1)
     flag("vocab_file", "Predict the words of this file, which has one on each line.", type=Path)
     parser.switch("new_vocabulary", "Replace a starting model's words and softmax.")
+
+
+def _teacher_flags(parser: Parser) -> None:
+    flag = parser.flag
+    parser.start_group("learning from other models")
+    parser.word_vector_flags("Give the token encoder")
+    flag("teacher", "Also learn the contextual vectors of this encoder, a Hub id or a folder.")
+    text = "Take them from this layer. The default is two thirds of the way up."
+    flag("teacher_layer", text, **_COUNT)
 
 
 def _training_flags(parser: Parser) -> None:
@@ -109,6 +119,8 @@ def _training_flags(parser: Parser) -> None:
     flag("weight_dropout", text, default=0.0, below=1, **number)
     text = "Save the mean of the weights over this last share of the run."
     flag("average_last", text, default=0.0, most=1, **number)
+    text = "Add the cosine distance to a teacher's vectors to the loss, times this."
+    flag("teacher_weight", text, default=10.0, **number)
     text = "Seed the weights, the order and dropout."
     flag("seed", text, type=int, default=42, least=0, below=2**32)
 
@@ -181,6 +193,8 @@ class PretrainingArguments(argparse.Namespace):
             raise InputError(
                 "--model has its own size and spelling. Leave out --preset and --spelling."
             )
+        if self.teacher_layer and not self.teacher:
+            raise InputError("--teacher_layer is for --teacher. Give that too, or leave it out.")
         if self.revision and not self.model_name_or_path:
             raise InputError("--revision is for --model. For a dataset, give --dataset_revision.")
 

@@ -16,13 +16,16 @@ from ..ops.guards import are_unmodified
 from ..ops.lstm import read_directions
 from .sampled_softmax import sampled_score
 from .step_plan import Batch
+from .teacher_head import TeacherHead
 
 
 class BatchLoss(nn.Module):
-    def __init__(self, model: ElmoForLanguageModeling, word_dropout: float) -> None:
+    def __init__(
+        self, model: ElmoForLanguageModeling, word_dropout: float, teacher_head: TeacherHead | None
+    ) -> None:
         """`word_dropout` is the share of a batch's distinct words whose vectors are zeroed."""
         super().__init__()
-        self.model, self.word_dropout = model, word_dropout
+        self.model, self.word_dropout, self.teacher_head = model, word_dropout, teacher_head
         self.vocab_size = model.config.vocab_size
         self.read_directions: Callable[..., Any] = read_directions
         self.stacks: Any = model.elmo.bilm.forward_stack, model.elmo.bilm.backward_stack
@@ -47,6 +50,8 @@ class BatchLoss(nn.Module):
     ) -> tuple[Tensor, State]:
         """Return the metric sums [2, 3] (see `MetricSums`) and the next LSTM state.
 
+        With a teacher, the sums have a fourth column: the cosine distances to its vectors.
+
         Args:
             state: The LSTM state to start from, [2, rows, layers, width].
             table_rows: For each sparse table and each of its weights, the rows this batch reads.
@@ -59,10 +64,10 @@ class BatchLoss(nn.Module):
             vectors = vectors * kept
 
         read = self._read_packed if self.has_fast_path else self._call_each_stack
-        top_layer, end = read(vectors, batch, state)
+        layers, end = read(vectors, batch, state)
 
         scores = []
-        tops = top_layer.flatten(0, 1).chunk(len(softmaxes))  # A shared softmax takes both at once.
+        tops = layers[-1].flatten(0, 1).chunk(len(softmaxes))  # A shared one takes both at once.
         for n, (top, targets) in enumerate(zip(tops, batch.targets, strict=True)):
             softmax: Any = softmaxes[n]
             if targets.candidates is not None:
@@ -74,22 +79,26 @@ class BatchLoss(nn.Module):
                 found = score_targets(softmax, top, targets.ids, targets.members or None)
             scores.append(torch.stack([*found, torch.ones_like(found[0])], dim=1))
         by_word = torch.cat(scores).view(2, -1, 3)  # [2, words, (loss, is correct, 1)]
+        if self.teacher_head is not None:
+            tokens = nn.functional.embedding(batch.rows, vectors)
+            distances = self.teacher_head([tokens, *layers], *batch.teacher_vectors)
+            by_word = torch.cat([by_word, distances[..., None]], dim=2)
         sums = torch.where(batch.is_real[:, None].bool(), by_word, 0).sum(dim=1)
         return sums, State(*(part.detach() for part in end))
 
-    def _read_packed(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Tensor, State]:
-        """Return the top layer [2, words, size], and the next state."""
+    def _read_packed(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Any, State]:
+        """Return layers 1 to L, each [2, words, size], and the next state."""
         stacks, sizes = self.stacks, batch.batch_sizes
         drop = partial(drop_packed, stacks[0], texts=batch.texts, num_texts=sizes[0])
         options = drop, batch.resets.bool(), self.read_directions
         layers, ends = read_packed(stacks, vectors, batch.rows, state, sizes, *options)
-        return layers[-1], State(*(torch.stack(parts, 2) for parts in zip(*ends, strict=True)))
+        return layers, State(*(torch.stack(parts, 2) for parts in zip(*ends, strict=True)))
 
-    def _call_each_stack(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Tensor, State]:
+    def _call_each_stack(self, vectors: Tensor, batch: Batch, state: State) -> tuple[Any, State]:
         """Do what `_read_packed` does by calling the modules, so that modified layers work too."""
         sizes = torch.tensor(batch.batch_sizes)
         mask = (torch.arange(batch.batch_sizes[0]) < sizes[:, None]).to(vectors.device)  # [T, B]
-        tops, ends = [], []
+        outputs, ends = [], []
         for n, stack in enumerate(self.stacks):
             rows, resets = (
                 torch.zeros_like(mask, dtype=torch.long).masked_scatter(mask, packed[n]).T
@@ -98,6 +107,6 @@ class BatchLoss(nn.Module):
             start = State(*(part[n].masked_fill(resets[:, :1, None] > 0, 0) for part in state))
             inputs = nn.functional.embedding(rows, vectors)
             layers, end = stack(inputs, mask.T, resets.cumsum(dim=1), start)
-            tops.append(layers[-1].transpose(0, 1)[mask])
+            outputs.append(torch.stack([layer.transpose(0, 1)[mask] for layer in layers]))
             ends.append(end)
-        return torch.stack(tops), State(*map(torch.stack, zip(*ends, strict=True)))
+        return torch.stack(outputs, dim=1), State(*map(torch.stack, zip(*ends, strict=True)))

@@ -23,7 +23,7 @@ from ..model.remote_code import copy_code
 from ..model.tokenization import ElmoTokenizer
 from ..output_folder import TEMP_PREFIX
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, TENSORS = "training_state.json", "training_state.safetensors"
 RESULTS = "train_results.json"  # It is written after the model, so it marks a finished run.
 _LOCK, _TRACKERS = ".lock", "runs"
@@ -153,4 +153,4 @@ def _save(model: PreTrainedModel, tokenizer: ElmoTokenizer, folder: Path) -> Non
 
 
 def _write_record(folder: Path, record: Mapping[str, Any]) -> None:
-    (folder / RECORD).write_text(json.dumps({"format_version": FORMAT_VERSION, **record}))
+    (folder / RECORD).write_text(json.dumps(record))

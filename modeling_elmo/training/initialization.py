@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..convert.assembly import ModelAndTokenizer
+from ..convert.word_vectors import WordTable
 from ..data.corpus.storage import Corpus
 from ..data.corpus.vocabulary import frequent_characters, frequent_words, given_words
 from ..data.corpus.writer import Preprocessing
@@ -22,6 +23,8 @@ from .arguments import PretrainingArguments
 
 _SPELLING_OPTIONS = ("max_word_length", "characters", "markers", "cut_before_lookup")
 _EMBEDDING = "token_encoder.word_embedding.weight"
+_FROZEN_VECTORS = "token_encoder.frozen_vectors.weight"
+_PROJECTION = "token_encoder.projection.weight"
 
 
 def keeps_vocabulary(arguments: PretrainingArguments, start: ModelAndTokenizer | None) -> bool:
@@ -35,6 +38,7 @@ def starting_tokenizer(
     preprocessing: Preprocessing,
     config: ElmoConfig,
     start: ModelAndTokenizer | None,
+    table: WordTable | None,
 ) -> ElmoTokenizer:
     options: dict[str, Any] = {"max_word_length": config.max_word_length, "markers": MARKERS}
     if start is not None:
@@ -50,9 +54,11 @@ def starting_tokenizer(
     else:
         size = arguments.max_vocab_size
         words = frequent_words(corpus, arguments.min_count, size, options["markers"])
-    return ElmoTokenizer(
+    tokenizer = ElmoTokenizer(
         words, preprocessing.word_splitting, do_lower_case=preprocessing.lower_case, **options
     )
+    pieces = table.pieces if table else start and start[1]._pieces.get("word_pieces")
+    return tokenizer._with_pieces(word_pieces=pieces) if pieces else tokenizer
 
 
 def starting_model(
@@ -61,13 +67,16 @@ def starting_model(
     target_counts: NDArray[np.int64],
     config: ElmoConfig,
     start: ModelAndTokenizer | None,
+    table: WordTable | None,
 ) -> ElmoForLanguageModeling:
     """Build a model from `config`, or copy `start`, with its softmax too if that still fits."""
     if start is not None:
         config = copy.deepcopy(start[0].config)
         # A stored warm-start state is dropped, as training changes the weights that it came from.
         config.update({**arguments.config_options(), "warm_start": False, "vocab_padding": 0})
-        config.dtype = torch.float32
+        config.dtype, config.head_word_vectors = torch.float32, None
+    if table is not None:
+        config.word_vectors = table.shape
     config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
     _check_fits(config)
 
@@ -81,6 +90,8 @@ def starting_model(
         start_from_counts(model.backward_softmax, counts[1])
     if start is not None:
         _copy_weights(*start, model, tokenizer)
+    if table is not None:
+        model.get_parameter(f"elmo.{_FROZEN_VECTORS}").copy_(table.weight)
     return model
 
 
@@ -106,6 +117,10 @@ def _copy_weights(
         words = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
         rows = range(len(words)) if has_same_words else map(old_tokenizer.look_up, words)
         weights[_EMBEDDING] = weights[_EMBEDDING][list(rows)]
+    if model.config.word_vectors and not old.config.word_vectors:
+        # New word vectors start with no say, so the model begins as the one that was trained.
+        weights[_FROZEN_VECTORS] = table = model.elmo.get_parameter(_FROZEN_VECTORS)
+        weights[_PROJECTION] = torch.nn.functional.pad(weights[_PROJECTION], (0, table.shape[1]))
     model.elmo.load_state_dict({name: weights[name] for name in model.elmo.state_dict()})
     if has_same_words and isinstance(old, ElmoForLanguageModeling):
         if old.config.vocab_padding:

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from ..convert.word_vectors import import_word_vectors
 from ..data.corpus.cache import cached_corpus
 from ..data.corpus.sources import Files, NamedDataset, Source, find_files
 from ..data.corpus.windows import EncodedCorpus
 from ..data.corpus.writer import Preprocessing
 from ..data.formats.text import check_readable
+from ..distillation.teacher import EncoderTeacher
+from ..distillation.vector_cache import VectorCache
+from ..hub.cards import weights_checksum
 from ..loading import import_checkpoint
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
@@ -26,6 +31,9 @@ class Inputs:
     training: EncodedCorpus
     validation: EncodedCorpus | None
     keeps_vocabulary: bool
+    starting_weights: str | None  # a checksum, for a run that starts from a model
+    teacher_vectors: VectorCache | None
+    word_vectors: dict[str, Any] | None  # the `name`, `checksum` and `coverage` of --word_vectors
 
 
 def read_inputs(arguments: PretrainingArguments) -> Inputs:
@@ -47,6 +55,12 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
         rule = rule if source.holds_proteins else start[1].word_splitting
         lower_case |= start[1].do_lower_case
     rule = arguments.word_splitting or rule
+    teacher = arguments.teacher and EncoderTeacher(arguments.teacher, arguments.teacher_layer)
+    table = None
+    if arguments.word_vectors:
+        if start is not None and start[0].config.word_vectors:
+            raise InputError("--model has word vectors, and keeps them. Leave out --word_vectors.")
+        table = import_word_vectors(arguments.word_vectors, arguments.max_word_vectors)
 
     held_out = None
     if held_out_source is not None:
@@ -62,11 +76,19 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
             f"{corpus.name} has a line of {corpus.longest_line:,} words, and padded ones may have "
             f"{_LONGEST_PADDED_LINE:,}. Set --max_sentence_length, or use --batching windows."
         )
-    tokenizer = starting_tokenizer(arguments, corpus, preprocessing, config, start)
+    facts = None
+    if table is not None:
+        coverage = table.check_coverage(corpus.distinct(), corpus.name)
+        facts = {"name": table.name, "checksum": table.checksum, "coverage": round(coverage, 3)}
+    tokenizer = starting_tokenizer(arguments, corpus, preprocessing, config, start, table)
     training = EncodedCorpus(corpus, tokenizer)
-    model = starting_model(arguments, tokenizer, training.target_counts, config, start)
+    model = starting_model(arguments, tokenizer, training.target_counts, config, start, table)
     validation = EncodedCorpus(held_out, tokenizer) if held_out else None
-    return Inputs(model, tokenizer, training, validation, keeps_vocabulary(arguments, start))
+    taught = VectorCache(teacher, corpus, lower_case, arguments.cache_dir) if teacher else None
+    # A new table is left out of the checksum, as processors differ in how they round it.
+    checksum = weights_checksum(start[0] if table else model) if start else None
+    keeps_words = keeps_vocabulary(arguments, start)
+    return Inputs(model, tokenizer, training, validation, keeps_words, checksum, taught, facts)
 
 
 def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:

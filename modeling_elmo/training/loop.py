@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..data.corpus.epochs import Epoch
+from ..data.corpus.epochs import Epoch, EpochPositions
 from ..data.corpus.windows import Batches, PackedBatches, SentenceBatches, Window
 from ..distributed import Processes
 from ..evaluation.perplexity import evaluate
@@ -24,6 +24,7 @@ from .progress import Progress, Schedule
 from .provenance import record_run
 from .resuming import changed_settings, check_same_run, describe_run
 from .signals import StopRequest, defer_signals
+from .teacher_head import TeacherHead
 from .train_step import TrainStep
 
 _MAX_SKIPPED_IN_A_ROW = 20
@@ -53,8 +54,16 @@ class TrainingLoop:
         settings = self._run, shapes, [getattr(arguments, name) for name in _INTERVAL_SETTINGS]
         if any(other != settings for other in processes.gather(settings)):
             raise InputError("The machines have different text or flags. Give each the same.")
+        saved = processes.on_main(folder.steps)
+        if saved:  # This comes before the teacher's pass, which can take hours.
+            processes.on_all(partial(self._check_resumable, saved[-1]))
+        teacher_head = None
+        if (vectors := inputs.teacher_vectors) is not None:
+            torch.manual_seed(arguments.seed)
+            teacher_head = TeacherHead(inputs.model.config, vectors.size)
+            vectors.fill(processes)
         counts = inputs.training.target_counts
-        self.train_step = TrainStep(inputs.model, counts, arguments, processes)
+        self.train_step = TrainStep(inputs.model, counts, arguments, processes, teacher_head)
         rows = self.train_step.global_batch_size
         self._batches: Batches = SentenceBatches(inputs.training, rows)
         if arguments.batching == "windows":
@@ -63,7 +72,7 @@ class TrainingLoop:
         self.train_step.prepare(list(islice(self._epoch_windows(0), _SHAPE_SAMPLE_WINDOWS)))
 
         self.progress, changes = Progress(), []
-        if saved := processes.on_main(folder.steps):
+        if saved:
             changes = processes.on_all(partial(self._resume, saved[-1]))[0]
         self.progress.resize_epoch(rows, len(self._batches))
         self.progress.processes = processes.size
@@ -107,12 +116,16 @@ class TrainingLoop:
         context = self.arguments, self.inputs, self.progress, self.schedule, self.processes
         record_run(*context, self._start, validation)
 
+    def _check_resumable(self, step: int) -> None:
+        record = self.folder.read_record(step)
+        with self.folder.reading(step) as checkpoint:
+            check_same_run(checkpoint, record["run"], self._run, self.inputs)
+
     def _resume(self, step: int) -> list[str]:
         """Load a checkpoint, and return a message for each change since it was saved."""
         record, model = self.folder.read_record(step), self.inputs.model
-        with self.folder.reading(step) as checkpoint:
+        with self.folder.reading(step):
             before = record["run"]
-            check_same_run(checkpoint, before, self._run, self.inputs)
             self.progress = progress = Progress(**record["progress"])
             old, new = before["settings"], self._run["settings"]
             keeps_order = progress.rows == self.train_step.global_batch_size
@@ -139,8 +152,16 @@ class TrainingLoop:
 
     def _epoch_windows(self, number: int, first: int = 0) -> Iterator[Window]:
         seed, shuffles_lines = (self.arguments.seed, number), not self.arguments.keep_line_order
-        epoch = Epoch(self.inputs.training.corpus, seed, shuffles_lines)
-        return self._batches.windows(epoch, self.train_step.local_rows, first)
+        order = self.inputs.training.corpus, seed, shuffles_lines
+        rows, vectors = self.train_step.local_rows, self.inputs.teacher_vectors
+        windows = self._batches.windows(Epoch(*order), rows, first)
+        if vectors is None:
+            return windows
+        cuts = self._batches.cuts(EpochPositions(*order), rows, first)
+        return (
+            window._replace(teacher_vectors=torch.from_numpy(vectors.read(positions[..., :-1])))
+            for window, (positions, _, _) in zip(windows, cuts, strict=True)
+        )
 
     def _train_to_checkpoint(
         self, windows: Iterator[Window], metrics_logger: MetricsLogger, request: StopRequest
@@ -229,7 +250,9 @@ class TrainingLoop:
         self.folder.prune(self.arguments.save_total_limit, best["step"] if best else None)
 
     def _record(self) -> dict[str, Any]:
-        return {"run": self._run, "progress": asdict(self.progress)}
+        # Version 1 is kept where it fits, so that an older release can go on with such a run.
+        version = 2 if self._run["teacher"] else 1
+        return {"format_version": version, "run": self._run, "progress": asdict(self.progress)}
 
     @torch.no_grad()
     def _check_not_diverged(self) -> None:

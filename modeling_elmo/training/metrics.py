@@ -50,6 +50,7 @@ class MetricsLogger:
         self._arguments, self._inputs, self._processes = arguments, inputs, processes
         self._progress, self._schedule = progress, schedule
         self._mark = progress.step, progress.words, progress.seconds  # at the last report
+        self._teacher_sums = torch.zeros(2, dtype=torch.float64)  # distances and words, since then
         self.restart_clock()
         # TensorBoard discards the points that a killed run wrote after its last checkpoint.
         purge = {"tensorboard": {"purge_step": progress.step + 1}}
@@ -77,7 +78,8 @@ class MetricsLogger:
         return self._is_report_due or self._is_preview_due or self._progress.window == 0
 
     def add(self, sums: Tensor) -> None:
-        progress, sums = self._progress, sums.double()
+        self._teacher_sums += torch.stack([sums[:, 3:].sum(), sums[:, 2].sum()])
+        progress, sums = self._progress, sums[:, :3].double()
         progress.words += int(sums[0, 2])
         progress.recent_sums = (_as_sums(progress.recent_sums).sums + sums).tolist()
         progress.epoch_sums = (_as_sums(progress.epoch_sums).sums + sums).tolist()
@@ -120,9 +122,14 @@ class MetricsLogger:
         steps, words, seconds = (now - then for now, then in zip(mark, self._mark, strict=True))
         self._mark, speed = mark, words / max(seconds, 1e-9)
         left = tqdm.format_interval((self._schedule.last_step - progress.step) * seconds / steps)
-        summary = f"{_describe(progress.latest_figures)} | {speed:,.0f} words/s, {left} left"
-        log_on_main(self._processes, f"step {progress.step}: {summary}")
         more = {"learning_rate": learning_rate, "words_per_second": speed, "epoch": progress.epochs}
+        summary = _describe(progress.latest_figures)
+        if self._inputs.teacher_vectors is not None:
+            more["teacher_distance"] = float(self._teacher_sums[0] / self._teacher_sums[1])
+            summary += f" | distance to the teacher {more['teacher_distance']:.3f}"
+        self._teacher_sums.zero_()
+        summary += f" | {speed:,.0f} words/s, {left} left"
+        log_on_main(self._processes, f"step {progress.step}: {summary}")
         self._log("train", progress.latest_figures | more)
 
     def _report_epoch(self) -> None:

@@ -20,12 +20,12 @@ class Optimizer:
 
     def __init__(
         self,
-        model: nn.Module,
+        weights: Mapping[str, nn.Parameter],
         tables: Sequence[Table],
         arguments: PretrainingArguments,
         processes: Processes,
     ) -> None:
-        self._names: dict[Any, str] = {weight: name for name, weight in model.named_parameters()}
+        self._names: dict[Any, str] = {weight: name for name, weight in weights.items()}
         sparse = dict.fromkeys(weight for table in tables for weight in table)
         self.dense = [w for w in self._names if w.requires_grad and w not in sparse]
         self._arguments = arguments

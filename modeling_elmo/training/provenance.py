@@ -72,6 +72,11 @@ def record_run(
     sections = {"data": describe_data(inputs), "training": _readable(training)}
     if validation is not None and inputs.validation is not None:
         sections["validation"] = _readable({"text": inputs.validation.corpus.name, **validation})
+    if inputs.word_vectors is not None:
+        sections["word vectors"] = inputs.word_vectors
+    if (teacher := inputs.teacher_vectors) is not None:
+        weight = arguments.teacher_weight
+        sections["teacher"] = {"name": teacher.name, "layer": teacher.layer, "weight": weight}
     if start:
         sections["starting model"] = start
     summary = _SUMMARY.format("Trained further" if start else "Trained from scratch")

@@ -6,7 +6,6 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..hub.cards import weights_checksum
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer
@@ -18,11 +17,12 @@ _TOKENIZER_OPTIONS = ("word_splitting", "do_lower_case")
 
 def describe_run(arguments: PretrainingArguments, inputs: Inputs) -> dict[str, Any]:
     """Return what identifies a run besides its model files. Call it before the first step."""
-    is_new = arguments.model_name_or_path is None
     return {
         "text": inputs.training.corpus.digest,
         "held_out_text": inputs.validation and inputs.validation.corpus.digest,
-        "starting_weights": None if is_new else weights_checksum(inputs.model),
+        "starting_weights": inputs.starting_weights,
+        "teacher": inputs.teacher_vectors and inputs.teacher_vectors.identity,
+        "word_vectors": inputs.word_vectors and inputs.word_vectors["checksum"],
         "settings": arguments.training_settings(),
     }
 
@@ -54,8 +54,12 @@ def _difference(
             return f"its {name} is {old}, not {new}"
     if before["text"] != now["text"]:
         return f"it was trained on other text than {inputs.training.corpus.name} now holds"
+    if (vectors := before.get("word_vectors")) != now["word_vectors"]:
+        return f"it had {'other' if vectors else 'no'} --word_vectors"
     if before["starting_weights"] != now["starting_weights"]:
         return "it started from another model"
+    if (teacher := before.get("teacher")) != now["teacher"]:
+        return "it had another teacher or --teacher_layer" if teacher else "it had no teacher"
     if tokenizer.get_vocab() != inputs.tokenizer.get_vocab():
         return f"its vocabulary is another, of {len(tokenizer):,} words"
     config = ElmoConfig.from_pretrained(folder)

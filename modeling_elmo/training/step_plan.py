@@ -45,6 +45,7 @@ class Batch(NamedTuple):
     texts: Any  # [words]: each packed word's row in the batch
     is_real: Any  # [words]: 0 at padding, which is computed but left out of the loss
     targets: list[Targets]
+    teacher_vectors: list[Any]  # This is empty, or holds one array [2, words, size].
 
 
 class Plan(NamedTuple):
@@ -119,7 +120,9 @@ class Planner:
         return Plan(batches, table_ids, table_slots, np.array(sum(counts)))
 
     def _batch(self, window: Window, negatives: Negatives | None) -> Batch:
-        input_ids, char_ids, targets, mask, fresh, numbers = (part.numpy() for part in window)
+        input_ids, char_ids, targets, mask, fresh, numbers, *taught = (
+            part.numpy() for part in window if part is not None
+        )
         lengths, width = mask[0].sum(axis=1), mask.shape[2]
         # A row is never left out, as every process must give every weight a gradient. Rows that
         # carry a state are padded to one length, which keeps them in their order.
@@ -141,6 +144,7 @@ class Planner:
             texts,
             is_real,
             [self._targets(packed[part].ravel(), negatives) for part in self._directions],
+            [vectors.reshape(-1, vectors.shape[-1])[places] for vectors in taught],
         )
 
     def _targets(self, ids: Ids, negatives: Negatives | None) -> Targets:

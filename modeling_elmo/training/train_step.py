@@ -24,10 +24,11 @@ from .optimizer import Optimizer
 from .regularisers import WeightAverage, dropping_weights
 from .sparse_tables import GatheredRows, sparse_tables
 from .step_plan import Plan, Planner
+from .teacher_head import TeacherHead
 
 
 class StepResult(NamedTuple):
-    sums: Tensor | None  # [2, 3] as in `MetricSums`, over all processes; None for a skipped step
+    sums: Tensor | None  # as `BatchLoss` gives them, over all processes; None for a skipped step
     loss_scale: float  # It is 1 unless training is in fp16.
 
 
@@ -40,6 +41,7 @@ class TrainStep:
         target_counts: NDArray[np.int64],
         arguments: PretrainingArguments,
         processes: Processes,
+        teacher_head: TeacherHead | None = None,
     ) -> None:
         self.model, self._arguments, self._processes = model, arguments, processes
         batches = arguments.gradient_accumulation_steps
@@ -50,9 +52,13 @@ class TrainStep:
 
         self._planner = Planner(model, target_counts, arguments, processes)
         self._tables = sparse_tables(model)
-        self.optimizer = Optimizer(model, self._tables, arguments, processes)
+        self._teacher_head = teacher_head
+        weights = dict(model.named_parameters())
+        if teacher_head is not None:
+            weights.update(teacher_head.to(processes.device).named_parameters("teacher_head"))
+        self.optimizer = Optimizer(weights, self._tables, arguments, processes)
         self.average = WeightAverage(model)
-        self._loss = self._wrap(BatchLoss(model, arguments.word_dropout))
+        self._loss = self._wrap(BatchLoss(model, arguments.word_dropout, teacher_head))
         # The LSTMs' state between windows: [direction, rows, layers, width].
         shape = 2, rows, model.config.num_hidden_layers
         widths = model.config.projection_size, model.config.cell_size
@@ -115,7 +121,7 @@ class TrainStep:
     def read_results(self) -> list[StepResult]:
         """Return the result of each step since the last call. Every process must call this."""
         local, self._unread = torch.stack(self._unread).cpu(), []
-        sums = self._processes.sum(local[:, :-2]).unflatten(1, (2, 3))
+        sums = self._processes.sum(local[:, :-2]).unflatten(1, (2, -1))
         return [
             StepResult(None if is_skipped else step_sums, scale)
             for step_sums, (is_skipped, scale) in zip(sums, local[:, -2:].tolist(), strict=True)
@@ -132,6 +138,7 @@ class TrainStep:
             "carried": self._processes.accelerator.gather(by_row),
             "optimizer": self.optimizer.state_dict(),
             "average": self.average.state_dict(),
+            "teacher_head": self._teacher_head.state_dict() if self._teacher_head else {},
         }
         return {f"{part}/{k}": v for part, values in parts.items() for k, v in values.items()}
 
@@ -142,6 +149,8 @@ class TrainStep:
 
         self.optimizer.load_state_dict(part("optimizer"))
         self.average.load_state_dict(part("average"))
+        if self._teacher_head is not None:
+            self._teacher_head.load_state_dict(part("teacher_head"))
         if keeps_lstm_state:
             for name, tensor in self._lstm_state._asdict().items():
                 rows = part("carried")[name][self.local_rows.start : self.local_rows.stop]
@@ -164,7 +173,7 @@ class TrainStep:
         return prepared
 
     def _step(self, plan: Plan) -> Tensor:
-        """Run a step on the device. Return [8]: six metric sums, the skip flag, the loss scale."""
+        """Run a step on the device. Return the flat metric sums, the skip flag, the loss scale."""
         with dropping_weights(self.model, self._arguments.weight_dropout):
             if self._rank_seed is not None:
                 torch.manual_seed(self._rank_seed)
@@ -187,8 +196,11 @@ class TrainStep:
             with nullcontext() if is_last else self._processes.accelerator.no_sync(self._loss):
                 table_rows = [rows.read(ids) for rows, ids in zip(gathered, slots, strict=True)]
                 found, end = self._loss(batch, State(*(p.clone() for p in carried)), table_rows)
+                loss = found[:, 0].sum()
+                if self._teacher_head is not None:
+                    loss = loss + self._arguments.teacher_weight * found[:, 3].sum()
                 # DDP averages the processes' gradients, and this factor turns that into a sum.
-                self.optimizer.backward(found[:, 0].sum() * self._processes.size / plan.num_targets)
+                self.optimizer.backward(loss * self._processes.size / plan.num_targets)
             sums.append(found.detach())
             for part, ended in zip(carried, end, strict=True):
                 part.copy_(ended)

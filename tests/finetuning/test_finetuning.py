@@ -9,7 +9,7 @@ from modeling_elmo.data.formats.sentences import LineError
 from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
 from modeling_elmo.finetuning.classification import text_task
-from modeling_elmo.finetuning.finetuning import hold_out
+from modeling_elmo.finetuning.inputs import hold_out
 from modeling_elmo.finetuning.loop import BestEpochCallback
 from modeling_elmo.finetuning.tagging import Tagging
 from modeling_elmo.finetuning.task import Split

@@ -38,6 +38,7 @@ def _check_expressible(model: Model, tokenizer: ElmoTokenizer) -> None:
     config = model.config
     obstacles = {
         "a word embedding": config.word_embedding_size,
+        "word vectors beside the characters": config.word_vectors,
         "a table of characters in place of UTF-8 bytes": not tokenizer.spells_in_bytes,
         "a tokenizer that puts words in lower case": tokenizer.do_lower_case,
         "markers other than <S> and </S>": tokenizer.markers != MARKERS,

@@ -33,7 +33,7 @@ def export_onnx(model: ElmoModel, path: Path) -> None:
     if config.word_embedding_size:
         inputs["input_ids"] = _INT64, ["batch", "positions"]
     if config.char_embedding_size:
-        inputs["char_ids"] = _INT64, ["batch", "positions", config.max_word_length]
+        inputs["char_ids"] = _INT64, ["batch", "positions", config.char_ids_width]
     inputs["attention_mask"] = _INT64, ["batch", "positions"]
 
     mask = graph("Unsqueeze", graph("Cast", "attention_mask", to=TensorProto.BOOL), [2])
@@ -74,7 +74,8 @@ def _token_vectors(graph: Graph, model: ElmoModel) -> str:
     if encoder.word_embedding is not None:
         features.append(graph("Gather", encoder.word_embedding.weight, "input_ids"))
     if (cnn := encoder.char_cnn) is not None:
-        words = graph("Reshape", "char_ids", [-1, model.config.max_word_length])
+        length = model.config.max_word_length
+        words = graph("Reshape", graph("Slice", "char_ids", [0], [length], [2]), [-1, length])
         embedded = graph("Gather", cnn.embedding.weight, words)  # [words, characters, width]
         characters = graph("Transpose", embedded, perm=[0, 2, 1])
         maps = [graph("Conv", characters, conv.weight, conv.bias) for conv in cnn.convolutions]
@@ -87,6 +88,12 @@ def _token_vectors(graph: Graph, model: ElmoModel) -> str:
             hidden = graph("Add", hidden, graph("Mul", gate, change))
         shape = graph("Concat", graph("Shape", "attention_mask"), [cnn.output_size], axis=0)
         features.append(graph("Reshape", hidden, shape))
+        if (table := encoder.frozen_vectors) is not None:
+            rows = graph("Slice", "char_ids", [length], [length + table.max_pieces], [2])
+            # Row 0, which fills the unused places, is all zeros.
+            total = graph("ReduceSum", graph("Gather", table.weight, rows), [2], keepdims=0)
+            count = graph("ReduceSum", graph("Cast", graph("Sign", rows), to=_FLOAT), [2])
+            features.append(graph("Div", total, graph("Max", count, 1.0)))
     joined = graph("Concat", *features, axis=2)
     if isinstance(encoder.projection, nn.Identity):
         return joined

@@ -28,8 +28,8 @@ def cached_corpus(
     if (version := source.version()) is None:
         return temporary_corpus(source, preprocessing)
     cache = cache or cached_assets_path("modeling_elmo", "corpora", "prepared")
-    source_folder = cache / _cache_key([source.address(), astuple(preprocessing)])
-    folder = source_folder / _cache_key([version, _FORMAT_VERSION])
+    source_folder = cache / cache_key([source.address(), astuple(preprocessing)])
+    folder = source_folder / cache_key([version, _FORMAT_VERSION])
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(source_folder.with_suffix(".lock")):
@@ -61,5 +61,5 @@ def temporary_corpus(source: Source, preprocessing: Preprocessing) -> Corpus:
     return corpus
 
 
-def _cache_key(value: object) -> str:
+def cache_key(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

@@ -4,6 +4,8 @@ Blocks are shuffled, and the lines inside each. Any part of that order can be re
 rest, so a process reads only its own share, and a run resumes without reading anything again.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,8 @@ from .storage import GAP, Corpus
 
 
 class Epoch:
+    dtype: Any = np.int32
+
     def __init__(
         self, corpus: Corpus, seed: tuple[int, int] | None = None, shuffles_lines: bool = True
     ) -> None:
@@ -29,7 +33,7 @@ class Epoch:
             self._read_block(rank, max(start - self._offsets[rank], 0), stop - self._offsets[rank])
             for rank in _overlapping_blocks(self._offsets, start, stop)
         ]
-        closing = np.full(int(stop > self.corpus.num_targets), GAP, np.int32)
+        closing = np.full(int(stop > self.corpus.num_targets), GAP, self.dtype)
         return np.concatenate([*parts, closing])
 
     def lines(self, start: int, stop: int) -> list[NDArray[np.int32]]:
@@ -48,13 +52,28 @@ class Epoch:
         block = int(self._order[rank])
         (first, first_line), (end, end_line) = self.corpus.blocks[block : block + 2].tolist()
         if self._seed is None or not self._shuffles_lines or end_line - first_line == 1:
-            return self.corpus.read(first + start, min(first + stop, end))
-        text = self.corpus.read(first, end)
+            return self._read(first + start, min(first + stop, end))
+        text = self._read(first, end)
         gaps = np.flatnonzero(text == GAP)
         order = np.random.default_rng([*self._seed, block + 1]).permutation(len(gaps))
         lengths = np.diff(gaps, append=len(text))[order]
         shifts = np.repeat(gaps[order] - (lengths.cumsum() - lengths), lengths)
         return text[(np.arange(len(text)) + shifts)[start:stop]]
+
+    def _read(self, start: int, stop: int) -> NDArray[Any]:
+        return self.corpus.read(start, stop)
+
+
+class EpochPositions(Epoch):
+    """The same order, with each word's position in the corpus in place of the word.
+
+    The corpus opens with a gap, so no word's position is equal to `GAP`.
+    """
+
+    dtype = np.int64
+
+    def _read(self, start: int, stop: int) -> NDArray[Any]:
+        return np.arange(start, stop) * (self.corpus.read(start, stop) != GAP)
 
 
 def _overlapping_blocks(bounds: NDArray[np.int64], start: int, stop: int) -> range:

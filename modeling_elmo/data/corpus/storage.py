@@ -62,9 +62,12 @@ class Corpus:
         text = self.read(start, min(stop, start + 100 * max_words))
         lines = [line[1 : max_words + 1] for line in np.split(text, np.flatnonzero(text == GAP))]
         longest = [line for line in lines if len(line) >= max(map(len, lines)) / 2]
+        return self.words(longest[number % len(longest)])
+
+    def words(self, text: NDArray[np.int32]) -> list[str]:
+        """Return the words of a stretch of text that has no `GAP`."""
         query = "SELECT word FROM words WHERE rowid = ?"
-        rows = longest[number % len(longest)].tolist()
-        return [self._words.execute(query, (row,)).fetchone()[0] for row in rows]
+        return [self._words.execute(query, (row,)).fetchone()[0] for row in text.tolist()]
 
 
 def _close(*files: object) -> None:

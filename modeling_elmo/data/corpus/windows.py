@@ -7,8 +7,8 @@ the same whichever process reads it.
 
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,9 @@ _PREFETCH_POSITIONS = 4096  # This many are read from disk at once for each row.
 _PREFETCH_LINES = 128
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples modulo 1 spread evenly over [0, 1).
 
+# These are the arguments of `EncodedCorpus.window`.
+Cut = tuple[NDArray[Any], NDArray[np.int64], NDArray[np.bool_]]
+
 
 class Window(NamedTuple):
     """One batch. Shapes start with [2, rows, steps]: forward, then backward, in reading order."""
@@ -34,12 +37,13 @@ class Window(NamedTuple):
     mask: Tensor  # False past the end of a row
     fresh: Tensor  # True where a line starts from a zero state
     corpus_word_ids: Tensor  # Each input's row in the corpus's word table, equal for equal words.
+    teacher_vectors: Tensor | None = None  # A teacher's vector for each input.
 
     def rows(self, start: int, stop: int) -> "Window":
-        return Window(*(part[:, start:stop] for part in self))
+        return Window(*(part[:, start:stop] for part in self if part is not None))
 
     def to(self, device: torch.device) -> "Window":
-        return Window(*(part.to(device) for part in self))
+        return Window(*(part.to(device) for part in self if part is not None))
 
 
 class EncodedCorpus:
@@ -50,8 +54,9 @@ class EncodedCorpus:
         # [2, vocabulary]: how often each direction has to predict each word.
         self.target_counts = np.zeros((2, len(tokenizer)), dtype=np.int64)
         self.target_counts[[0, 1], [EOS_ID, BOS_ID]] = corpus.num_lines
-        characters = np.min_scalar_type(tokenizer.char_vocab_size), tokenizer.max_word_length
-        row = np.dtype([("id", np.int32), ("spelling", *characters)])
+        has_rows = tokenizer.char_ids_width > tokenizer.max_word_length  # of word vectors
+        kind = np.int32 if has_rows else np.min_scalar_type(tokenizer.char_vocab_size)
+        row = np.dtype([("id", np.int32), ("spelling", kind, tokenizer.char_ids_width)])
         # Row GAP is the opening marker and row -1 the closing one. The table is in a file, as a
         # large corpus has millions of words that are seldom needed.
         opening, closing = (([tokenizer.markers[n]], np.zeros(1, int)) for n in (BOS_ID, EOS_ID))
@@ -80,7 +85,24 @@ class EncodedCorpus:
         return Window(*map(torch.from_numpy, parts))
 
 
-class PackedBatches:
+class Batches:
+    """A way to cut an epoch into the batches of `rows` rows that all processes read together."""
+
+    encoded: EncodedCorpus
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def cuts(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Cut]:
+        """Yield this process's rows, `own`, of each batch, starting with batch number `first`."""
+        raise NotImplementedError
+
+    def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
+        """Yield the same rows, encoded."""
+        return starmap(self.encoded.window, self.cuts(epoch, own, first))
+
+
+class PackedBatches(Batches):
     """Joined lines, cut into windows of `steps` words. Each row continues in the next window."""
 
     def __init__(
@@ -93,14 +115,13 @@ class PackedBatches:
     def __len__(self) -> int:
         return -(-self._longest // self.steps)
 
-    def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
-        """Yield this process's rows, `own`, of each window, starting with window number `first`."""
+    def cuts(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Cut]:
         starts, stops = self._bounds[own.start : own.stop], self._bounds[1:][own.start : own.stop]
         chunk_size = max(1, _PREFETCH_POSITIONS // self.steps) * self.steps
         for done in range(first * self.steps, self._longest, chunk_size):
             width = min(chunk_size, self._longest - done)
             lengths = np.clip(stops - starts - done, 0, width)
-            text = np.full((2, len(own), width + 1), GAP, np.int32)
+            text = np.full((2, len(own), width + 1), GAP, epoch.dtype)
             for row in np.flatnonzero(lengths):
                 size, start, stop = lengths[row] + 1, starts[row] + done, stops[row] - done + 1
                 text[0, row, :size] = epoch.text(start, start + size)
@@ -110,10 +131,10 @@ class PackedBatches:
                 offsets = done + step + np.arange(part.shape[2] - 1)
                 positions = np.stack([starts[:, None] + offsets, stops[:, None] - offsets])
                 fresh = (part[..., :-1] == GAP) & (positions * _GOLDEN_RATIO % 1 < self.fresh_share)
-                yield self.encoded.window(part, lengths - step, fresh)
+                yield part, lengths - step, fresh
 
 
-class SentenceBatches:
+class SentenceBatches(Batches):
     """Batches with one padded line in each row, which is read from a zero state."""
 
     def __init__(self, encoded: EncodedCorpus, rows: int) -> None:
@@ -123,19 +144,15 @@ class SentenceBatches:
     def __len__(self) -> int:
         return int(np.diff(self._bounds).max())
 
-    def windows(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Window]:
-        """Yield this process's rows, `own`, of each batch, starting with batch number `first`."""
+    def cuts(self, epoch: Epoch, own: range, first: int = 0) -> Iterator[Cut]:
         for done in range(first, len(self), _PREFETCH_LINES):
             starts = self._bounds[:-1] + done
             stops = np.minimum(starts + _PREFETCH_LINES, self._bounds[1:])
             lines = [epoch.lines(starts[row], stops[row]) for row in own]
             for step in range(min(_PREFETCH_LINES, len(self) - done)):
                 lengths = np.array([len(row[step]) if step < len(row) else 0 for row in lines])
-                text = np.full((2, len(own), max(lengths.max(), 1) + 1), GAP, np.int32)
+                text = np.full((2, len(own), max(lengths.max(), 1) + 1), GAP, epoch.dtype)
                 for row in np.flatnonzero(lengths):
                     words = lines[row][step][1:]
                     text[:, row, 1 : lengths[row]] = words, words[::-1]
-                yield self.encoded.window(text, lengths, text[..., :-1] == GAP)
-
-
-Batches = PackedBatches | SentenceBatches
+                yield text, lengths, text[..., :-1] == GAP

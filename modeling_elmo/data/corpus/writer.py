@@ -43,7 +43,7 @@ def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> 
         writer, skipped = _Writer(file, table, preprocessing.lower_case), 0
         texts = tqdm(source.texts(), f"Reading {source.name}", unit=" lines", disable=None)
         for text in texts:
-            words = _words(text, preprocessing.word_splitting)
+            words = stream_words(text, preprocessing.word_splitting)
             if preprocessing.max_line_words is not None:
                 words = list(islice(words, preprocessing.max_line_words + 1))
                 if len(words) > preprocessing.max_line_words:
@@ -70,7 +70,7 @@ def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> 
     (folder / METADATA).write_text(json.dumps(metadata))
 
 
-def _words(text: Text, rule: str) -> Iterable[str]:
+def stream_words(text: Text, rule: str) -> Iterable[str]:
     if not isinstance(text, str):
         return [word for word in text if word not in ("", _LINE_START)]
     return chain.from_iterable(split_words(piece[0], rule) for piece in _TEXT_CHUNK.finditer(text))

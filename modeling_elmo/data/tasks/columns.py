@@ -41,11 +41,14 @@ class TaskColumns:
     def __call__(self, names: list[str]) -> list[str]:
         """Pick from `names` the text columns, the label column, and any sentence id or offset."""
         given_label = [self.label] if self.label else []
-        texts = _find(names, self.texts, _TEXTS[self.task], "text", "--column")
+        texts = self.text_columns(names)
         others = [name for name in names if name not in texts]
         label = _find(others, given_label, _LABELS[self.task], "label", "--label_column")
         extras = [name for name in others if name.strip().lower() in _EXTRAS.get(self.task, ())]
         return texts + label + extras[:1]
+
+    def text_columns(self, names: list[str]) -> list[str]:
+        return _find(names, self.texts, _TEXTS[self.task], "text", "--column")
 
     def is_header(self, line: str) -> bool:
         cells = {cell.strip(' "').lower() for cell in re.split("[\t,;|]", line)}

@@ -1,0 +1,90 @@
+"""The folder for a teacher's outputs, whose numbered parts any number of processes can fill."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from huggingface_hub import cached_assets_path
+from numpy.typing import NDArray
+from tqdm.auto import tqdm
+
+from ..data.corpus.cache import cache_key
+from ..model.errors import InputError
+from ..output_folder import rename_durably
+
+logger = logging.getLogger(__name__)
+
+
+class CacheFolder:
+    """A part is a file that is whole or absent, so a killed run loses only its current one."""
+
+    def __init__(self, cache: Path | None, key: object) -> None:
+        """`key` is a JSON value that holds everything on which the outputs depend."""
+        cache = cache or cached_assets_path("modeling_elmo", "teachers", "outputs")
+        self.path = cache / f"teacher-{cache_key(key)}"
+
+    def check_room(self, total_bytes: int) -> None:
+        """Raise unless the disk can hold what is still missing of `total_bytes`."""
+        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+        written = sum(path.stat().st_size for path in self.path.glob("*.bin"))
+        if (needed := total_bytes - written) > (free := shutil.disk_usage(nearest).free):
+            raise InputError(
+                f"The teacher's outputs need {needed / 1e6:,.0f} MB in {self.path.parent}, where "
+                f"{free / 1e6:,.0f} MB are free. Set --cache_dir, or use less text."
+            )
+
+    def part(self, name: int | str) -> Path:
+        return self.path / f"{name}.bin"
+
+    def missing(self, numbers: Sequence[int]) -> list[int]:
+        return [number for number in numbers if not self.part(number).exists()]
+
+    def fill(self, numbers: Sequence[int], compute: Callable[[int], bytes], teacher: str) -> None:
+        """Write the parts that are missing. Another process's part is waited for at the end."""
+        if not (missing := self.missing(numbers)):
+            return
+        done, is_main = len(numbers) - len(missing), os.environ.get("RANK", "0") == "0"
+        if is_main:
+            logger.info(
+                f"{teacher} reads {len(missing):,} of the text's {len(numbers):,} parts. Its "
+                f"outputs are kept in {self.path} for later runs."
+            )
+        hidden = None if is_main else True
+        for number in tqdm(missing, "Teacher", len(numbers), initial=done, disable=hidden):
+            with suppress(Timeout):
+                self.write(number, partial(compute, number), wait=False)
+        for number in missing:
+            self.write(number, partial(compute, number))
+
+    def read_into(self, array: NDArray[Any], number: int, offset: int) -> None:
+        """Fill `array` from a part. It is not mapped, as its pages would count as memory in use."""
+        with (path := self.part(number)).open("rb") as file:
+            file.seek(offset)
+            if file.readinto(array.data) != array.nbytes:
+                raise InputError(f"{path} is cut short. Remove it, and run the same command.")
+
+    def write(self, name: int | str, compute: Callable[[], bytes], wait: bool = True) -> Path:
+        """Write one part, unless it exists or another process writes it first."""
+        path = self.part(name)
+        if path.exists():
+            return path
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock"), timeout=-1 if wait else 0):
+                if not path.exists():
+                    (unfinished := path.with_suffix(".tmp")).write_bytes(compute())
+                    rename_durably(unfinished, path)
+        except Timeout:
+            raise
+        except OSError as error:
+            raise InputError(
+                f"The teacher's outputs cannot be written to {self.path} ({error.strerror}). Check "
+                "its disk, or set --cache_dir."
+            ) from error
+        return path

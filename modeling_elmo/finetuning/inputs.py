@@ -1,0 +1,158 @@
+"""Reads a run's examples, from labelled files and from a teacher, and finds their task."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data.formats.sentences import errors_with_filename
+from ..data.tasks.examples import Example
+from ..data.tasks.task_files import read_examples
+from ..data.tasks.unlabelled import UnlabelledTexts
+from ..distillation.task_teacher import LogitCache, TaskTeacher, load_task_config
+from ..model.errors import InputError
+from ..model.tokenization import ElmoTokenizer
+from .answering import Answering
+from .arguments import FinetuningArguments
+from .classification import text_task
+from .tagging import Tagging
+from .task import Split, Task
+from .taught_batches import TaughtBatches
+from .teacher_labels import TeacherLabels
+
+_MAX_SAMPLE = 2000  # This many of a teacher's examples stand for all, as in validation.
+
+
+class TaskData:
+    """Its methods are called in their order here, which is that of their cost."""
+
+    task: Task  # Without any labelled file, this is known only after `ask_teacher`.
+
+    def __init__(self, arguments: FinetuningArguments) -> None:
+        self._arguments = arguments
+        self.name = (arguments.train_file or arguments.unlabelled_file).name
+        self.splits: dict[str, Split] = {}
+        paths = {
+            "train": arguments.train_file,
+            "eval": arguments.validation_file,
+            "test": arguments.test_file,
+        }
+        options = arguments.task, arguments.input_format, arguments.column, arguments.label_column
+        self._files = {name: (p, read_examples(p, *options)) for name, p in paths.items() if p}
+        if arguments.teacher:
+            config = load_task_config(arguments.teacher, arguments.task)
+            renames = arguments.label_renames()
+            self._labels = TeacherLabels(arguments.teacher, config, arguments.task, renames)
+        if self._files:
+            self.task = self._labelled_task(*next(iter(self._files.values())))
+        if "train" in self._files and "eval" not in self._files:
+            path, examples = self._files["train"]
+            kept, held_out = hold_out(path, examples)
+            self._files |= {"train": (path, kept), "eval": (path, held_out)}
+
+    def prepare(self, rule: str, stack: ExitStack) -> None:
+        """Split the texts into words by `rule`, and make every check that needs no long work."""
+        arguments, self._rule = self._arguments, rule
+        for name, file in self._files.items():
+            self.splits[name] = Split.of(*file, self.task, rule)
+        if not arguments.teacher:
+            return
+        options = arguments.task, rule, arguments.unlabelled_format, arguments.column
+        texts = stack.enter_context(closing(UnlabelledTexts(arguments.unlabelled_file, *options)))
+        if len(texts) < 2 and "eval" not in self.splits:
+            raise _too_few(texts.path)
+        count = min(math.ceil(len(texts) / 10), _MAX_SAMPLE)
+        self._sample = random.Random(0).sample(range(len(texts)), count)
+        teacher = TaskTeacher(arguments.teacher, arguments.task == "token")
+        self._cache = LogitCache(teacher, texts, arguments.cache_dir)
+
+    def word_counts(self) -> Iterator[tuple[Sequence[str], Sequence[int]]]:
+        """Yield the words of the labelled examples, or else of a sample of the raw ones."""
+        split = self.splits.get("train")
+        examples = split.words if split else map(self._cache.texts.words, self._sample)
+        counts = Counter(word for texts in examples for words in texts for word in words)
+        yield list(counts), list(counts.values())
+
+    def ask_teacher(self, device: torch.device) -> dict[str, Any]:
+        """Have the raw text labelled, and return the facts about that for the model card."""
+        cache, texts = self._cache, self._cache.texts
+        cache.fill(device)
+        self._taught: Any = np.arange(len(texts))
+        facts = {"name": cache.name, "raw text": texts.path.name, "words": sum(texts.word_counts)}
+        if "eval" not in self.splits:
+            examples = [
+                self._labels.example(n + 1, texts.texts(n), cache.read(n)) for n in self._sample
+            ]
+            if not self._files:
+                self.task = self._task(examples, self._labels.problem_type, self._labels.names)
+            self.splits["eval"] = Split.of(texts.path, examples, self.task, self._rule)
+            self._taught = np.delete(self._taught, self._sample)
+            facts["validation labels"] = "the teacher's, so the scores are of agreement with it"
+        return facts
+
+    def taught_batches(self, tokenizer: ElmoTokenizer) -> TaughtBatches:
+        labelled = self.splits.get("train")
+        return TaughtBatches(
+            self._cache, self._taught, self._labels, labelled, self.task, tokenizer
+        )
+
+    def describe(self, config: Any) -> str:
+        """Summarise the data as it was parsed, so that a misread file is noticed early."""
+        counts = [f"{len(split.examples):,} {name} examples" for name, split in self.splits.items()]
+        shown = []
+        if split := self.splits.get("train"):
+            shown.append((f"line {split.examples[0].line}", split.examples[0]))
+        if self._arguments.teacher:
+            counts.append(f"{len(self._taught):,} labelled by the teacher")
+            example = self._labels.example(1, self._cache.texts.texts(0), self._cache.read(0))
+            shown.append(("the teacher's first", example))
+        lines = [", ".join(counts)]
+        for title, example in shown:
+            lines += [
+                f"{title}: {str(example.texts)[:150]}",
+                f"  labelled {str(example.label)[:150]}",
+            ]
+        if "label2id" in self.task.options:
+            kind = config.problem_type or ("tags, with a CRF" if config.use_crf else "tags")
+            lines.append(f"{kind}: {str(list(config.label2id))[:300]} ({config.num_labels})")
+        if self._arguments.teacher and "eval" not in self._files:
+            lines.append("Validation scores are of agreement with the teacher, on held-out text.")
+        return "\n".join(lines)
+
+    def _labelled_task(self, path: Path, examples: list[Example]) -> Task:
+        with errors_with_filename(path):
+            task = self._task(examples, self._arguments.problem_type)
+            if not self._arguments.teacher:
+                return task
+            problem_type = task.options.get("problem_type")
+            self._labels.align(list(task.options["label2id"]), problem_type, "train" in self._files)
+            # A small file may lack the I- tag of one of its entity types.
+            return self._task(examples, problem_type, self._labels.names)
+
+    def _task(
+        self, examples: list[Example], problem_type: str | None, more_names: Sequence[str] = ()
+    ) -> Task:
+        if self._arguments.task in ("text", "pair"):
+            return text_task(examples, problem_type, more_names)
+        return Tagging(examples, more_names) if self._arguments.task == "token" else Answering()
+
+
+def hold_out(path: Path, examples: list[Example]) -> tuple[list[Example], list[Example]]:
+    """Split off the same tenth for any seed. Examples with one text or context stay together."""
+    keys = [repr(example.texts[-1]) for example in examples]
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) < 2:
+        raise _too_few(path)
+    chosen = set(random.Random(0).sample(distinct, math.ceil(len(distinct) / 10)))
+    pairs = list(zip(keys, examples, strict=True))
+    return [e for key, e in pairs if key not in chosen], [e for key, e in pairs if key in chosen]
+
+
+def _too_few(path: Path) -> InputError:
+    return InputError(f"{path} has too few texts to hold some out. Give --validation_file.")
