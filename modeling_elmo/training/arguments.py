@@ -103,7 +103,7 @@ def _training_flags(parser: Parser) -> None:
     text = "Reset the LSTMs' state before this share of the lines, and carry it into the rest."
     flag("fresh_line_share", text, default=0.25, most=1, **number)
     parser.switch("keep_line_order", "Shuffle only blocks of about 4,000 words, and not lines.")
-    flag("optim", "Use this optimizer.", choices=["adamw", "adagrad"], default="adamw")
+    flag("optim", "Use this optimizer.", choices=["muon", "adamw", "adagrad"], default="adamw")
     flag("learning_rate", "Set the peak learning rate. The default depends on the size.", **number)
     text = "Let the learning rate fall in this way."
     flag("lr_scheduler_type", text, choices=["linear", "cosine", "constant"], default="linear")
@@ -117,6 +117,8 @@ def _training_flags(parser: Parser) -> None:
     flag("word_dropout", text, default=0.0, below=1, **number)
     text = "Drop this share of the recurrent weights."
     flag("weight_dropout", text, default=0.0, below=1, **number)
+    text = "Train the word embedding as the rows of the softmax."
+    parser.switch("tie_word_embedding", text)
     text = "Save the mean of the weights over this last share of the run."
     flag("average_last", text, default=0.0, most=1, **number)
     text = "Add the cosine distance to a teacher's vectors to the loss, times this."

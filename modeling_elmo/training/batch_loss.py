@@ -14,18 +14,23 @@ from ..ops.bilm import drop_packed, read_packed
 from ..ops.cross_entropy import score_targets
 from ..ops.guards import are_unmodified
 from ..ops.lstm import read_directions
+from .arguments import PretrainingArguments
 from .sampled_softmax import sampled_score
 from .step_plan import Batch
 from .teacher_head import TeacherHead
+from .tied_embedding import tied_vectors
 
 
 class BatchLoss(nn.Module):
     def __init__(
-        self, model: ElmoForLanguageModeling, word_dropout: float, teacher_head: TeacherHead | None
+        self,
+        model: ElmoForLanguageModeling,
+        arguments: PretrainingArguments,
+        teacher_head: TeacherHead | None,
     ) -> None:
-        """`word_dropout` is the share of a batch's distinct words whose vectors are zeroed."""
         super().__init__()
-        self.model, self.word_dropout, self.teacher_head = model, word_dropout, teacher_head
+        self.model, self.teacher_head = model, teacher_head
+        self.word_dropout, self.is_tied = arguments.word_dropout, arguments.tie_word_embedding
         self.vocab_size = model.config.vocab_size
         self.read_directions: Callable[..., Any] = read_directions
         self.stacks: Any = model.elmo.bilm.forward_stack, model.elmo.bilm.backward_stack
@@ -58,6 +63,8 @@ class BatchLoss(nn.Module):
         """
         elmo, softmaxes = self.model.elmo, self.model.softmaxes
         word_vectors = table_rows[-1][0] if len(table_rows) > len(softmaxes) else None
+        if self.is_tied:
+            word_vectors = tied_vectors(softmaxes[0], batch.input_ids)
         vectors = elmo.token_encoder(batch.input_ids, batch.char_ids, word_vectors)
         if self.word_dropout:
             kept = torch.dropout(vectors.new_ones(len(vectors), 1), self.word_dropout, True)

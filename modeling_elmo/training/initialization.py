@@ -78,6 +78,14 @@ def starting_model(
     if table is not None:
         config.word_vectors = table.shape
     config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
+    is_tieable = (
+        config.word_embedding_size == config.projection_size and config.softmax != "sampled"
+    )
+    if arguments.tie_word_embedding and not is_tieable:
+        raise InputError(
+            "--tie_word_embedding needs a full or adaptive softmax, and a word_embedding_size of "
+            f"{config.projection_size}, the projection_size. Set them, or --no_tie_word_embedding."
+        )
     _check_fits(config)
 
     torch.manual_seed(arguments.seed)

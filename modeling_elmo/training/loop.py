@@ -25,6 +25,7 @@ from .provenance import record_run
 from .resuming import changed_settings, check_same_run, describe_run
 from .signals import StopRequest, defer_signals
 from .teacher_head import TeacherHead
+from .tied_embedding import refresh_embedding
 from .train_step import TrainStep
 
 _MAX_SKIPPED_IN_A_ROW = 20
@@ -173,6 +174,10 @@ class TrainingLoop:
             stops = self._is_checkpoint_due() or any(self.processes.gather(request.poll()))
             if stops or metrics_logger.is_due or self.train_step.num_unread >= _MAX_UNREAD_STEPS:
                 self._read_results(metrics_logger)
+            if (
+                self.arguments.tie_word_embedding and metrics_logger.is_due
+            ):  # It may show a preview.
+                refresh_embedding(self.inputs.model)
             metrics_logger.log_step(rate)
             if stops:
                 break
@@ -225,7 +230,7 @@ class TrainingLoop:
             self.folder.save_checkpoint(self.progress.step, model, tokenizer, self._record(), state)
             self._prune()
 
-        with self.train_step.average.applied():
+        with self.train_step.weights_to_save():
             state = self.train_step.state_dict()
             self.processes.on_main(write)
 
@@ -235,7 +240,7 @@ class TrainingLoop:
             resets = self.arguments.batching == "sentences"  # Such a model never carried a state.
             default_rows = 1 if processes.device.type == "cpu" else _ACCELERATOR_EVAL_ROWS
             rows = 1 if resets else self.arguments.per_device_eval_batch_size or default_rows
-            with self.train_step.average.applied():
+            with self.train_step.weights_to_save():
                 shard = processes.rank, processes.size
                 metrics = evaluate(self.inputs.model, held_out, resets, rows, shard, processes.sum)
             progress.validations.append(
@@ -251,7 +256,7 @@ class TrainingLoop:
 
     def _record(self) -> dict[str, Any]:
         # Version 1 is kept where it fits, so that an older release can go on with such a run.
-        version = 2 if self._run["teacher"] else 1
+        version = 2 if self._run["teacher"] or self.arguments.tie_word_embedding else 1
         return {"format_version": version, "run": self._run, "progress": asdict(self.progress)}
 
     @torch.no_grad()

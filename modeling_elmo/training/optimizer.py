@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from ..distributed import Processes
 from .arguments import PretrainingArguments
+from .muon import muon, takes_muon
 from .sparse_tables import GatheredRows, Table
 from .update_rules import ADAM_EPSILON, Update, adagrad, adam
 
 
 class Optimizer:
-    """Applies AdamW or Adagrad. In sparse `tables`, it reads and writes only a step's rows."""
+    """Applies Muon, AdamW or Adagrad. In sparse `tables`, it touches only the rows of a step."""
 
     def __init__(
         self,
@@ -35,16 +36,20 @@ class Optimizer:
         self._norm = nn.Parameter(torch.zeros((), device=processes.device))
         self._norm_holder = torch.optim.SGD([self._norm])
 
+        uses_muon = arguments.optim == "muon"
+        self._matrices = [w for w in self.dense if uses_muon and takes_muon(self._names[w], w)]
         self._adamw = None
         self._state: dict[Any, dict[str, Tensor]]  # The inner keys are those of `torch.optim`.
         if arguments.optim == "adagrad":
             self._state = {w: {"sum": torch.ones_like(w)} for w in (*self.dense, *sparse)}
         else:
             decay, moments = arguments.weight_decay, ("exp_avg", "exp_avg_sq")
+            others = [w for w in self.dense if not (uses_muon and takes_muon(self._names[w], w))]
             self._adamw = torch.optim.AdamW(
-                self.dense, eps=ADAM_EPSILON, weight_decay=decay, fused=True
+                others, eps=ADAM_EPSILON, weight_decay=decay, fused=True
             )
             self._state = {w: {name: torch.zeros_like(w) for name in moments} for w in sparse}
+            self._state |= {w: {"momentum_buffer": torch.zeros_like(w)} for w in self._matrices}
         # Skipped steps are not counted.
         self._steps = torch.zeros((), dtype=torch.int64, device=processes.device)
 
@@ -79,6 +84,10 @@ class Optimizer:
             # A fused optimizer reads these two attributes, which GradScaler would normally set.
             vars(self._adamw).update(grad_scale=update.divisor, found_inf=update.is_skipped)
             self._adamw.step()
+        if matrices := self._matrices:
+            momenta = [self._state[w]["momentum_buffer"] for w in matrices]
+            matrix_grads: list[Any] = [w.grad for w in matrices]
+            muon(matrices, matrix_grads, momenta, update, self._arguments.weight_decay)
         for rows in gathered:
             self._update_rows(rows, update)
         self.zero_grad()
@@ -106,7 +115,7 @@ class Optimizer:
             for key, value in by_owner.get(self._names[weight], {}).items():
                 (self._steps if key == "step" else values[key]).copy_(value)
         if self._adamw:
-            names = (self._names[weight] for weight in self.dense)
+            names = (self._names[weight] for weight in self._adamw.param_groups[0]["params"])
             dense = {index: by_owner[name] for index, name in enumerate(names) if name in by_owner}
             self._adamw.load_state_dict({**self._adamw.state_dict(), "state": dense})
         if "scaler" in by_owner:

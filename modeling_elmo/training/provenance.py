@@ -15,7 +15,7 @@ _SUMMARY = (
     "end marker a line, with unknown words as `<UNK>`."
 )
 _PLOTTED_POINTS = 50
-_REGULARISERS = ("word_dropout", "weight_dropout", "average_last")
+_REGULARISERS = ("word_dropout", "weight_dropout", "average_last", "tie_word_embedding")
 
 
 def describe_data(inputs: Inputs) -> dict[str, Any]:
@@ -47,7 +47,9 @@ def record_run(
         rows = _readable(
             {"words a row": arguments.window_length, "fresh_line_share": arguments.fresh_line_share}
         )
-    is_adamw = arguments.optim == "adamw"
+    optimizer = {"muon": "Muon and AdamW", "adamw": "AdamW", "adagrad": "Adagrad"}[arguments.optim]
+    if arguments.optim != "adagrad":
+        optimizer += f", weight decay {arguments.weight_decay}"
     training = {
         "steps": progress.step,
         "steps skipped for a non-finite gradient": progress.skipped_steps,
@@ -55,7 +57,7 @@ def record_run(
         "rows a step, over all processes": progress.rows,
         **rows,
         "softmax": inputs.model.config.softmax,
-        "optimizer": f"AdamW, weight decay {arguments.weight_decay}" if is_adamw else "Adagrad",
+        "optimizer": optimizer,
         "peak learning rate": f"{schedule.peak_rate:g}",
         "schedule": f"{schedule.warmup_steps} steps up, then {arguments.lr_scheduler_type} until "
         f"{schedule.last_step}",

@@ -68,6 +68,8 @@ def _difference(
         old, new = getattr(config, name), getattr(inputs.model.config, name)
         if old != new:
             return f"its model's {name} is {old}, not {new}"
+    if before["settings"].get("tie_word_embedding", False) != now["settings"]["tie_word_embedding"]:
+        return "it had another setting of --tie_word_embedding"
     if (old := before["settings"]["optim"]) != (new := now["settings"]["optim"]):
         return f"its optimizer is {old}, not {new}"
     return None

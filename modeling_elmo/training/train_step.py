@@ -25,6 +25,7 @@ from .regularisers import WeightAverage, dropping_weights
 from .sparse_tables import GatheredRows, sparse_tables
 from .step_plan import Plan, Planner
 from .teacher_head import TeacherHead
+from .tied_embedding import refresh_embedding
 
 
 class StepResult(NamedTuple):
@@ -50,6 +51,8 @@ class TrainStep:
         self.global_batch_size = rows * processes.size
         self.local_rows = range(processes.rank * rows, (processes.rank + 1) * rows)
 
+        if arguments.tie_word_embedding:
+            model.get_submodule("elmo.token_encoder.word_embedding").requires_grad_(False)
         self._planner = Planner(model, target_counts, arguments, processes)
         self._tables = sparse_tables(model)
         self._teacher_head = teacher_head
@@ -58,7 +61,7 @@ class TrainStep:
             weights.update(teacher_head.to(processes.device).named_parameters("teacher_head"))
         self.optimizer = Optimizer(weights, self._tables, arguments, processes)
         self.average = WeightAverage(model)
-        self._loss = self._wrap(BatchLoss(model, arguments.word_dropout, teacher_head))
+        self._loss = self._wrap(BatchLoss(model, arguments, teacher_head))
         # The LSTMs' state between windows: [direction, rows, layers, width].
         shape = 2, rows, model.config.num_hidden_layers
         widths = model.config.projection_size, model.config.cell_size
@@ -127,12 +130,20 @@ class TrainStep:
             for step_sums, (is_skipped, scale) in zip(sums, local[:, -2:].tolist(), strict=True)
         ]
 
+    @contextmanager
+    def weights_to_save(self) -> Iterator[None]:
+        """Give the model any average of its weights, and bring a tied embedding up to date."""
+        with self.average.applied():
+            if self._arguments.tie_word_embedding:
+                refresh_embedding(self.model)
+            yield
+
     def reset_lstm_state(self) -> None:
         for part in self._lstm_state:
             part.zero_()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Return a checkpoint's tensors. Every process must call this, in `average.applied()`."""
+        """Return a checkpoint's tensors. Every process must call this, in `weights_to_save()`."""
         by_row = {k: v.transpose(0, 1).contiguous() for k, v in self._lstm_state._asdict().items()}
         parts = {
             "carried": self._processes.accelerator.gather(by_row),
