@@ -19,6 +19,7 @@ nav:
       - Corpora: docs/corpora.md
       - Scaling: docs/scaling.md
       - Fine-tuning: docs/finetuning.md
+      - Word vectors and teachers: docs/teachers.md
       - Heads: docs/heads.md
   - Reference:
       - API: docs/api.md

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import fsspec
 import pytest
+from transformers import AutoModelForTokenClassification
 
 from tests.support.models import SMALL_FLAGS, story_lines
 from tests.support.processes import ROOT
-from tests.support.tasks import records
+from tests.support.tasks import TAGS, records
+from tests.support.teachers import save, tiny_bert, write_glove
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
@@ -76,7 +78,7 @@ def content_for(name, command):
     if command == "finetune" and name.endswith(".json"):
         paragraphs = [{"context": row["context"], "qas": [row]} for row in records("qa", 20)]
         return json.dumps({"data": [{"paragraphs": paragraphs}]})
-    if command == "finetune":
+    if command == "finetune" and not name.endswith(".txt"):
         rows = list(records("text" if name.endswith(".csv") else "pair", 20))
         return "\n".join(",".join(map(str, row)) for row in [rows[0], *map(dict.values, rows)])
     if name == "dev.data.txt":
@@ -99,6 +101,12 @@ def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch
     for before, word in itertools.pairwise(words):
         if word in ("original", "seqvec"):  # a folder comes before the catalogue's name
             shutil.copytree(published, word)
+        elif before == "--word_vectors" and word.endswith(".txt"):
+            write_glove(Path(word), ["the"])
+        elif before == "--teacher" and command == "finetune":
+            save(word, *tiny_bert(AutoModelForTokenClassification, id2label=dict(enumerate(TAGS))))
+        elif before in ("--teacher", "--word_vectors"):
+            save(word, *tiny_bert())
         elif before in ("--model", "export"):
             shutil.copytree(trained, word)
         elif re.search(r"/$|\.(txt|[ct]sv|json|conllu?|annotated|gz)$", word):

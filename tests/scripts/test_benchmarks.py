@@ -5,6 +5,7 @@ import re
 import against_release
 import corpus_scale
 import embedding_memory
+import finetune_transformer
 import gpu
 import inference
 import machine
@@ -19,6 +20,7 @@ from modeling_elmo.model.options import PRESETS
 from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT
 from tests.support.tasks import records, write_records
+from tests.support.teachers import save, tiny_bert
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("allennlp")]
 
@@ -79,12 +81,29 @@ def test_embedding_memory(capsys):
     assert len(re.findall(r"peak [1-9]\d+ MB", capsys.readouterr().out)) == 2
 
 
-def test_tasks(untrained, tmp_path, capsys):
+def test_tasks(untrained, tmp_path, capsys, monkeypatch):
     file = write_records(tmp_path / "x", records("token", 20))
-    files = f"--model={untrained}", f"--train_file={file}", f"--test_file={file}"
-    tasks.main(["--task=token", *files, "--num_train_epochs=1", "--seeds", "1", "2"])
-    names = re.findall(r"(?m)^(.*): accuracy [01]\.\d+ \+- ", capsys.readouterr().out)
-    assert names == ["all layers", "layer 0", "untrained"]
+    flags = [f"--{name}_file={file}" for name in ("train", "validation", "test")]
+    flags += ["--task=token", f"--model={untrained}", f"--output_dir={tmp_path}/out"]
+    flags += ["--num_train_epochs=1", "--shares=0.5", "--seeds", "1", "2"]
+    tasks.main(flags)
+    rows = re.findall(r"(?m)^\| ([^|]*) \|(.*±.*)", output := capsys.readouterr().out)
+    counts = {name: cells.count("±") for name, cells in rows}
+    assert counts == {"without ELMo": 2, "layer 0": 1, "top layer": 1, "all layers": 2}
+    assert "with ELMo" in (tmp_path / "out/labels.svg").read_text()
+    monkeypatch.delattr(tasks, "run")  # Every score is kept.
+    tasks.main(flags)
+    assert capsys.readouterr().out == output
+
+
+@pytest.mark.parametrize("task", ["token", "text"])
+def test_a_finetuned_transformer_can_teach(elmo, untrained, tmp_path, task):
+    file = write_records(tmp_path / "x.jsonl", records(task, 20))
+    flags = f"--task={task}", f"--train_file={file}", "--num_train_epochs=1"
+    bert = save(tmp_path / "bert", *tiny_bert())
+    finetune_transformer.main([*flags, f"--model={bert}", f"--output_dir={tmp_path}/teacher"])
+    taught = f"--teacher={tmp_path}/teacher", f"--unlabelled_file={file}", f"--model={untrained}"
+    assert elmo("finetune", *flags, *taught, f"--output_dir={tmp_path}/out")[0] == 0
 
 
 def test_start_up(capsys):
