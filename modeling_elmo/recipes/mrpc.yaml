@@ -22,6 +22,7 @@ config_overrides:
 num_train_epochs: 3
 batching: sentences
 batch_size: 16
+optim: adamw
 learning_rate: 0.002
 weight_decay: 0
 

@@ -18,6 +18,7 @@ config_overrides:
 num_train_epochs: 10
 batching: sentences
 batch_size: 64
+optim: adamw
 learning_rate: 0.004
 weight_decay: 0
 

@@ -17,6 +17,7 @@ max_steps: 7000
 batch_size: 32
 window_length: 24
 keep_line_order: true
+optim: adamw
 learning_rate: 0.004
 weight_decay: 0.1
 

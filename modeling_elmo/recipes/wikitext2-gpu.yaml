@@ -17,6 +17,7 @@ batch_size: 128
 window_length: 50
 fresh_line_share: 0
 keep_line_order: true
+optim: adamw
 learning_rate: 0.001
 warmup_steps: 300
 lr_scheduler_type: constant

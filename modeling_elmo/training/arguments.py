@@ -103,13 +103,14 @@ def _training_flags(parser: Parser) -> None:
     text = "Reset the LSTMs' state before this share of the lines, and carry it into the rest."
     flag("fresh_line_share", text, default=0.25, most=1, **number)
     parser.switch("keep_line_order", "Shuffle only blocks of about 4,000 words, and not lines.")
-    flag("optim", "Use this optimizer.", choices=["muon", "adamw", "adagrad"], default="adamw")
+    text = "Use this optimizer. The default is muon, adamw with --model, or a resumed run's own."
+    flag("optim", text, choices=["muon", "adamw", "adagrad"])
     flag("learning_rate", "Set the peak learning rate. The default depends on the size.", **number)
     text = "Let the learning rate fall in this way."
     flag("lr_scheduler_type", text, choices=["linear", "cosine", "constant"], default="linear")
     text = "Raise the learning rate over this many steps. The default is a twentieth of the run."
     flag("warmup_steps", text, type=int, least=0)
-    flag("weight_decay", "Give AdamW this weight decay.", default=0.01, **number)
+    flag("weight_decay", "Give Muon and AdamW this weight decay.", default=0.01, **number)
     text = "Multiply the gradient by this before it is clipped."
     flag("loss_scale", text, type=float, default=1.0, least=1e-9)
     flag("max_grad_norm", "Clip the gradient to this norm, unless it is 0.", default=1.0, **number)
@@ -176,6 +177,8 @@ class PretrainingArguments(argparse.Namespace):
         if len(precisions) > 1:
             raise InputError(f"{' and '.join(sorted(precisions))} cannot both hold. Choose one.")
         self.precision: str | None = min(precisions, default=None)
+        self.names_optimizer = given.get("optim") is not None
+        self.optim: str = given.get("optim") or ("adamw" if self.model_name_or_path else "muon")
         check_implementation(self.implementation)
         if self.output_dir is None:
             raise InputError("There is nowhere to save the model. Give --output_dir.")
@@ -195,6 +198,8 @@ class PretrainingArguments(argparse.Namespace):
             raise InputError(
                 "--model has its own size and spelling. Leave out --preset and --spelling."
             )
+        if self.model_name_or_path and self.tie_word_embedding:
+            raise InputError("--tie_word_embedding would discard --model's own. Leave it out.")
         if self.teacher_layer and not self.teacher:
             raise InputError("--teacher_layer is for --teacher. Give that too, or leave it out.")
         if self.revision and not self.model_name_or_path:

@@ -96,6 +96,13 @@ class RunFolder:
                 raise InputError(f"{folder} was saved by a newer modeling_elmo. Upgrade it.")
             return record
 
+    def saved_optimizer(self) -> str | None:
+        """Return the latest checkpoint's `--optim`, if there is a checkpoint."""
+        if not (steps := self.steps()):
+            return None
+        with self.reading(steps[-1]):
+            return self.read_record(steps[-1])["run"]["settings"]["optim"]
+
     def read_tensors(self, step: int) -> dict[str, Tensor]:
         with self.reading(step) as folder:
             return {name: tensor.clone() for name, tensor in load_file(folder / TENSORS).items()}

@@ -43,6 +43,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
     with ExitStack() as stack:
         stack.callback(processes.close)
         processes.on_main(lambda: stack.enter_context(folder.locked()))
+        if not arguments.names_optimizer:  # The run may have begun under another default.
+            arguments.optim = processes.on_main(folder.saved_optimizer) or arguments.optim
         loop = TrainingLoop(arguments, inputs, folder, processes)
         repository = arguments.push_to_hub and processes.on_main(
             lambda: upload.create_repository(arguments)

@@ -60,8 +60,9 @@ class Schedule:
         self.last_step = self._length + self._step_offset
         warmup = arguments.warmup_steps
         self.warmup_steps = self._length // 20 if warmup is None else warmup
-        # Wider layers need smaller steps.
-        default = 0.2 if arguments.optim == "adagrad" else 0.008 * 64 / max(64, width)
+        narrowness = 64 / max(64, width)  # Wider layers need smaller steps.
+        rates = {"muon": 0.012 * narrowness**0.5, "adamw": 0.008 * narrowness, "adagrad": 0.2}
+        default = rates[arguments.optim]
         self.peak_rate = default if arguments.learning_rate is None else arguments.learning_rate
 
     @property

@@ -23,8 +23,8 @@ _PRECISION, _DEVICE = ("precision", "bf16", "fp16"), ("device", "use_cpu")
 _REPLACES = {
     "train_file": _SOURCE,
     "dataset_name": _SOURCE,
-    "model_name_or_path": ("preset", "spelling", "revision"),
-    "preset": ("model_name_or_path", "revision"),
+    "model_name_or_path": ("preset", "spelling", "revision", "tie_word_embedding"),
+    "preset": ("model_name_or_path", "revision", "tie_word_embedding"),
     "num_train_epochs": ("max_steps",),
     "save_steps": ("save_strategy",),
     **dict.fromkeys(_PRECISION, _PRECISION),
