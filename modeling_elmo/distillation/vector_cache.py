@@ -51,7 +51,8 @@ class VectorCache:
             fitted = processes.on_main(
                 lambda: self._folder.write("projection", self._fit_projection).read_bytes()
             )
-            compute = partial(self._compute_part, **safetensors.torch.load(fitted))
+            projection = safetensors.torch.load(fitted)
+            compute = partial(self._compute_part, mean=projection["mean"], axes=projection["axes"])
             processes.on_all(lambda: self._folder.fill(parts, compute, self.name))
         del self._teacher
 

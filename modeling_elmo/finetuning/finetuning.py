@@ -46,7 +46,7 @@ def finetune(arguments: FinetuningArguments) -> None:
     if arguments.word_vectors:
         table = import_word_vectors(arguments.word_vectors, arguments.max_word_vectors)
     if table or encoder.config.head_word_vectors:  # An earlier head's table goes with that head.
-        tokenizer = tokenizer._with_pieces(head_word_pieces=table and table.pieces)
+        tokenizer = tokenizer._with_pieces(head_word_pieces=table.pieces if table else None)
     sources = {"starting model": describe_start(arguments.model, encoder.config)}
 
     with ExitStack() as stack:

@@ -13,7 +13,8 @@ from torch import Tensor
 from .update_rules import Update
 
 _MOMENTUM = 0.9
-_COEFFICIENTS, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # of the Newton-Schulz iteration
+_COEFFICIENTS = 3.4445, -4.775, 2.0315  # of the Newton-Schulz iteration
+_ITERATIONS = 4  # The usual fifth would magnify the rounding error in G twelve times more.
 # A matrix is cut into blocks of this width, so that the cost for a weight is the same at any size.
 _BLOCK = 128
 _UPDATE_SIZE = 0.3  # This root mean square is near Adam's, so that one learning rate suits both.

@@ -12,7 +12,7 @@ from tests.support.runs import command, pretrain, stored_weights
 
 def newton_schulz(x):
     x = x.double() / torch.linalg.matrix_norm(x.double().T @ x.double()).sqrt()
-    for _ in range(5):
+    for _ in range(4):
         gram = x.T @ x
         x = x @ (3.4445 * torch.eye(len(gram)) - 4.775 * gram + 2.0315 * gram @ gram)
     return x.float()
@@ -24,7 +24,7 @@ def test_the_iteration_on_the_gram_matrix_equals_the_usual_one(rank, size):
     matrices = size * torch.randn(2, 60, rank) @ torch.randn(2, rank, 16)
     found = orthogonalize(matrices, torch.tensor(2.0))
     expected = 2 * torch.stack(list(map(newton_schulz, matrices))).nan_to_num()
-    torch.testing.assert_close(found, expected, rtol=0, atol=0.02)
+    torch.testing.assert_close(found, expected, rtol=0, atol=0.003)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (8, 40), (300, 200), (16, 4, 3)])

@@ -127,7 +127,7 @@ def finished(elmo, stories, tmp_path, monkeypatch):
         ("--word_splitting=whitespace", "its word_splitting is punctuation, not whitespace"),
         ("--max_vocab_size=5", "its vocabulary is another"),
         (options(cell_size=25), "its model's cell_size is 24, not 25"),
-        ("--optim=adagrad", "its optimizer is adamw, not adagrad"),
+        ("--optim=adagrad", "its optimizer is muon, not adagrad"),
         ("--seed=1", "already taken its 2 steps, and --seed was 42 and is 1"),
     ],
 )
