@@ -21,12 +21,13 @@ Words = Sequence[str]
 _LONGEST_WINDOW = 512  # A longer one costs more for each piece, and gives little more context.
 _RESERVED_POSITIONS = 2  # RoBERTa cannot use this many of the positions that its config counts.
 _BATCH_PIECES = 2048
+_CPU_BATCH_PIECES = 320  # Small batches need less padding, and stay in the processor's cache.
 
 
 class Teacher:
     """A model and its tokenizer. Text that is longer than its window is read in overlapping parts.
 
-    On a CPU its large products are in int8, which is 2.5 times as fast and changes little.
+    On a CPU its large products are in int8, which is faster and changes little.
     """
 
     def __init__(self, name: str, auto_class: Any) -> None:
@@ -98,7 +99,8 @@ class Teacher:
             return_overflowing_tokens=True,
         )
         owners = encoded.pop("overflow_to_sample_mapping")
-        for rows in plan_batches([len(ids) or 1 for ids in encoded["input_ids"]], _BATCH_PIECES):
+        most = _CPU_BATCH_PIECES if self.model.device.type == "cpu" else _BATCH_PIECES
+        for rows in plan_batches([len(ids) or 1 for ids in encoded["input_ids"]], most):
             inputs = {name: [values[row] for row in rows] for name, values in encoded.items()}
             batch = self.tokenizer.pad(inputs, padding_side="right", return_tensors="pt")
             with torch.no_grad():

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .autograd import needs_gradient, run_kernel
 from .cpu.features import x86_features
-from .cpu.linear import CACHED_FP32, CpuLinear
+from .cpu.linear import CACHED_FP32, CpuLinear, Matrix
 from .cpu.onednn import has_onednn, onednn_product
 from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels
 from .precision import current_precision
@@ -53,12 +53,13 @@ def use_int8_products(model: nn.Module) -> None:
     for linear in model.modules():
         is_large = type(linear) is nn.Linear and linear.weight.numel() >= _MIN_INT8_WEIGHTS
         if is_large and can_use_cpu_kernels(linear, list(linear.parameters())):
-            linear.forward = partial(_int8_product, linear.weight, linear.bias)
+            matrix = Matrix(linear.weight.detach(), "int8")
+            matrix.weights.has_one_pass = True
+            linear.forward = partial(_int8_product, matrix, linear.bias)
 
 
-def _int8_product(weight: Any, bias: Any, rows: Tensor) -> Tensor:
-    (product,) = CpuLinear("int8").infer(rows.reshape(-1, weight.shape[1]), weight, bias)
-    return product.view(*rows.shape[:-1], len(weight))
+def _int8_product(matrix: Matrix, bias: Any, rows: Tensor) -> Tensor:
+    return matrix(rows.reshape(-1, rows.shape[-1]), bias).view(*rows.shape[:-1], matrix.width)
 
 
 def encoder_precision() -> str:

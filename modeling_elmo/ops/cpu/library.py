@@ -40,6 +40,7 @@ class Weights(Structure):
     _fields_ = [
         *_fields(c_long, "format groups outputs inputs"),
         *_fields(c_void_p, "data scales"),
+        *_fields(c_long, "has_one_pass"),
     ]
 
 

@@ -31,6 +31,7 @@ struct Weights {
     long groups, outputs, inputs;  // outputs of each group
     float* data;
     float* scales;  // [panels, chunks, 2, PANEL], for int8: each output's scale and zero point
+    long has_one_pass;  // see `passes`
 
     long span() const { return groups == 1 ? PANEL : PANEL / 4; }  // columns for each group
     long panels() const { return ceil_div(outputs, span()); }
@@ -48,8 +49,9 @@ struct Weights {
     }
     long depth() const { return lanes_for(inputs); }
     // Seven bits are too few for an LSTM's projection, whose terms largely cancel. So a second pass
-    // multiplies the quantization error of its rows.
+    // multiplies the quantization error of its rows. A transformer's layers do well without it.
     long passes() const {
+        if (has_one_pass) return 1;
         return format == INT8 && ROW_LIMIT < 127 && inputs >= groups * outputs ? 2 : 1;
     }
     // These map a panel's column to an output of its group, and to a row of the unpacked matrix.
