@@ -14,20 +14,20 @@ from ..data.batching import plan_batches
 from ..hub.other_models import load_config, load_model, load_tokenizer, public_name
 from ..model.errors import InputError
 from ..model.words import without_surrogates
-from ..ops.linear import use_int8_products
+from ..ops.linear import use_low_precision
 
 Words = Sequence[str]
 
 _LONGEST_WINDOW = 512  # A longer one costs more for each piece, and gives little more context.
 _RESERVED_POSITIONS = 2  # RoBERTa cannot use this many of the positions that its config counts.
 _BATCH_PIECES = 2048
-_CPU_BATCH_PIECES = 320  # Small batches need less padding, and stay in the processor's cache.
+_CPU_BATCH_PIECES = 512  # Small batches need less padding, and stay in the processor's cache.
 
 
 class Teacher:
     """A model and its tokenizer. Text that is longer than its window is read in overlapping parts.
 
-    On a CPU its large products are in int8, which is faster and changes little.
+    On a CPU its large products are in bf16 or int8, which is faster and changes little.
     """
 
     def __init__(self, name: str, auto_class: Any) -> None:
@@ -53,7 +53,7 @@ class Teacher:
     def to(self, device: torch.device) -> None:
         self.model.to(device)
         if device.type == "cpu":
-            use_int8_products(self.model)
+            use_low_precision(self.model)
 
     def _read_words(
         self, texts: Sequence[Words], compute: Callable[..., Tensor], width: int, first_piece: bool

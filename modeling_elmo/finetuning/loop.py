@@ -13,6 +13,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from ..model.errors import InputError
 from ..model.task_model import ElmoTaskModel
+from ..ops.cpu.amx import allow_amx
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .task import Metrics
@@ -144,5 +145,6 @@ def train(
             optimizers=(_optimizer(model, arguments), None),
         )
         trainer.remove_callback(PrinterCallback)
-        trainer.train()
+        with allow_amx(arguments.amx):
+            trainer.train()
     return callback, settings.should_save

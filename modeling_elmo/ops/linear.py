@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from .autograd import needs_gradient, run_kernel
+from .cpu.amx import has_amx
 from .cpu.features import x86_features
 from .cpu.linear import CACHED_FP32, CpuLinear, Matrix
-from .cpu.onednn import has_onednn, onednn_product
+from .cpu.onednn import has_onednn, onednn_product, packed_product
 from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels
 from .precision import current_precision
 from .reference_lstm import Product
@@ -45,17 +46,24 @@ def repeated_product(linear: Any, uses: int) -> Product:
     return linear
 
 
-def use_int8_products(model: nn.Module) -> None:
-    """Make another model's large linear layers multiply in int8, if the kernels are available.
+def use_low_precision(model: nn.Module) -> None:
+    """Make another model's large linear layers multiply in bf16 with AMX, or else in int8.
 
-    They scale each row in short chunks, so a transformer's few large features do little harm.
+    The int8 kernels scale each row in short chunks, so a transformer's few large features do
+    little harm. Without either, the model stays as it is.
     """
-    for linear in model.modules():
-        is_large = type(linear) is nn.Linear and linear.weight.numel() >= _MIN_INT8_WEIGHTS
-        if is_large and can_use_cpu_kernels(linear, list(linear.parameters())):
+    linears = (module for module in model.modules() if type(module) is nn.Linear)
+    large = [linear for linear in linears if linear.weight.numel() >= _MIN_INT8_WEIGHTS]
+    if large and has_onednn() and has_amx():
+        model.bfloat16()
+        for linear in large:
+            linear.forward = packed_product(linear.weight, linear.bias)  # type: ignore[method-assign,assignment]
+        return
+    for linear in large:
+        if can_use_cpu_kernels(linear, list(linear.parameters())):
             matrix = Matrix(linear.weight.detach(), "int8")
             matrix.weights.has_one_pass = True
-            linear.forward = partial(_int8_product, matrix, linear.bias)
+            linear.forward = partial(_int8_product, matrix, linear.bias)  # type: ignore[method-assign]
 
 
 def _int8_product(matrix: Matrix, bias: Any, rows: Tensor) -> Tensor:

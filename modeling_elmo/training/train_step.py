@@ -17,6 +17,7 @@ from ..data.corpus.windows import Window
 from ..distributed import Processes
 from ..model.language_model import ElmoForLanguageModeling
 from ..model.packing import State
+from ..ops.cpu.amx import allow_amx
 from .arguments import PretrainingArguments
 from .batch_loss import BatchLoss
 from .cuda_graph_step import CudaGraphStep
@@ -91,7 +92,7 @@ class TrainStep:
             # DistributedDataParallel rebuilds its buckets after its first pass. With three or more
             # processes, a gradient's place in them decides the order of its sum, and so its value.
             self._loss.train()
-            with self._using_tf32():
+            with self._rounding_products():
                 self._backward(plan.on_device(processes.device))
             self.optimizer.zero_grad()
             self.reset_lstm_state()
@@ -108,7 +109,7 @@ class TrainStep:
         self.optimizer.rate.fill_(learning_rate)
         if not self.model.training:
             self._loss.train()
-        with self._using_tf32():
+        with self._rounding_products():
             if self._shapes(plan) == self._static_shapes:
                 self._unread.append(self._static_step(plan.on_device(processes.device)))
                 return
@@ -222,11 +223,12 @@ class TrainStep:
         return (plan if self._processes.size == 1 else plan._replace(table_ids=[])).shapes()
 
     @contextmanager
-    def _using_tf32(self) -> Iterator[None]:
-        """Apply --tf32 only inside the block, so that validation stays exact."""
+    def _rounding_products(self) -> Iterator[None]:
+        """Apply --tf32 or --amx only inside the block, so that validation stays exact."""
         products = torch.backends.cuda.matmul
         if self._processes.device.type == "cpu":
-            yield
+            with allow_amx(self._arguments.amx):
+                yield
             return
         before, products.allow_tf32 = products.allow_tf32, self._arguments.tf32
         try:

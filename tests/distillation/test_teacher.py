@@ -70,7 +70,7 @@ def test_the_end_of_a_long_text_or_pair_counts_in_its_label(tmp_path):
             assert (teacher.logits(examples).diff(dim=0).abs() > 1e-5).any()
 
 
-def test_int8_changes_a_wide_teachers_vectors_little(tmp_path, compiler):
+def test_low_precision_changes_a_wide_teachers_vectors_little(tmp_path, instructions):
     sizes = {"hidden_size": 256, "intermediate_size": 256, "initializer_range": 0.05}
     teacher = EncoderTeacher(str(save(tmp_path, *tiny_bert(**sizes))))
     (exact,) = teacher.vectors(texts := [["the", "cat", "wants", "a", "mouse"]])

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..precision import cached_conversion
+from .amx import amx_product
 from .library import Highway, View, Weights, library, run
 from .scratch import scratch
 
@@ -83,6 +84,8 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     """Return `left @ right` for float32 matrices with any strides."""
     if left.numel() == 0 or right.numel() == 0:
         return left @ right
+    if (product := amx_product(left, right)) is not None:
+        return product
     if left.stride(1) != 1 and right.shape[1] < PANEL <= len(left):
         return matmul(right.T, left.T).T  # so few outputs would leave most of a panel unused
     return Matrix.of(right.T, len(left))(left)
@@ -122,7 +125,10 @@ class CpuLinear:
         return (Matrix.of(weight, rows.shape[0], self.precision)(rows, bias),)
 
     def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[()]]:
-        return self.infer(*inputs), ()
+        rows, weight, bias = inputs
+        if (product := amx_product(rows, weight.T)) is None:
+            return self.infer(*inputs), ()
+        return (product if bias is None else product.add_(bias),), ()
 
     def backward(
         self, inputs: list[Tensor], tape: list[Tensor], grads: list[Tensor], needed: list[bool]

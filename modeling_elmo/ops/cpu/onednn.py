@@ -40,6 +40,11 @@ def onednn_product(weight: Tensor, bias: Tensor | None, precision: str, uses: in
     return lambda rows: _linear(packed, bias, rows)
 
 
+def packed_product(weight: Tensor, bias: Tensor | None) -> Product:
+    """Return a function that applies a linear layer with fixed weights, in their own type."""
+    return partial(_linear, _pack(weight), bias)
+
+
 def _pack(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
 

@@ -1,0 +1,46 @@
+"""On a processor without AMX, these run the same bf16 products in PyTorch's slower code."""
+
+import pytest
+import torch
+
+from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
+from modeling_elmo.ops.cpu import amx
+from tests.support.models import SMALL, story_lines
+from tests.support.runs import perplexities, pretrain, stored_weights
+
+
+@pytest.fixture(autouse=True)
+def _for_every_product(compiler, monkeypatch):
+    monkeypatch.setattr(amx, "has_amx", lambda: True)
+    monkeypatch.setattr(amx, "_MIN_SIDE", 1)
+    monkeypatch.setattr(amx, "_MIN_MULTIPLICATIONS", 1)
+
+
+def test_the_loss_and_gradients_are_near_the_plain_ones():
+    lines = story_lines(8, seed=0)
+    tokenizer = ElmoTokenizer(" ".join(lines).split())
+    config = ElmoConfig(**{**SMALL, "dropout": 0.0}, vocab_size=len(tokenizer))
+    model = ElmoForLanguageModeling(config)
+    batch = tokenizer(lines, padding=True, return_tensors="pt")
+    weights = [w for name, w in model.named_parameters() if "scalar_mix" not in name]
+
+    def run(implementation):
+        model.set_implementation(implementation)
+        with amx.allow_amx(True):
+            loss = model(**batch, labels=batch["input_ids"]).loss
+            return [loss, *torch.autograd.grad(loss, weights)]
+
+    errors = [(a - b).norm() / b.norm() for a, b in zip(run("auto"), run("plain"), strict=True)]
+    assert 1e-3 < max(errors) < 0.05
+
+
+def test_no_amx_gives_the_run_of_another_processor(elmo, stories, tmp_path, monkeypatch):
+    text = stories / "train.txt"
+    for flag in ("amx", "no_amx"):
+        pretrain(elmo, text, tmp_path / flag, "--max_steps=10", f"--{flag}")
+    monkeypatch.setattr(amx, "has_amx", lambda: False)
+    pretrain(elmo, text, tmp_path / "other", "--max_steps=10")
+    rounded, exact, other = (stored_weights(tmp_path / x) for x in ("amx", "no_amx", "other"))
+    assert rounded != exact == other
+    ours, theirs = (perplexities(elmo, text, tmp_path / name) for name in ("amx", "no_amx"))
+    assert ours == pytest.approx(theirs, rel=0.02)
