@@ -68,9 +68,9 @@ class Parser(argparse.ArgumentParser):
         text = "Keep this many of a vector file's words, from its top."
         self.flag("max_word_vectors", text, type=int, default=400_000, least=1)
 
-    def amx_flag(self) -> None:
-        text = "Round large products to bf16 on a CPU with AMX. --no_amx turns it off."
-        self.switch("amx", text, True)
+    def bf16_products_flag(self) -> None:
+        text = "Round large products to bf16 on a CPU that has it. --no_bf16_products does not."
+        self.switch("bf16_products", text, True)
 
     def device_flag(self) -> None:
         self.flag("device", "Run on this PyTorch device, and not on the CPU.")

@@ -69,7 +69,7 @@ def declare_flags(parser: Parser) -> None:
     text = "Seed the head, the order and dropout."
     flag("seed", text, type=int, default=42, least=0, below=2**32)
     parser.training_device_flags()
-    parser.amx_flag()
+    parser.bf16_products_flag()
 
 
 class FinetuningArguments(argparse.Namespace):

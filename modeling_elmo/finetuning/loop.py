@@ -13,7 +13,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from ..model.errors import InputError
 from ..model.task_model import ElmoTaskModel
-from ..ops.cpu.amx import allow_amx
+from ..ops.cpu.bf16_products import allow_bf16_products
 from .arguments import FinetuningArguments
 from .batches import Batches
 from .task import Metrics
@@ -145,6 +145,6 @@ def train(
             optimizers=(_optimizer(model, arguments), None),
         )
         trainer.remove_callback(PrinterCallback)
-        with allow_amx(arguments.amx):
+        with allow_bf16_products(arguments.bf16_products):
             trainer.train()
     return callback, settings.should_save

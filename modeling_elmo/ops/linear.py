@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .autograd import needs_gradient, run_kernel
-from .cpu.amx import has_amx
-from .cpu.features import x86_features
+from .cpu.features import has_amx, x86_features
 from .cpu.linear import CACHED_FP32, CpuLinear, Matrix
 from .cpu.onednn import has_onednn, onednn_product, packed_product
 from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels

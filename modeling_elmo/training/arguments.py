@@ -141,7 +141,7 @@ def _hardware_flags(parser: Parser) -> None:
     switch("torch_compile", "Compile the model. This needs --batching windows.")
     switch("cuda_graphs", "Replay each step as one graph, on one GPU. This is untried.")
     switch("tf32", "Round float32 products to TF32 on a GPU. --no_tf32 turns it off.", True)
-    parser.amx_flag()
+    parser.bf16_products_flag()
 
 
 def _output_flags(parser: Parser) -> None:

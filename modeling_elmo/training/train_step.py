@@ -17,7 +17,7 @@ from ..data.corpus.windows import Window
 from ..distributed import Processes
 from ..model.language_model import ElmoForLanguageModeling
 from ..model.packing import State
-from ..ops.cpu.amx import allow_amx
+from ..ops.cpu.bf16_products import allow_bf16_products
 from .arguments import PretrainingArguments
 from .batch_loss import BatchLoss
 from .cuda_graph_step import CudaGraphStep
@@ -224,10 +224,10 @@ class TrainStep:
 
     @contextmanager
     def _rounding_products(self) -> Iterator[None]:
-        """Apply --tf32 or --amx only inside the block, so that validation stays exact."""
+        """Apply --tf32 or --bf16_products only inside the block, so that validation stays exact."""
         products = torch.backends.cuda.matmul
         if self._processes.device.type == "cpu":
-            with allow_amx(self._arguments.amx):
+            with allow_bf16_products(self._arguments.bf16_products):
                 yield
             return
         before, products.allow_tf32 = products.allow_tf32, self._arguments.tf32

@@ -20,3 +20,7 @@ def x86_features() -> tuple[str, ...]:
         return "avx2", "fma", *(["avxvnni"] if has.get("avx_vnni") and not is_capped else [])
     extras = [f"avx512{name}" for name in ("vnni", "bf16") if has.get(f"avx512_{name}")]
     return "avx2", "fma", "avx512f", "avx512dq", "avx512bw", "avx512vl", *extras
+
+
+def has_amx() -> bool:
+    return "avx512bf16" in x86_features() and bool(torch.cpu.get_capabilities().get("amx_bf16"))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..precision import cached_conversion
-from .amx import amx_product
+from .bf16_products import bf16_product
 from .library import Highway, View, Weights, library, run
 from .scratch import scratch
 
@@ -84,7 +84,7 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     """Return `left @ right` for float32 matrices with any strides."""
     if left.numel() == 0 or right.numel() == 0:
         return left @ right
-    if (product := amx_product(left, right)) is not None:
+    if (product := bf16_product(left, right)) is not None:
         return product
     if left.stride(1) != 1 and right.shape[1] < PANEL <= len(left):
         return matmul(right.T, left.T).T  # so few outputs would leave most of a panel unused
@@ -126,7 +126,7 @@ class CpuLinear:
 
     def forward(self, *inputs: Tensor) -> tuple[tuple[Tensor], tuple[()]]:
         rows, weight, bias = inputs
-        if (product := amx_product(rows, weight.T)) is None:
+        if (product := bf16_product(rows, weight.T)) is None:
             return self.infer(*inputs), ()
         return (product if bias is None else product.add_(bias),), ()
 

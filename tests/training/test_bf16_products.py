@@ -1,19 +1,21 @@
-"""On a processor without AMX, these run the same bf16 products in PyTorch's slower code."""
+"""On a processor without bf16, these run the same bf16 products in PyTorch's slower code."""
 
 import pytest
 import torch
 
 from modeling_elmo import ElmoConfig, ElmoForLanguageModeling, ElmoTokenizer
-from modeling_elmo.ops.cpu import amx
+from modeling_elmo.ops.cpu import bf16_products
 from tests.support.models import SMALL, story_lines
 from tests.support.runs import perplexities, pretrain, stored_weights
+
+FLAGS = "bf16_products", "no_bf16_products"
 
 
 @pytest.fixture(autouse=True)
 def _for_every_product(compiler, monkeypatch):
-    monkeypatch.setattr(amx, "has_amx", lambda: True)
-    monkeypatch.setattr(amx, "_MIN_SIDE", 1)
-    monkeypatch.setattr(amx, "_MIN_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(bf16_products, "x86_features", lambda: ("avx512bf16",))
+    monkeypatch.setattr(bf16_products, "_MIN_SIDE", 1)
+    monkeypatch.setattr(bf16_products, "_MIN_MULTIPLICATIONS", 1)
 
 
 def test_the_loss_and_gradients_are_near_the_plain_ones():
@@ -26,7 +28,7 @@ def test_the_loss_and_gradients_are_near_the_plain_ones():
 
     def run(implementation):
         model.set_implementation(implementation)
-        with amx.allow_amx(True):
+        with bf16_products.allow_bf16_products(True):
             loss = model(**batch, labels=batch["input_ids"]).loss
             return [loss, *torch.autograd.grad(loss, weights)]
 
@@ -34,13 +36,13 @@ def test_the_loss_and_gradients_are_near_the_plain_ones():
     assert 1e-3 < max(errors) < 0.05
 
 
-def test_no_amx_gives_the_run_of_another_processor(elmo, stories, tmp_path, monkeypatch):
+def test_turning_them_off_gives_the_run_of_another_processor(elmo, stories, tmp_path, monkeypatch):
     text = stories / "train.txt"
-    for flag in ("amx", "no_amx"):
+    for flag in FLAGS:
         pretrain(elmo, text, tmp_path / flag, "--max_steps=10", f"--{flag}")
-    monkeypatch.setattr(amx, "has_amx", lambda: False)
+    monkeypatch.setattr(bf16_products, "x86_features", tuple)
     pretrain(elmo, text, tmp_path / "other", "--max_steps=10")
-    rounded, exact, other = (stored_weights(tmp_path / x) for x in ("amx", "no_amx", "other"))
+    rounded, exact, other = (stored_weights(tmp_path / x) for x in (*FLAGS, "other"))
     assert rounded != exact == other
-    ours, theirs = (perplexities(elmo, text, tmp_path / name) for name in ("amx", "no_amx"))
+    ours, theirs = (perplexities(elmo, text, tmp_path / name) for name in FLAGS)
     assert ours == pytest.approx(theirs, rel=0.02)
