@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification, AutoTokenizer
 
 import modeling_elmo  # noqa: F401
 from tests.support.models import assert_same_vectors
@@ -28,8 +28,20 @@ def test_a_model_folder_of_format_1(tmp_path):
     assert "have changed" not in card
 
 
-def test_a_stopped_run_of_format_1_ends_as_it_would_have(elmo, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/run-format-1", tmp_path / "run"))
+def test_a_model_folder_of_format_2():
+    folder = ROOT / "tests/fixtures/format-2"
+    expected = json.loads((folder / "expected.json").read_text())
+    model, report = AutoModelForTokenClassification.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not any(report.values())
+    batch = AutoTokenizer.from_pretrained(folder)(expected["text"], return_tensors="pt")
+    assert_same_vectors(model(**batch).logits, expected["logits"])
+
+
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
+def test_a_stopped_run_ends_as_it_would_have(elmo, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "run"))
     status, output, error = elmo("pretrain", "recipe.yaml")
     assert (status, "Resuming from out/checkpoint-5.\n" in output) == (0, True), error
     found, expected = (
