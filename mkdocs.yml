@@ -8,6 +8,7 @@ hooks:
 nav:
   - Home: README.md
   - Using a model:
+      - The starter: modeling_elmo/starter/README.md
       - Usage: docs/usage.md
       - Embedding: docs/embedding.md
       - Prediction: docs/prediction.md

@@ -1,4 +1,4 @@
-"""The main job in small: train, save, load with `AutoModel`, embed. `quickstart.py` runs this."""
+"""What `quickstart.py --train` runs: train, save, load with `AutoModel`, and embed."""
 
 import sys
 import tempfile

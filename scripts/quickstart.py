@@ -1,4 +1,4 @@
-"""Set up the environment, train a tiny ELMo, and show one word's vectors in two sentences."""
+"""Set up the environment, and show that a word's vector depends on its sentence."""
 
 import argparse
 import subprocess
@@ -10,16 +10,19 @@ from environment import INTERRUPTED, prepare
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "text", nargs="?", help="UTF-8 text, a sentence a line (default: Python's own manual)"
+        "--train", action="store_true", help="train a tiny model, by default on Python's own manual"
     )
-    text = parser.parse_args().text
-    if text is not None and not Path(text).is_file():
+    parser.add_argument("text", nargs="?", help="train on this UTF-8 text, a sentence a line")
+    arguments = parser.parse_args()
+    if (text := arguments.text) is not None and not Path(text).is_file():
         sys.exit(f"{text} is not a file. Check the path.")
-    demo = Path(__file__).with_name("demo.py")
+    trains = arguments.train or text is not None
+    demo = Path(__file__).with_name("demo.py" if trains else "neighbours.py")
     try:
         python = prepare()
-        # The demo is silent for as long as PyTorch takes to import.
-        print("Loading PyTorch, then training a tiny model for about a minute.", flush=True)
+        # A demo is silent for as long as PyTorch takes to import.
+        then = "training a tiny model for about a minute" if trains else "the starter model"
+        print(f"Loading PyTorch, then {then}.", flush=True)
         sys.exit(subprocess.call([python, demo, *([] if text is None else [text])]))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -18,7 +18,7 @@ from tests.support.teachers import save, tiny_bert, write_glove
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/starter/*.md")])
 }
 
 
@@ -30,9 +30,8 @@ def run_examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
-def test_the_python_examples_run(page, trained, published, tmp_path, monkeypatch):
+def test_the_python_examples_run(page, published, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained, "elmo-tiny")
     assert run_examples(page)
 
 

@@ -2,7 +2,6 @@
 
 import doctest
 import inspect
-import shutil
 
 import pytest
 
@@ -29,10 +28,9 @@ def own_members(thing):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_examples_run(name, trained, published, tmp_path, monkeypatch):
-    """They may use the model folder "elmo-tiny" and the bilm-tf checkpoint "published"."""
+def test_the_examples_run(name, published, tmp_path, monkeypatch):
+    """They may use the bilm-tf checkpoint "published"."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained, "elmo-tiny")
     assert ">>> " in PUBLIC[name].__doc__
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     for key, documented in [(name, PUBLIC[name]), *own_members(PUBLIC[name])]:

@@ -55,6 +55,12 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     figures = json.loads(run_python(elmo, "evaluate", text, "--model=m", "--json", **outside))
     assert 1 < figures["forward_perplexity"] < 20
 
+    offline = {**outside, "HF_HUB_OFFLINE": "1"}
+    run_python(elmo, "embed", text, "vectors.hdf5", "--model=starter", **offline)
+    assert (tmp_path / "vectors.hdf5").is_file()
+    (metadata,) = site.glob("*.dist-info/METADATA")
+    assert "License-Expression: Apache-2.0 AND CC-BY-SA-4.0" in metadata.read_text("utf-8")
+
 
 def test_imports_point_one_way():
     package = ROOT / "modeling_elmo"

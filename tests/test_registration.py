@@ -56,9 +56,9 @@ def test_type_checkers_see_the_names_that_are_exported():
     block = next(node for node in tree.body if isinstance(node, ast.If))
     declared = {alias.name: f".{line.module}" for line in block.body for alias in line.names}
     assert declared == modeling_elmo._MODULES
-    assert sorted(declared) == modeling_elmo.__all__
+    assert sorted(declared) == sorted(modeling_elmo.__all__)
     for name in declared:
-        assert getattr(modeling_elmo, name).__name__ == name
+        assert name.isupper() or getattr(modeling_elmo, name).__name__ == name
         assert name in dir(modeling_elmo)
     assert not hasattr(modeling_elmo, "ElmoModle")
 

@@ -1,6 +1,15 @@
-"""Published checkpoints by name."""
+"""Published checkpoints by name, and the model that comes with the package."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+# It is a string because some loaders, such as that of sentence-transformers, take no `Path`.
+STARTER_PATH = str(Path(__file__).parents[1] / "starter")
+"""The folder of the small English model that comes with the package, for `from_pretrained`.
+
+Its weights are licensed under CC BY-SA 4.0. The package's own classes and commands also know it as
+`"starter"`.
+"""
 
 _ALLENNLP = "https://allennlp.s3.amazonaws.com/models/elmo"
 _GERMAN = (
@@ -12,7 +21,7 @@ _ORIGINAL = "2x4096_512_2048cnn_2xhighway"
 
 @dataclass(frozen=True)
 class Entry:
-    files: tuple[str, ...]  # an archive, or the options and the weights
+    files: tuple[str, ...]  # a folder or an archive, or the options and the weights
     softmax: str | None = None
     vocabulary: str | None = None
 
@@ -45,6 +54,7 @@ CATALOGUE = {
     "portuguese": _pair(f"{_ALLENNLP}/contributed/pt/elmo_pt_"),
     "german": _pair(f"{_GERMAN}/"),
     "seqvec": Entry(("https://rostlab.org/~deepppi/seqvec.zip",)),
+    "starter": Entry((STARTER_PATH,)),
     **{f"nlpl-{n}": Entry((f"{_NLPL}/11/{n}.zip",)) for n in range(136, 180)},
     **{f"nlpl-{n}": Entry((f"{_NLPL}/20/{n}.zip",)) for n in (195, 199, 210, 211, 217, 218)},
 }

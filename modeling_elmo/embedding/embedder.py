@@ -35,7 +35,7 @@ class Embedder:
 
     Examples:
         >>> from modeling_elmo import Embedder
-        >>> embedder = Embedder("elmo-tiny")
+        >>> embedder = Embedder("starter")
         >>> (vectors,) = embedder.embed(["The bank closed."], layers="all")
         >>> vectors.shape[:2]  # layers and words; the last axis is the width
         (3, 4)

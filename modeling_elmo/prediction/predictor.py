@@ -27,7 +27,7 @@ class Predictor:
 
     Examples:
         >>> from modeling_elmo import Predictor
-        >>> predictor = Predictor("elmo-tiny")
+        >>> predictor = Predictor("starter")
         >>> predictor.generate("the cat", max_new_tokens=3)[0][:2]
         ['the', 'cat']
         >>> len(predictor.score(["the cat sat"])[0].forward)  # a surprisal for each word

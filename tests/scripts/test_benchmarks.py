@@ -1,5 +1,6 @@
 """The benchmarks run, and their contenders compute the same thing. Nothing here is timed."""
 
+import json
 import re
 
 import against_release
@@ -12,6 +13,7 @@ import machine
 import pretraining
 import pytest
 import start_up
+import taggers
 import tasks
 import training
 import vocabulary_scale
@@ -104,6 +106,22 @@ def test_a_finetuned_transformer_can_teach(elmo, untrained, tmp_path, task):
     finetune_transformer.main([*flags, f"--model={bert}", f"--output_dir={tmp_path}/teacher"])
     taught = f"--teacher={tmp_path}/teacher", f"--unlabelled_file={file}", f"--model={untrained}"
     assert elmo("finetune", *flags, *taught, f"--output_dir={tmp_path}/out")[0] == 0
+
+
+def test_taggers(elmo, untrained, tmp_path, capsys):
+    file = write_records(tmp_path / "x.jsonl", records("token", 60))
+    flags = "--task=token", f"--train_file={file}"
+    bert = save(tmp_path / "bert", *tiny_bert())
+    finetune_transformer.main([*flags, f"--model={bert}", f"--output_dir={tmp_path}/a"])
+    files = f"--test_file={file}", f"--output_dir={tmp_path}/b"
+    assert elmo("finetune", *flags, *files, f"--model={untrained}", "--batch_size=4")[0] == 0
+    models = f"BERT={tmp_path}/a", f"ELMo={tmp_path}/b"
+    taggers.main([*models, files[0], "--rounds=1", f"--plot={tmp_path}/plot.svg"])
+    scores = dict(re.findall(r"(?m)^\| (\w+) \| .* \| (\d\.\d+) \|", capsys.readouterr().out))
+    expected = json.loads((tmp_path / "b/test_results.json").read_text())["test_f1"]
+    assert list(scores) == ["BERT", "ELMo"]
+    assert 0.5 < float(scores["ELMo"]) == pytest.approx(expected, abs=0.05)
+    assert "ELMo" in (tmp_path / "plot.svg").read_text()
 
 
 def test_start_up(capsys):

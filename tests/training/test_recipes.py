@@ -5,6 +5,7 @@ import torch
 
 from modeling_elmo import ElmoConfig, ElmoModel
 from modeling_elmo.training.recipes import shipped_recipes, with_recipe
+from tests.support.teachers import save, tiny_bert
 
 OUT = {"output_dir": Path("out")}
 
@@ -12,11 +13,14 @@ OUT = {"output_dir": Path("out")}
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_each_recipe_names_its_data_and_trains_on_a_file_instead(elmo, stories, tmp_path, name):
     assert "https://" in shipped_recipes()[name].read_text()
-    arguments = with_recipe(name, OUT)
-    assert arguments.dataset_name
+    # The starter's text is not a dataset of the Hub.
+    arguments = with_recipe(name, OUT | {"train_file": (Path("a"),)} if name == "starter" else OUT)
+    assert arguments.dataset_name or name == "starter"
     ElmoConfig.from_preset(arguments.preset, **arguments.config_options())
-    files = ["--train_file", stories / "train.txt", "--output_dir", tmp_path]
+    files = ["--train_file", stories / "train.txt", "--output_dir", tmp_path / "out"]
     small = ["--preset=tiny", "--max_steps=2", "--per_device_train_batch_size=2"]
+    if arguments.teacher:
+        small += ["--teacher", save(tmp_path / "bert", *tiny_bert()), "--cache_dir", tmp_path]
     status, _, error = elmo("pretrain", name, *files, *small)
     assert status == 0, error
 
