@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
+    from .convert.catalogue import STARTER_PATH
     from .embedding.embedder import Embedder
     from .loading import import_checkpoint
     from .model.base_model import ElmoModel
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
     from .model.token_classification import ElmoForTokenClassification
     from .model.tokenization import ElmoTokenizer
     from .prediction.predictor import Predictor
+    from .prediction.task_predictor import TaskPredictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
+    "STARTER_PATH",
     "ElmoConfig",
     "ElmoForLanguageModeling",
     "ElmoForQuestionAnswering",
@@ -37,6 +40,7 @@ __all__ = [
     "InputError",
     "Predictor",
     "ScalarMix",
+    "TaskPredictor",
     "import_checkpoint",
 ]
 _MODULES = {
@@ -50,7 +54,9 @@ _MODULES = {
     "Embedder": ".embedding.embedder",
     "InputError": ".model.errors",
     "Predictor": ".prediction.predictor",
+    "STARTER_PATH": ".convert.catalogue",
     "ScalarMix": ".model.scalar_mix",
+    "TaskPredictor": ".prediction.task_predictor",
     "import_checkpoint": ".loading",
 }
 

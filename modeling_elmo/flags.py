@@ -72,6 +72,10 @@ class Parser(argparse.ArgumentParser):
         text = "Round large products to bf16 on a CPU that has it. --no_bf16_products does not."
         self.switch("bf16_products", text, True)
 
+    def classifier_task_flag(self) -> None:
+        text = "Say whether a classifier reads texts or pairs, if `elmo finetune` did not train it."
+        self.flag("task", text, choices=["token", "text", "pair", "qa"])
+
     def device_flag(self) -> None:
         self.flag("device", "Run on this PyTorch device, and not on the CPU.")
 

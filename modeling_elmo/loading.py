@@ -21,11 +21,17 @@ from .hub.saved_models import load_saved, saved_classes
 from .model.base_model import ElmoModel
 from .model.errors import InputError
 from .model.language_model import NO_SOFTMAX, ElmoForLanguageModeling
+from .model.question_answering import ElmoForQuestionAnswering
+from .model.sequence_classification import ElmoForSequenceClassification
+from .model.token_classification import ElmoForTokenClassification
 from .model.tokenization import ElmoTokenizer
 
 Location = str | os.PathLike[str]  # This is a path or a URL.
 Source = Location | Sequence[Location]
+Heads = Sequence[Any]  # A model that was saved as one of these classes is loaded with its head.
 
+_SOFTMAX = (ElmoForLanguageModeling,)
+_TASK_HEADS = ElmoForTokenClassification, ElmoForSequenceClassification, ElmoForQuestionAnswering
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_ENDING = re.compile(r"\.(json|hdf5|h5|zip|tar|tgz|gz|bz2|xz)$", re.IGNORECASE)
 
@@ -59,14 +65,21 @@ def import_checkpoint(
         >>> files = tokenizer.save_pretrained("converted")
     """
     locations = [*_as_locations(source), *([] if weight_file is None else [weight_file])]
-    return _import(locations, {"vocabulary": vocab_file, "softmax": softmax_file}, True, revision)
+    extras = {"vocabulary": vocab_file, "softmax": softmax_file}
+    return _import(locations, extras, _SOFTMAX, revision)
 
 
 def import_encoder(source: Source, revision: str | None = None) -> tuple[ElmoModel, ElmoTokenizer]:
     """Load the part of a model that computes vectors, without fetching or reading a softmax."""
-    model, tokenizer = _import(_as_locations(source), {}, False, revision)
+    model, tokenizer = _import(_as_locations(source), {}, (), revision)
     assert isinstance(model, ElmoModel)
     return model, tokenizer
+
+
+def import_with_head(source: Source, revision: str | None = None) -> tuple[Any, ElmoTokenizer]:
+    """Load a model with whatever it was saved with: a softmax, a task's head, or neither."""
+    extras: dict[str, Location | None] = {"vocabulary": None, "softmax": None}
+    return _import(_as_locations(source), extras, (*_SOFTMAX, *_TASK_HEADS), revision)
 
 
 def import_language_model(
@@ -97,7 +110,7 @@ def _as_locations(source: Source) -> list[Location]:
 def _import(
     locations: list[Location],
     extras: dict[str, Location | None],
-    with_softmax: bool,
+    heads: Heads,
     revision: str | None,
 ) -> ModelAndTokenizer:
     if len(locations) not in (1, 2) or not all(isinstance(x, str | os.PathLike) for x in locations):
@@ -107,12 +120,12 @@ def _import(
     if len(locations) == 1 and not is_url(name) and not _exists(name):
         if entry := CATALOGUE.get(name.lower()):
             locations = list(entry.files)
-            if with_softmax:
+            if ElmoForLanguageModeling in heads:
                 listed = {"vocabulary": entry.vocabulary, "softmax": entry.softmax}
                 extras = {role: extras[role] or url for role, url in listed.items()}
         elif _HUB_ID.fullmatch(name) and not (_FILE_ENDING.search(name) or os.path.exists(name)):
             _reject_extra_files(extras, name)
-            return _read_saved(name, with_softmax, revision)
+            return _read_saved(name, heads, revision)
         elif not os.path.exists(name):
             raise InputError(
                 f"{name} does not exist, and is not a catalogue name ({NAMES}). Check the path."
@@ -142,28 +155,29 @@ def _import(
             raise InputError(f"{path} is part of a model. Give its folder.")
         else:
             folder = discovery.checkpoint_folder(stack.enter_context(extracted_archive(path)))
-        return _read_folder(folder, given, with_softmax, label)
+        return _read_folder(folder, given, heads, label)
 
 
 def _read_folder(
-    folder: Path, given: dict[str, Path], with_softmax: bool, label: str
+    folder: Path, given: dict[str, Path], heads: Heads, label: str
 ) -> ModelAndTokenizer:
     files = discovery.list_files(folder)
     is_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
     if not is_bilm_tf and discovery.is_model_folder(files):
         _reject_extra_files(given, label)
-        return _read_saved(str(folder), with_softmax, None)
+        return _read_saved(str(folder), heads, None)
     if not is_bilm_tf and discovery.is_manylangs(files):
         _reject_extra_files(given, label)
         return read_manylangs(files, label)
     rule = "character" if folder.name == "uniref50_v2" else "punctuation"  # SeqVec reads proteins.
+    with_softmax = ElmoForLanguageModeling in heads
     return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
 
 
-def _read_saved(name: str, with_softmax: bool, revision: str | None) -> ModelAndTokenizer:
-    if with_softmax and ElmoForLanguageModeling.__name__ in saved_classes(name, revision):
-        return load_saved(name, ElmoForLanguageModeling, revision)
-    return load_saved(name, ElmoModel, revision)
+def _read_saved(name: str, heads: Heads, revision: str | None) -> ModelAndTokenizer:
+    saved = saved_classes(name, revision) if heads else []
+    model_class = next((head for head in heads if head.__name__ in saved), ElmoModel)
+    return load_saved(name, model_class, revision)
 
 
 def _reject_revision(revision: str | None, name: str) -> None:

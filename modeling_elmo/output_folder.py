@@ -1,4 +1,4 @@
-"""Writing a folder so that nothing is overwritten and a half-written one never loads."""
+"""Writing a folder or a file so that nothing is overwritten and a half-written one never loads."""
 
 import os
 import tempfile
@@ -24,6 +24,15 @@ def check_empty(folder: Path, ignore: Sequence[str] = ()) -> None:
         raise InputError(
             f"{folder} already holds {names[0]}. Name a new or empty folder for the output."
         )
+
+
+def check_output_file(output: Path, source: Path | None, overwrite: bool) -> None:
+    if str(output) == "-" or (output.exists() and not output.is_file()):
+        raise InputError(f"{output} is not a plain file. Name a file for the output.")
+    if output.exists() and source is not None and source.exists() and output.samefile(source):
+        raise InputError(f"{output} is the input. Name another file for the output.")
+    if output.exists() and not overwrite:
+        raise InputError(f"{output} already exists. Name a new file, or pass --overwrite.")
 
 
 def create(folder: Path) -> None:
@@ -57,6 +66,15 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
         (written := temporary / folder.name).mkdir()
         yield written
         rename_durably(written, folder)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary file's path, which is renamed to `path` once it is written."""
+    create(path.parent)
+    with _temporary_folder(path.parent) as temporary:
+        yield temporary / "unfinished"
+        rename_durably(temporary / "unfinished", path)
 
 
 def rename_durably(path: Path, new_path: Path) -> None:

@@ -114,6 +114,22 @@ def untrained(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def task_models(tmp_path_factory):
+    """The folders of task models with random weights, by kind."""
+    from tests.support.tasks import HEADS, with_head
+
+    torch.manual_seed(0)
+    pairs = {kind: with_head(kind) for kind in HEADS}
+    names = {"id2label": dict(enumerate("012")), "problem_type": "multi_label_classification"}
+    pairs["multi"] = with_head("text", **names)
+    folders = {kind: tmp_path_factory.mktemp(kind) for kind in pairs}
+    for kind, parts in pairs.items():
+        for part in parts:
+            part.save_pretrained(folders[kind])
+    return folders
+
+
 @pytest.fixture
 def elmo(capsys):
     """Runs the command in this process, and returns its exit status, output and error output."""

@@ -1,41 +1,126 @@
-"""Measure a language model's perplexity on a text file, in both directions."""
+"""Score a fine-tuned model on a labelled file, or measure a language model's perplexity."""
 
 import argparse
 import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..data.formats.sentence_files import FORMATS
+from ..data.tasks.task_files import TASK_FORMATS, read_examples
 from ..flags import Parser
+from ..model.errors import InputError, require_extra
+from ..terminal import markdown_table, printable
+
+if TYPE_CHECKING:
+    from ..finetuning.scoring import Mistake
+
+_FOR_TASKS = {"task": None, "label_column": None, "mistakes": 0, "confusion_matrix": None}
+_FOR_LANGUAGE_MODELS = {"reset_state": False, "batch_size": 1}
 
 
 def add_arguments(parser: Parser) -> None:
     flag = parser.flag
-    parser.add_argument("file", nargs="+", help="Read these files, globs or folders.")
-    parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    text = "Read this labelled file, or for a language model these files, globs or folders."
+    parser.add_argument("file", nargs="+", help=text)
+    text = "Use this folder, Hub id or checkpoint. It needs a task's head or a softmax."
+    parser.model_flags(text, required=True)
+    text = "Read the text in this format, whatever its ending."
+    flag("input_format", text, choices=list(dict.fromkeys([*FORMATS, *TASK_FORMATS])))
     flag("column", "Take the text from these columns of a table.", nargs="+", default=())
     flag("json", "Print the figures as one JSON object.", action="store_true")
+    parser.device_flag()
+
+    parser.start_group("a fine-tuned model")
+    parser.classifier_task_flag()
+    flag("label_column", "Take the labels from this column, as in `elmo finetune`.")
+    flag("mistakes", "List this many of the most confident mistakes.", type=int, default=0, least=0)
+    flag("confusion_matrix", "Draw the confusion matrix in this .png file.", type=Path)
+
+    parser.start_group("a language model")
     text = "Start each line from a zero state, instead of carrying the state from line to line."
     flag("reset_state", text, action="store_true")
     text = "Read this many stretches side by side. That is faster, but each starts from zero."
     flag("batch_size", text, type=int, default=1, least=1)
-    parser.device_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..data.corpus.sources import find_files
+    from ..loading import import_with_head
+    from ..ops.devices import check_device
+    from ..prediction.task_predictor import has_task
+
+    check_device(arguments.device or "cpu")
+    paths = find_files(arguments.file)
+    loaded = import_with_head(arguments.model, arguments.revision)
+    is_task = has_task(loaded[0])
+    what = "a fine-tuned model" if is_task else "a language model"
+    for name, default in (_FOR_LANGUAGE_MODELS if is_task else _FOR_TASKS).items():
+        if getattr(arguments, name) != default:
+            raise InputError(f"--{name} is not for {what}. Leave it out.")
+    if arguments.input_format not in (None, *(TASK_FORMATS if is_task else FORMATS)):
+        raise InputError(f"{what} is not scored on {arguments.input_format}. Give another format.")
+    (_score_task if is_task else _measure_perplexity)(arguments, loaded, paths)
+
+
+def _score_task(arguments: argparse.Namespace, loaded: Any, paths: Sequence[Path]) -> None:
+    from ..finetuning.scoring import kind_of, score
+    from ..output_folder import atomic_file
+    from ..prediction.task_predictor import TaskPredictor
+
+    if len(paths) > 1:
+        raise InputError(f"A fine-tuned model is scored on one file, not {len(paths)}. Give one.")
+    predictor = TaskPredictor(loaded, arguments.device, task=arguments.task)
+    if picture := arguments.confusion_matrix:
+        require_extra("plot", "matplotlib", "--confusion_matrix")
+        if picture.suffix.lower() != ".png":
+            raise InputError(f"--confusion_matrix is {picture}, but must end in .png.")
+        if kind_of(predictor) not in ("token", "class"):
+            raise InputError("--confusion_matrix needs one label for each word or text. Omit it.")
+    options = predictor.task, arguments.input_format, arguments.column, arguments.label_column
+    report = score(predictor, paths[0], read_examples(paths[0], *options))
+    mistakes = report.mistakes[: arguments.mistakes]
+    if arguments.json:
+        listed = {"mistakes": [each._asdict() for each in mistakes]} if arguments.mistakes else {}
+        print(json.dumps(report.scores | listed))
+    else:
+        print(_describe(report.scores, mistakes))
+    if picture:
+        from ..analysis.confusion import write_confusion_matrix
+
+        with atomic_file(picture) as temporary:
+            write_confusion_matrix(report.confusions, temporary)
+
+
+def _describe(scores: dict[str, Any], mistakes: Sequence["Mistake"]) -> str:
+    def cell(value: object) -> str:
+        if isinstance(value, list):
+            value = ", ".join(value)
+        return f"{value:.4f}" if isinstance(value, float) else printable(str(value))[:80]
+
+    overall = (f"{name} {cell(value)}" for name, value in scores.items() if name != "per_class")
+    parts = [", ".join(overall).replace("_", " ")]
+    if by_class := scores.get("per_class"):
+        rows = ([cell(name), *map(cell, found.values())] for name, found in by_class.items())
+        parts.append(markdown_table(["class", "precision", "recall", "f1", "support"], rows))
+    if mistakes:
+        parts.append(markdown_table(mistakes[0]._fields, (list(map(cell, x)) for x in mistakes)))
+    return "\n\n".join(parts)
+
+
+def _measure_perplexity(arguments: argparse.Namespace, loaded: Any, paths: Sequence[Path]) -> None:
     from ..data.corpus.cache import temporary_corpus
-    from ..data.corpus.sources import Files, find_files
+    from ..data.corpus.sources import Files
     from ..data.corpus.windows import EncodedCorpus
     from ..data.corpus.writer import Preprocessing
     from ..evaluation.perplexity import evaluate
     from ..evaluation.window_scorer import DIRECTIONS, describe_direction
     from ..loading import import_language_model
-    from ..ops.devices import check_device
 
-    check_device(device := arguments.device or "cpu")
-    files = Files(find_files(arguments.file), arguments.input_format, arguments.column)
-    model, tokenizer = import_language_model(arguments.model, arguments.revision)
+    model, tokenizer = import_language_model(loaded)
+    files = Files(paths, arguments.input_format, arguments.column)
     corpus = temporary_corpus(files, Preprocessing(tokenizer.word_splitting))
-    model.to(device)  # type: ignore[arg-type]
+    model.to(arguments.device or "cpu")  # type: ignore[arg-type]
     metrics = evaluate(
         model, EncodedCorpus(corpus, tokenizer), arguments.reset_state, arguments.batch_size
     )

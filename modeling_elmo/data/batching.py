@@ -1,9 +1,9 @@
 """Batches that are bounded by their number of words, for every command that only reads a model."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
-Words = TypeVar("Words", bound=Sequence[str])
+Words = TypeVar("Words")
 
 BATCH_WORDS = 4096  # These are positions, so markers and padding count.
 
@@ -21,12 +21,16 @@ def plan_batches(
         first += count
 
 
-def read_ahead(sentences: Iterable[Words], positions: int) -> Iterator[list[Words]]:
+def read_ahead(
+    sentences: Iterable[Words],
+    positions: int,
+    length: Callable[[Any], int] = lambda words: len(words) + 2,
+) -> Iterator[list[Words]]:
     """Yield consecutive sentences in groups of about this many positions, to plan batches in."""
     group, count = [], 0
     for words in sentences:
         group.append(words)
-        count += len(words) + 2
+        count += length(words)
         if count >= positions:
             yield group
             group, count = [], 0

@@ -165,18 +165,7 @@ class Batcher:
         return [self.tokenizer.markers[1], *words, self.tokenizer.markers[2]]
 
     def _encode(self, rows: list[list[str]]) -> dict[str, Tensor]:
-        """Return the tokenizer's output for these words, padded on the right, but much faster."""
-        numbers: dict[str, int] = {}  # Distinct words are numbered from 1, and padding is 0.
-        indices = np.zeros((len(rows), max(map(len, rows))), np.int64)
-        for row, words in zip(indices, rows, strict=True):
-            row[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
-        spelled = self.tokenizer.spell(list(numbers))
-        spellings = np.zeros((len(numbers) + 1, spelled.shape[1]), np.int64)
-        spellings[1:] = spelled
-        word_ids = np.array([PAD_ID, *map(self.tokenizer.look_up, numbers)])
-        arrays = word_ids[indices], spellings[indices], indices > 0
-        tensors = to_device(arrays, self.model.device)
-        return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))
+        return encode_words(self.tokenizer, rows, self.model.device)
 
     def _run(self, rows: list[list[str]], state: State | None) -> BatchOutput:
         model, inputs = self.model, self._encode(rows)
@@ -195,3 +184,20 @@ class Batcher:
             if self.head is None:
                 return self.model.scalar_mix(layers)
             return self.head.scalar_mix([layers[depth] for depth in self.head.mixed])
+
+
+def encode_words(
+    tokenizer: ElmoTokenizer, rows: Sequence[Words], device: torch.device
+) -> dict[str, Tensor]:
+    """Return the tokenizer's output for these words, padded on the right, but much faster."""
+    numbers: dict[str, int] = {}  # Distinct words are numbered from 1, and padding is 0.
+    indices = np.zeros((len(rows), max(map(len, rows))), np.int64)
+    for row, words in zip(indices, rows, strict=True):
+        row[: len(words)] = [numbers.setdefault(word, len(numbers) + 1) for word in words]
+    spelled = tokenizer.spell(list(numbers))
+    spellings = np.zeros((len(numbers) + 1, spelled.shape[1]), np.int64)
+    spellings[1:] = spelled
+    word_ids = np.array([PAD_ID, *map(tokenizer.look_up, numbers)])
+    arrays = word_ids[indices], spellings[indices], indices > 0
+    tensors = to_device(arrays, device)
+    return dict(zip(("input_ids", "char_ids", "attention_mask"), tensors, strict=True))

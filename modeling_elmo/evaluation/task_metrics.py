@@ -2,10 +2,14 @@
 
 import re
 import string
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
+
+import numpy as np
+
+Labelled = Iterable[tuple[Any, str]]  # Each is a place, such as an example's number, and its class.
 
 _ENTITY_TAG = re.compile(r"([BIESLU])-(.+)")
 
@@ -20,14 +24,51 @@ def f1(predicted: Iterable[Any], expected: Iterable[Any]) -> float:
     return 2 * (ours & theirs).total() / max(1, ours.total() + theirs.total())
 
 
+def set_scores(predicted: Iterable[Any], expected: Iterable[Any]) -> dict[str, float]:
+    """Return the precision, recall and F1 of a set. One whose denominator is zero is 0."""
+    ours, theirs = set(predicted), set(expected)
+    right = len(ours & theirs)
+    return {
+        "precision": right / max(1, len(ours)),
+        "recall": right / max(1, len(theirs)),
+        "f1": f1(ours, theirs),
+    }
+
+
+def scores_by_class(predicted: Labelled, expected: Labelled) -> dict[str, dict[str, float]]:
+    """Return `set_scores` and the expected count, `support`, of each class that occurs."""
+    places: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    for side, pairs in enumerate((predicted, expected)):
+        for place, name in pairs:
+            places[name][side].append(place)
+    return {
+        name: {**set_scores(ours, theirs), "support": len(set(theirs))}
+        for name, (ours, theirs) in sorted(places.items())
+    }
+
+
+def class_scores(
+    predicted: Sequence[str], expected: Sequence[str], names: Sequence[str]
+) -> dict[str, float]:
+    """Return the second class's scores if there are two, or else the means of those that occur."""
+    found = scores_by_class(enumerate(predicted), enumerate(expected))
+    neither = set_scores((), ())
+    scored = [found.get(names[1], neither)] if len(names) == 2 else found.values()
+    return {key: fmean(scores[key] for scores in scored) for key in neither}
+
+
 def class_f1(predicted: Sequence[str], expected: Sequence[str], names: Sequence[str]) -> float:
-    """Return the second class's F1 if there are two, or else the macro F1 of those that occur."""
+    return class_scores(predicted, expected, names)["f1"]
 
-    def places(labels: Sequence[str], name: str) -> list[int]:
-        return [place for place, label in enumerate(labels) if label == name]
 
-    scored = names[1:] if len(names) == 2 else sorted({*predicted, *expected})
-    return fmean(f1(places(predicted, name), places(expected, name)) for name in scored)
+def regression_scores(predicted: Sequence[float], expected: Sequence[float]) -> dict[str, float]:
+    ours, theirs = np.array(predicted), np.array(expected)
+    mse = float(np.square(ours - theirs).mean())
+    return {
+        "mse": mse,
+        "r2": 1 - mse / (float(theirs.var()) or 1.0),
+        "pearson": float(np.corrcoef(ours, theirs)[0, 1]) if ours.std() * theirs.std() else 0.0,
+    }
 
 
 def are_entity_tags(names: Sequence[str]) -> bool:
@@ -47,12 +88,26 @@ def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
     return found
 
 
+def as_bio(tags: Sequence[str]) -> list[str]:
+    """Return IOB1's tags, which start most entities with I-, in BIO. Others are left alone."""
+    result = list(tags)
+    for start, _, kind in entities(tags):
+        if tags[start].startswith("I-"):
+            result[start] = f"B-{kind}"
+    return result
+
+
+def all_entities(sentences: Sequence[Sequence[str]]) -> list[tuple[Any, str]]:
+    """Return ((sentence, start, end), type) for each entity."""
+    return [
+        ((row, start, end), kind)
+        for row, tags in enumerate(sentences)
+        for start, end, kind in entities(tags)
+    ]
+
+
 def entity_f1(predicted: Sequence[Sequence[str]], expected: Sequence[Sequence[str]]) -> float:
-    ours, theirs = (
-        [(row, entity) for row, tags in enumerate(sentences) for entity in entities(tags)]
-        for sentences in (predicted, expected)
-    )
-    return f1(ours, theirs)
+    return f1(all_entities(predicted), all_entities(expected))
 
 
 def answer_scores(predicted: str, accepted: Sequence[str]) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..data.formats.sentences import LineError
 from ..data.tasks.examples import Example, checked_label
-from ..evaluation.task_metrics import accuracy, class_f1, f1
+from ..evaluation.task_metrics import accuracy, class_f1, f1, regression_scores
 from ..model.sequence_classification import ElmoForSequenceClassification
 from ..model.task_model import ElmoTaskModel
 from .arguments import PROBLEM_TYPES
@@ -35,7 +35,7 @@ class SingleLabelClassification(_SequenceTask):
     main_metric = "accuracy"
 
     def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
-        names = [_only_label(example) for example in examples]
+        names = [only_label(example) for example in examples]
         self._labels = LabelEncoder([*names, *more_names])
         self._majority = Counter(names).most_common(1)[0][0]
         if len(self._labels.names) < 2:
@@ -44,7 +44,7 @@ class SingleLabelClassification(_SequenceTask):
         self.options = {**self._labels.options, "problem_type": SINGLE}
 
     def target(self, example: Example, word_splitting: str) -> int:
-        return self._labels.encode(_only_label(example), example.line)
+        return self._labels.encode(only_label(example), example.line)
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         if not all(isinstance(target, int) for target in targets):  # A teacher gives probabilities.
@@ -70,7 +70,7 @@ class MultiLabelClassification(_SequenceTask):
 
     def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         # Rows of zeros and ones that all have the same length are multi-hot vectors.
-        rows = list(map(_all_labels, examples))
+        rows = list(map(all_labels, examples))
         is_multi_hot = all(len(row) == len(rows[0]) > 1 and set(row) <= {"0", "1"} for row in rows)
         self._multi_hot_size = len(rows[0]) if is_multi_hot else 0
         columns = [str(number) for number in range(self._multi_hot_size)]
@@ -80,7 +80,7 @@ class MultiLabelClassification(_SequenceTask):
         self.options = {**self._labels.options, "problem_type": MULTI}
 
     def target(self, example: Example, word_splitting: str) -> list[float]:
-        names = _all_labels(example)
+        names = all_labels(example)
         if size := self._multi_hot_size:
             if len(names) != size or not set(names) <= {"0", "1"}:
                 problem = f"the label must be {size} zeros and ones, as in training."
@@ -108,9 +108,7 @@ class Regression(_SequenceTask):
         self.options = {**LabelEncoder(["score"]).options, "problem_type": REGRESSION}
 
     def target(self, example: Example, word_splitting: str) -> float:
-        if (value := _number(label := _only_label(example))) is None:
-            raise LineError(example.line, f"the label {label[:60]!r} is not a number. Mend it.")
-        return value
+        return numeric_label(example)
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         return {"labels": torch.tensor([(x - self._mean) / self._std for x in targets])}
@@ -119,14 +117,7 @@ class Regression(_SequenceTask):
         return (output.logits[:, 0].cpu().double() * self._std + self._mean).tolist()
 
     def compute_metrics(self, predictions: Sequence[Any], split: Split) -> Metrics:
-        predicted, expected = np.array(predictions), np.array(split.targets)
-        mse = float(np.square(predicted - expected).mean())
-        std_product = predicted.std() * expected.std()
-        return {
-            "mse": mse,
-            "r2": 1 - mse / (float(expected.var()) or 1.0),
-            "pearson": float(np.corrcoef(predicted, expected)[0, 1]) if std_product else 0.0,
-        }
+        return regression_scores(predictions, split.targets)
 
     @torch.no_grad()
     def restore_scale(self, model: Any) -> None:
@@ -143,7 +134,7 @@ def text_task(
         MULTI: MultiLabelClassification,
         REGRESSION: Regression,
     }
-    check_case((name, example.line) for example in examples for name in _all_labels(example))
+    check_case((name, example.line) for example in examples for name in all_labels(example))
     return tasks[problem_type or _infer_problem_type(examples)](examples, more_names)
 
 
@@ -161,20 +152,26 @@ def _infer_problem_type(examples: Sequence[Example]) -> str:
         if len(numbers) == len(names) - 1 and example.label.lower() in _MISSING:
             problem = "the label is missing. Fill it in, or remove the example."
             raise LineError(example.line, problem)
-        parts = _all_labels(example)
+        parts = all_labels(example)
         if parts[1:] and (not names.isdisjoint(parts) or _number(".".join(parts)) is not None):
             problem = f"{example.label[:60]!r} may be one label, several or a number."
             raise LineError(example.line, f"{problem} Say which with --problem_type.")
     return SINGLE
 
 
-def _only_label(example: Example) -> str:
+def only_label(example: Example) -> str:
     if isinstance(example.label, list):
         raise LineError(example.line, "this is a list of labels, where one is wanted. Mend it.")
     return checked_label(example.label, example.line)
 
 
-def _all_labels(example: Example) -> list[str]:
+def numeric_label(example: Example) -> float:
+    if (value := _number(label := only_label(example))) is None:
+        raise LineError(example.line, f"the label {label[:60]!r} is not a number. Mend it.")
+    return value
+
+
+def all_labels(example: Example) -> list[str]:
     names = example.label.split(",") if isinstance(example.label, str) else example.label
     return [name.strip() for name in names if name.strip()]
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..data.formats.sentences import LineError
 from ..data.tasks.examples import Example
-from ..evaluation.task_metrics import accuracy, are_entity_tags, class_f1, entities, entity_f1
+from ..evaluation.task_metrics import accuracy, are_entity_tags, as_bio, class_f1, entity_f1
 from ..model.language_model import IGNORED_LABEL
 from ..model.task_model import ElmoTaskModel
 from ..model.token_classification import ElmoForTokenClassification
@@ -36,15 +36,11 @@ class Tagging:
         self.main_metric = "f1" if self._has_entities else "accuracy"
 
     def _tags(self, example: Example) -> list[str]:
-        """Return the tags in BIO, which the CRF predicts. IOB1 starts most entities with I-."""
-        tags = list(example.label)
-        for start, _, kind in entities(tags) if self._has_entities else ():
-            if tags[start].startswith("I-"):
-                tags[start] = f"B-{kind}"
-        return tags
+        """Return entity tags in BIO, which the CRF predicts."""
+        return as_bio(example.label) if self._has_entities else list(example.label)
 
     def target(self, example: Example, word_splitting: str) -> list[int]:
-        return list(map(self._labels.encode, self._tags(example), _lines(example)))
+        return list(map(self._labels.encode, self._tags(example), example.lines))
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         rows = [torch.tensor([IGNORED_LABEL, *tags, IGNORED_LABEL]) for tags in targets]
@@ -71,12 +67,8 @@ class Tagging:
         }
 
 
-def _lines(example: Example) -> Sequence[int]:
-    return example.word_lines or [example.line] * len(example.label)
-
-
 def _check_spelling(examples: Sequence[Example]) -> None:
-    tags = [pair for e in examples for pair in zip(e.label, _lines(e), strict=True)]
+    tags = [pair for e in examples for pair in zip(e.label, e.lines, strict=True)]
     check_case(tags)
     if {"O", "0"} <= {tag for tag, _ in tags}:
         line = next(line for tag, line in tags if tag == "0")

@@ -1,8 +1,10 @@
 import random
 
 import pytest
-from sklearn.metrics import f1_score
+from seqeval.metrics import classification_report
+from sklearn.metrics import f1_score, precision_recall_fscore_support
 
+from modeling_elmo.evaluation import task_metrics
 from modeling_elmo.evaluation.task_metrics import answer_scores, class_f1, entities, entity_f1
 
 
@@ -24,6 +26,35 @@ def test_class_f1_is_scikit_learns(names, average):
     ours, theirs = (random.Random(seed).choices(names[:3], k=50) for seed in (0, 1))
     expected = f1_score([*map(int, theirs)], [*map(int, ours)], average=average)
     assert class_f1(ours, theirs, names) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_class_scores_are_scikit_learns(seed):
+    draw = random.Random(seed)
+    names = list("abcde"[: draw.randint(2, 5)])
+    count = draw.randint(1, 12)
+    ours, theirs = (draw.choices(names, k=count) for _ in range(2))
+    options = {"average": "binary", "pos_label": "b"} if len(names) == 2 else {"average": "macro"}
+    expected = precision_recall_fscore_support(theirs, ours, zero_division=0, **options)
+    assert [*task_metrics.class_scores(ours, theirs, names).values()] == pytest.approx(expected[:3])
+    each = zip(*precision_recall_fscore_support(theirs, ours, zero_division=0), strict=True)
+    found = task_metrics.scores_by_class(enumerate(ours), enumerate(theirs))
+    assert [tuple(x.values()) for x in found.values()] == [pytest.approx(x) for x in each]
+
+
+@pytest.mark.parametrize("parts", ["BI", "BIES"])
+@pytest.mark.parametrize("seed", range(15))
+def test_entity_scores_are_seqevals(seed, parts):
+    draw = random.Random(seed)
+    tags = ["O", *(f"{part}-{kind}" for part in parts for kind in ("PER", "work-of-art"))]
+    lengths = [draw.randint(1, 8) for _ in range(8)]
+    ours, theirs = ([draw.choices(tags, k=length) for length in lengths] for _ in range(2))
+    expected = classification_report(theirs, ours, output_dict=True, zero_division=0)
+    sides = [task_metrics.all_entities(side) for side in (ours, theirs)]
+    found = {"micro avg": task_metrics.set_scores(*sides), **task_metrics.scores_by_class(*sides)}
+    assert len(found) == len(expected) - 2
+    for name, scores in found.items():
+        assert [*scores.values()] == pytest.approx([*expected[name].values()][: len(scores)])
 
 
 def test_answers():

@@ -42,17 +42,27 @@ def results(folder, name):
     return json.loads((folder / f"out/{name}_results.json").read_text())
 
 
+def assert_evaluate_agrees(elmo, folder):
+    status, output, error = elmo("evaluate", "test.jsonl", "--model=out", "--json", "--mistakes=3")
+    assert status == 0, error
+    found = {f"test_{name}": value for name, value in json.loads(output).items()}
+    expected = {name: value for name, value in results(folder, "test").items() if name in found}
+    assert len(expected) >= 2
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("kind", "figure"),
     [("token", "f1"), ("text", "accuracy"), ("multi", "f1"), ("pair", "f1"), ("qa", "exact_match")],
 )
-def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune, tmp_path):
+def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune, elmo, tmp_path):
     write_records(tmp_path / "dev.jsonl", records(kind, 40, seed=2))
     status, _, error = finetune(kind, "--validation_file=dev.jsonl", "--num_train_epochs=6")
     assert status == 0, error
     assert results(tmp_path, "eval")[f"eval_{figure}"] > 0.9
     assert (score := results(tmp_path, "test")[f"test_{figure}"]) > 0.9
     assert sum(results(tmp_path, "eval")["layer_weights"]) == pytest.approx(1)
+    assert_evaluate_agrees(elmo, tmp_path)
     card = (tmp_path / "out/README.md").read_text()
     assert f"- {figure.replace('_', ' ')}: `{round(score, 4)}`" in card
     assert "learned layer weights" in card
@@ -64,9 +74,10 @@ def test_each_task_is_learned_and_its_cards_example_runs(kind, figure, finetune,
         assert model.answer("when?", "the cow wants a bone.")["answer"] == ""
 
 
-def test_a_regression_is_saved_in_its_labels_units(finetune, tmp_path):
+def test_a_regression_is_saved_in_its_labels_units(finetune, elmo, tmp_path):
     assert finetune("number", "--validation_file=train.jsonl", "--num_train_epochs=6")[0] == 0
     assert results(tmp_path, "test")["test_pearson"] > 0.95
+    assert_evaluate_agrees(elmo, tmp_path)
     (found,) = pipeline("text-classification", "out")("the bee wants a bone .")
     assert found["score"] == pytest.approx(1300.5, abs=50)
 

@@ -29,10 +29,11 @@ FORMATS = tuple(_EXTENSIONS)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def _format_extension(path: Path) -> str:
-    """Return the lower-case extension that names the format, such as ".csv" for "A.CSV.gz"."""
-    extensions = [extension.lower() for extension in reversed(path.suffixes)]
-    return next((extension for extension in extensions if extension not in _COMPRESSED), "")
+def format_of(path: Path | None) -> str:
+    """Return the format that the ending names, such as "csv" for "A.CSV.gz", or else "text"."""
+    extensions = [extension.lower() for extension in reversed(path.suffixes if path else [])]
+    extension = next((extension for extension in extensions if extension not in _COMPRESSED), "")
+    return next((kind for kind in FORMATS if extension in _EXTENSIONS[kind]), "text")
 
 
 @dataclass
@@ -47,8 +48,7 @@ class SentenceFile:
     def __post_init__(self) -> None:
         self._format_is_guessed = self.format is None
         if self.format is None:
-            extension = _format_extension(self.path) if self.path else ""
-            self.format = next((kind for kind in FORMATS if extension in _EXTENSIONS[kind]), "text")
+            self.format = format_of(self.path)
         hint = f"and {self.name} is read as {self.format}. Leave it out, or set --input_format."
         if self.id_column is not None and self.format != "jsonl":
             raise InputError(f"--id_column is for JSON lines, {hint}")
@@ -109,7 +109,7 @@ class SentenceFile:
                 return read_fasta(lines)
         if self._format_is_guessed:
             first_lines = list(islice(lines, 20))
-            if other := _detect_format([line for _, line in first_lines if line.strip()]):
+            if other := detect_format([line for _, line in first_lines if line.strip()]):
                 problem = f"this looks like {other}, not a sentence a line."
                 raise LineError(1, f"{problem} Pass --input_format {other}, or else text.")
             lines = chain(first_lines, lines)
@@ -124,7 +124,7 @@ def _one_sentence(row: Row) -> Sentence:
     return Sentence(line, texts[0])
 
 
-def _detect_format(lines: list[str]) -> str | None:
+def detect_format(lines: list[str]) -> str | None:
     """Return the format that the lines clearly have, as reading them as text would never fail."""
     text = "\n".join(line.strip() for line in lines)
     if re.match(r">\S.*\n[A-Za-z*-]{10,}(\n|$)", text):

@@ -79,15 +79,23 @@ def as_text(value: object, what: str) -> Text:
 
 
 def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+    return ((number, texts) for number, texts, _ in parquet_rows(path, wanted, False))
+
+
+def parquet_rows(
+    path: Path, wanted: Selector, all_columns: bool
+) -> Iterator[tuple[int, list[Text], dict[str, Any]]]:
+    """Yield each row's number from 1, its texts, and its record."""
     from pyarrow import ArrowException, parquet
 
     try:
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             names = file.schema_arrow.empty_table().flatten().column_names
             columns = choose_columns(names, wanted)
-            batches = file.iter_batches(1024, columns=columns)
+            batches = file.iter_batches(1024, columns=None if all_columns else columns)
             records = chain.from_iterable(batch.to_pylist() for batch in batches)
-            yield from enumerate((texts_of(record, columns) for record in records), start=1)
+            for number, record in enumerate(records, start=1):
+                yield number, texts_of(record, columns), record
     except ColumnError as error:
         raise InputError(f"{path}: {error}") from error
     except (ArrowException, OSError, UnicodeError) as error:
@@ -95,7 +103,7 @@ def read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
         raise InputError(f"{path} cannot be read ({cause}). Give a whole Parquet file.") from error
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
@@ -117,12 +125,20 @@ def has_header(lines: NumberedLines, wanted: Sequence[str]) -> bool:
 
 
 def read_table(lines: NumberedLines, wanted: Selector, default_separator: str) -> Iterator[Row]:
-    """Yield CSV or TSV rows. The header is the first line with the columns, in any separator."""
+    """Yield the wanted cells of CSV or TSV rows."""
+    for number, header, cells in table_rows(lines, wanted, default_separator):
+        yield number, [cells[header.names.index(column)] for column in header.columns]
+
+
+def table_rows(
+    lines: NumberedLines, wanted: Selector, default_separator: str
+) -> Iterator[tuple[int, Header, list[str]]]:
+    """Yield whole rows. The header is the first line with the columns, in any separator."""
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
     if not (head := list(islice(lines, _HEADER_LINES))):
         return
     header = _find_header(head, wanted, default_separator)
-    indices, width = [header.names.index(column) for column in header.columns], len(header.names)
+    width = len(header.names)
     below = chain((numbered for numbered in head if numbered[0] > header.line), lines)
     for number, line in below:
         cells = _cells(number, line, below, header)
@@ -135,10 +151,10 @@ def read_table(lines: NumberedLines, wanted: Selector, default_separator: str) -
                 f"this row has {len(cells)} columns, but the header has {width}. Mend it, or put "
                 "its text in quotes.",
             )
-        yield number, [cells[index] for index in indices]
+        yield number, header, cells[:width]
 
 
-def _find_header(head: list[tuple[int, str]], wanted: Selector, default_separator: str) -> _Header:
+def _find_header(head: list[tuple[int, str]], wanted: Selector, default_separator: str) -> Header:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
     best_error, most_columns = LineError(1, "there is no header. Add one."), 0
     for number, line in head:
@@ -148,14 +164,14 @@ def _find_header(head: list[tuple[int, str]], wanted: Selector, default_separato
         separator = max(default_separator, *_SEPARATORS, key=line.count)
         names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         try:
-            return _Header(number, separator, names, choose_columns(names, wanted), '"' in line)
+            return Header(number, separator, names, choose_columns(names, wanted), '"' in line)
         except ColumnError as error:
             if most_columns < 2 and len(names) > most_columns:  # Report the first likely header.
                 best_error, most_columns = LineError(number, str(error)), len(names)
     raise best_error
 
 
-def _cells(number: int, line: str, rest: NumberedLines, header: _Header) -> list[str]:
+def _cells(number: int, line: str, rest: NumberedLines, header: Header) -> list[str]:
     """Parse the row that starts with `line`. A quoted cell may take more lines from `rest`."""
     if header.separator == "\t" and not header.is_quoted:
         cells = line.split("\t")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...model.errors import InputError
 from ..formats.tables import ColumnError, choose_columns
 
 Names = Sequence[tuple[str, ...]]  # alternatives, each with one column name or a pair of them
@@ -44,19 +45,27 @@ class TaskColumns:
         texts = self.text_columns(names)
         others = [name for name in names if name not in texts]
         label = _find(others, given_label, _LABELS[self.task], "label", "--label_column")
-        extras = [name for name in others if name.strip().lower() in _EXTRAS.get(self.task, ())]
-        return texts + label + extras[:1]
+        return texts + label + self.extra_column(others)
+
+    def extra_column(self, names: list[str]) -> list[str]:
+        """Return the column with a word's sentence id or an answer's offset, if there is one."""
+        return [name for name in names if name.strip().lower() in _EXTRAS.get(self.task, ())][:1]
+
+    def check_count(self) -> None:
+        if self.texts and len(self.texts) != (wanted := 2 if self.task in ("pair", "qa") else 1):
+            given = len(self.texts)
+            raise InputError(f"--task {self.task} takes {wanted} after --column, not {given}.")
 
     def text_columns(self, names: list[str]) -> list[str]:
         return _find(names, self.texts, _TEXTS[self.task], "text", "--column")
 
-    def is_header(self, line: str) -> bool:
+    def is_header(self, line: str, needs_label: bool = True) -> bool:
         cells = {cell.strip(' "').lower() for cell in re.split("[\t,;|]", line)}
         texts = self.texts or [name for names in _TEXTS[self.task] for name in names]
         labels = [self.label] if self.label else [name for (name,) in _LABELS[self.task]]
         return all(
             any(name.lower() in cells and not name.isdecimal() for name in names)
-            for names in (texts, labels)
+            for names in ((texts, labels) if needs_label else (texts,))
         )
 
 

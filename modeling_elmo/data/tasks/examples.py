@@ -20,6 +20,11 @@ class Example(NamedTuple):
     label: Any  # a string, a list of them, or a list of answers
     word_lines: Sequence[int] = ()  # each word's line number, if the file has one word per line
 
+    @property
+    def lines(self) -> Sequence[int]:
+        """The line number of each tag."""
+        return self.word_lines or [self.line] * len(self.label)
+
 
 def checked_text(value: object, what: str, line: int) -> Text:
     """Return `value` if it is a string or a list of words and is not blank, or else raise."""

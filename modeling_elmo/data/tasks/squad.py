@@ -2,17 +2,29 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from ..formats.sentences import LineError
 from ..formats.text import NumberedLines
 from .examples import Answer, Example, checked_text
 
+Built = TypeVar("Built")
+
 _QUESTION = re.compile(r'"question"\s*:')  # Only keys match: in a string, quotes are escaped.
 
 
 def read_squad(lines: NumberedLines) -> Iterator[Example]:
+    def build(line: int, entry: Any, context: Any) -> Example:
+        return question_example(line, entry["question"], context, entry["answers"])
+
+    return squad_questions(lines, build)
+
+
+def squad_questions(
+    lines: NumberedLines, build: Callable[[int, Any, Any], Built]
+) -> Iterator[Built]:
+    """Yield `build(line, entry, context)` for each entry of the file's `qas`."""
     numbered = list(lines)
     try:
         document = json.loads("\n".join(line for _, line in numbered))
@@ -26,9 +38,7 @@ def read_squad(lines: NumberedLines) -> Iterator[Example]:
             for paragraph in article["paragraphs"]:
                 for entry in paragraph["qas"]:
                     line = next(question_lines, line)
-                    yield question_example(
-                        line, entry["question"], paragraph["context"], entry["answers"]
-                    )
+                    yield build(line, entry, paragraph["context"])
     except (KeyError, TypeError) as error:
         layout = "data, paragraphs with a context, and qas with a question and answers"
         raise LineError(line, f"from here on this is not SQuAD's layout. Give {layout}.") from error

@@ -31,11 +31,10 @@ def read_examples(
     label_column: str | None = None,
 ) -> list[Example]:
     """Read a task file. Extensions vary widely, so by default its first lines decide the format."""
-    if columns and len(columns) != (wanted := 2 if task in ("pair", "qa") else 1):
-        raise InputError(f"--task {task} takes {wanted} after --column, not {len(columns)}.")
+    chosen = TaskColumns(task, columns, label_column)
+    chosen.check_count()
     lines = all_lines(path)
     head = list(islice(lines, 200))
-    chosen = TaskColumns(task, columns, label_column)
     with errors_with_filename(path):
         kind = input_format or _detect_format([line for _, line in head if line.strip()], chosen)
         examples = list(_read(chain(head, lines), kind, chosen))
@@ -93,11 +92,11 @@ def _parse_list_cells(line: int, cells: Sequence[Any], task: str) -> list[Any]:
     values, label = list(cells), 2 if task in ("pair", "qa") else 1  # the label's column index
     if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[label], re.DOTALL):
         for index in (0, label) if task == "token" else (label,):
-            values[index] = _literal(line, cells[index])
+            values[index] = parse_literal(line, cells[index])
     return values
 
 
-def _literal(line: int, cell: str) -> Any:
+def parse_literal(line: int, cell: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
     with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from ...data.formats.sentence_files import SentenceFile
 from ...data.formats.sentences import Sentence
 from ...model.errors import InputError
+from ...output_folder import check_output_file
 from ..embedder import Embedder
 from ..layer_selection import LayerSelection
 from ..sharding import Sharder
@@ -61,7 +62,7 @@ class EmbeddingJob:
 
     def run(self, load: Callable[[], Embedder], sharder: Sharder | None = None) -> int:
         """Write the output and return its sentence count. The files are checked before `load`."""
-        self._check_output()
+        check_output_file(self.output, self.sentences.path, self.overwrite)
         # Reading the input once first reports a bad line now, and not hours into the run.
         total = sum(1 for _ in self._keyed_sentences()) if self.sentences.can_reread else None
         with open_journal(self.output) as journal:
@@ -89,15 +90,6 @@ class EmbeddingJob:
                     "twice its size. The same command goes on from here."
                 ) from error
         return count
-
-    def _check_output(self) -> None:
-        output, source = self.output, self.sentences.path
-        if str(output) == "-" or (output.exists() and not output.is_file()):
-            raise InputError(f"{output} is not a plain file. Name a file for the output.")
-        if output.exists() and source is not None and source.exists() and output.samefile(source):
-            raise InputError(f"{output} is the input. Name another file for the output.")
-        if output.exists() and not self.overwrite:
-            raise InputError(f"{output} already exists. Name a new file, or pass --overwrite.")
 
     def _keyed_sentences(self) -> Iterator[tuple[str, str, Sentence]]:
         """Yield (key, text, sentence) for each sentence that will be in the output."""

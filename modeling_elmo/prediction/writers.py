@@ -1,0 +1,151 @@
+"""Writes predictions beside their examples' own columns, as JSON lines, a table or CoNLL."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from ..data.formats.sentences import LineError
+from ..data.formats.text import NumberedLines
+from ..data.tasks.records import Record
+from .task_outputs import Prediction
+
+Results = Iterable[tuple[Record, Prediction]]
+
+# A spreadsheet runs a cell that starts with one of these signs, unless it is a plain number.
+_FORMULA = re.compile(r"\s*[-+=@\uff1d\uff0b\uff0d\uff20].|[\t\r]", re.DOTALL)
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_DECIMALS = 4  # of a probability in a table
+
+
+def write_json_lines(results: Results, file: IO[str]) -> None:
+    for record, prediction in results:
+        own = {}
+        for name, value in record.fields.items():
+            if name in prediction and not (name == "words" and value == prediction[name]):
+                name = _unused(f"input_{name}", record.fields)
+            own[name] = value
+        print(_as_json(own | prediction), file=file)
+
+
+def write_table(results: Results, file: IO[str], separator: str) -> None:
+    writer, header = csv.writer(file, delimiter=separator), None
+    for record, prediction in results:
+        is_by_word = bool(record.word_lines) and "tags" in prediction
+        if is_by_word:
+            scores = [round(score, _DECIMALS) for score in prediction["scores"]]
+            added = {"prediction": prediction["tags"], "score": scores}
+        else:
+            added = _added_columns(record, prediction)
+        if header is None:
+            header = list(record.fields)
+            names = [*header, *(_unused(name, header) for name in added)]
+            writer.writerow(map(as_cell, names))
+        elif is_by_word:
+            writer.writerow([])
+        if extra := record.fields.keys() - header:
+            problem = f"it has the field {min(extra)!r}, which the first example lacks."
+            raise LineError(record.line, f"{problem} Add it there, or write JSON lines.")
+        values = [*map(record.fields.get, header), *added.values()]
+        rows = zip(*values, strict=True) if is_by_word else [values]
+        writer.writerows(map(as_cell, row) for row in rows)
+
+
+def _added_columns(record: Record, prediction: Prediction) -> dict[str, Any]:
+    if "tags" in prediction:
+        added = {"words": " ".join(prediction["words"]), "prediction": " ".join(prediction["tags"])}
+        if "entities" in prediction:
+            added["entities"] = "; ".join(
+                f"{e['label']}: {e['text']}" for e in prediction["entities"]
+            )
+        return added
+    if (key := next((key for key in ("label", "answer") if key in prediction), None)) is None:
+        return {"prediction": prediction["score"]}
+    label, score = prediction[key], prediction["score"]
+    if isinstance(label, list):
+        scores = ", ".join(str(round(each, _DECIMALS)) for each in score)
+        return {"prediction": ", ".join(label), "score": scores}
+    return {"prediction": label, "score": score and round(score, _DECIMALS)}
+
+
+def as_cell(value: object) -> str:
+    """Return a cell's text, with an apostrophe in front if a spreadsheet would run it."""
+    text = (
+        "" if value is None else _as_json(value) if isinstance(value, list | dict) else str(value)
+    )
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def copy_with_tags(results: Results, lines: NumberedLines, file: IO[str], is_conllu: bool) -> None:
+    """Copy a CoNLL file's lines, comments included, and add each word's tag."""
+    add = _with_misc if is_conllu else _with_column
+    for record, prediction in results:
+        tags = dict(zip(record.word_lines, prediction["tags"], strict=True))
+        for number, line in lines:
+            if number in tags:
+                line = add(line, tags[number])
+            elif line.startswith("-DOCSTART-") and line.split()[1:]:
+                line = add(line, "O")
+            print(line, file=file)
+            if number == record.word_lines[-1]:
+                break
+    file.writelines(f"{line}\n" for _, line in lines)
+
+
+def write_conll(results: Results, file: IO[str], is_conllu: bool) -> None:
+    """Write each word and its tag, for input that was not of this format."""
+    for record, prediction in results:
+        if prediction["words"]:
+            rows = _conllu_rows(prediction) if is_conllu else _column_rows(record, prediction)
+            print(*rows, "", sep="\n", file=file)
+
+
+def _column_rows(record: Record, prediction: Prediction) -> Iterator[str]:
+    columns = record.fields.values() if record.word_lines else [prediction["words"]]
+    return (
+        "\t".join(map(_as_field, row)) for row in zip(*columns, prediction["tags"], strict=True)
+    )
+
+
+def _conllu_rows(prediction: Prediction) -> Iterator[str]:
+    for number, (word, tag) in enumerate(zip(prediction["words"], prediction["tags"], strict=True)):
+        yield _with_misc("\t".join([str(number + 1), _as_field(word), *"_" * 8]), tag)
+
+
+def _with_column(line: str, tag: str) -> str:
+    line = line.rstrip(" \t")
+    return (
+        f"{line}\t{_as_field(tag)}"
+        if "\t" in line or " " not in line
+        else f"{line} {_as_word(tag)}"
+    )
+
+
+def _with_misc(line: str, tag: str) -> str:
+    """CoNLL-U has exactly ten columns, and keeps the last for other annotation."""
+    *fields, misc = line.strip().split("\t")
+    others = [
+        part for part in misc.split("|") if part != "_" and not part.startswith("Prediction=")
+    ]
+    return "\t".join(
+        [*fields, "|".join([*others, f"Prediction={_as_word(tag).replace('|', ';')}"])]
+    )
+
+
+def _as_field(text: str) -> str:
+    return re.sub("[\t\r\n]", " ", text) or "_"
+
+
+def _as_word(text: str) -> str:
+    return "_".join(text.split())
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)  # Parquet has dates and decimals.
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

@@ -1,0 +1,166 @@
+import csv
+import gzip
+import json
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from modeling_elmo import TaskPredictor
+from modeling_elmo.data.tasks.task_files import read_examples
+from modeling_elmo.prediction import job
+from tests.support.tasks import write_records
+
+SENTENCES = [["the", "cat", "wants", "."], ["a", "bee"]]
+ROW = "{}\t{}" + "\t_" * 7 + "\t{}\n"
+CONLLU = "".join(
+    [
+        "# text = the cat wants .\n",
+        ROW.format("1-2", "thecat", "_"),
+        *(ROW.format(n, word, "SpaceAfter=No") for n, word in enumerate(SENTENCES[0], 1)),
+        "\n",
+        *(ROW.format(n, word, "_") for n, word in enumerate(SENTENCES[1], 1)),
+        "\n# the end\n",
+    ]
+)
+FILES = {
+    "raw.txt": "the cat wants.\na bee\n",
+    "words.conllu": CONLLU,
+    "conllu.txt": CONLLU,
+    "bare.conll": "the\ncat\nwants\n.\n\na\nbee\n",
+    "spaces.txt": "the B-pet\ncat I-pet\nwants O\n. O\n\na O\nbee O\n",
+    "docs.txt": "-DOCSTART- O\n\nthe X\ncat X\nwants X\n. X\n\na X\nbee X\n",
+    "headless.tsv": "the\tO\ncat\tO\nwants\tO\n.\tO\n\na\tO\nbee\tO\n",
+    "ids.csv": "Sentence #,Word\n1,the\n,cat\n,wants\n,.\n2,a\n,bee\n",
+    "gaps.csv": "A title\nWORD;tag\nthe;O\ncat;O\nwants;O\n.;O\n;\na;O\nbee;O\n",
+    "lists.csv": "tokens\n\"['the', 'cat', 'wants', '.']\"\n\"['a', 'bee']\"\n",
+    "text.tsv": "id\ttext\n1\tthe cat wants.\n2\ta bee\n",
+    "table.txt": "id\tsentence\n1\tthe cat wants.\n2\ta bee\n",
+    "rows.jsonl": '{"tokens": "the cat wants ."}\n\n["a", "bee"]\n',
+}
+
+
+@pytest.fixture
+def predict(elmo, task_models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda kind, *words: elmo("predict", *words, "--model", task_models[kind])
+
+
+def json_lines(name):
+    return [json.loads(line) for line in Path(name).read_text("utf-8").splitlines()]
+
+
+def table(name, separator=","):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter=separator))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_layout_gives_the_same_tags_in_every_format(name, predict, task_models):
+    Path(name).write_text(FILES[name], "utf-8-sig", newline="\r\n")
+    expected = [each["tags"] for each in TaskPredictor(task_models["crf"]).predict(SENTENCES)]
+    assert predict("crf", name, "out.jsonl")[0] == 0
+    assert [row["words"] for row in json_lines("out.jsonl")] == SENTENCES
+    assert [row["tags"] for row in json_lines("out.jsonl")] == expected
+    assert predict("crf", name, "out.conll")[0] == 0
+    lines = Path("out.conll").read_text().splitlines()
+    assert [x.split()[-1] for x in lines if x and "DOCSTART" not in x] == [*chain(*expected)]
+    assert predict("crf", name, "out.conllu")[0] == 0
+    tagged = read_examples(Path("out.conllu"), "token", label_column="misc")
+    assert [[x.partition("Prediction=")[2] for x in each.label] for each in tagged] == expected
+    if name != "rows.jsonl":
+        assert predict("crf", name, "out.csv")[0] == 0
+        assert " ".join(row["prediction"] for row in table("out.csv")).split() == [
+            *chain(*expected)
+        ]
+
+
+def test_conllu_comes_back_with_all_its_lines(predict):
+    Path("in.conllu").write_text(CONLLU)
+    assert predict("crf", "in.conllu", "out.conllu.gz")[0] == 0
+    with gzip.open("out.conllu.gz", "rt") as file:
+        found = file.read()
+    assert found.count("Prediction=") == 6
+    for tag in ("O", "B-pet", "I-pet"):
+        found = found.replace(f"|Prediction={tag}", "").replace(f"Prediction={tag}", "_")
+    assert found == CONLLU
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.parquet", "in.jsonl"])
+def test_a_table_keeps_its_columns_and_runs_no_formula(name, predict, task_models):
+    texts = ['a "cat",\nand a bee', "=cmd|' /C calc'!A0", "", "-2+3", "@cow"]
+    frame = pd.DataFrame({"score": [-1.5, 2, 3, 4, 5], "Text": texts, "label": list("abcde")})
+    frame.to_csv("in.csv", index=False)
+    frame.to_parquet("in.parquet")
+    frame.to_json("in.jsonl", orient="records", lines=True)
+    expected = TaskPredictor(task_models["text"]).predict(texts)
+    assert predict("text", name, "out.tsv")[0] == 0
+    rows = table("out.tsv", "\t")
+    assert list(rows[0]) == ["score", "Text", "label", "prediction", "score_"]
+    assert [row["Text"] for row in rows] == [texts[0], f"'{texts[1]}", "", "'-2+3", "'@cow"]
+    assert rows[0]["score"] == "-1.5"
+    assert [row["prediction"] for row in rows] == [each["label"] or "" for each in expected]
+    assert predict("text", name, "out.jsonl")[0] == 0
+    found = json_lines("out.jsonl")
+    assert [(x["Text"], x["input_label"]) for x in found] == list(zip(texts, "abcde", strict=True))
+    assert [x["score"] for x in found] == pytest.approx([x["score"] for x in expected], abs=1e-5)
+
+
+def test_pairs_questions_proteins_and_standard_output(predict, task_models):
+    Path("pairs.txt").write_text("premise\thypothesis\nthe cat wants\ta cow\n")
+    status, output, _ = predict("text", "pairs.txt", "-", "--task=pair")
+    (expected,) = TaskPredictor(task_models["text"], task="pair").predict(
+        [("the cat wants", "a cow")]
+    )
+    assert (status, json.loads(output)["score"]) == (0, expected["score"])
+    paragraph = {"context": "the cow wants a bone", "qas": [{"id": "q1", "question": "who?"}]}
+    Path("squad.json").write_text(json.dumps({"data": [{"paragraphs": [paragraph]}]}, indent=1))
+    found = json.loads(predict("qa", "squad.json", "-")[1])
+    assert (found["id"], found["answer"] in paragraph["context"]) == ("q1", True)
+    Path("in.fasta").write_text(">P1 a protein\nMK\nT\n")
+    found = json.loads(predict("token", "in.fasta", "-")[1])
+    assert (found["id"], found["words"]) == ("P1", ["M", "K", "T"])
+
+
+def test_prose_with_commas_is_not_a_table(predict):
+    Path("in.txt").write_text("Well, text, I said\nin O\n")
+    assert predict("token", "in.txt", "out.jsonl")[0] == 0
+    assert [row["text"] for row in json_lines("out.jsonl")] == ["Well, text, I said", "in O"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "message"),
+    [
+        ("text", "raw.txt out.xlsx", "must end in one of .jsonl"),
+        ("text", "raw.txt out.conll", "a tag for each word"),
+        ("text", "ids.csv ids.csv --overwrite", "is the input"),
+        ("text", "raw.txt ids.csv", "already exists"),
+        ("text", "ids.csv out.csv", "ids.csv, line 1: the text's column is not among"),
+        ("text", "raw.txt out.csv --column=a", "has no columns"),
+        ("text", "late.jsonl out.csv", "late.jsonl, line 3: this is not JSON"),
+        ("text", "uneven.jsonl out.csv", "line 2: it has the field 'more'"),
+        ("text", "empty.txt out.csv", "holds no examples"),
+        ("qa", "bare.conll out.csv", "the model's task is qa"),
+    ],
+)
+def test_bad_input_leaves_nothing(kind, words, message, predict):
+    for name, text in {**FILES, "late.jsonl": '"a"\n"b"\n{', "empty.txt": ""}.items():
+        Path(name).write_text(text)
+    write_records(Path("uneven.jsonl"), [{"text": "a"}, {"text": "b", "more": 1}])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, error = predict(kind, *words.split())
+    assert (status, message in error) == (1, True), error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_while_it_runs_no_file_looks_like_the_output(predict, monkeypatch):
+    def interrupted(results, stream):
+        stream.write("half")
+        assert not list(Path().rglob("*.jsonl"))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(job, "write_json_lines", interrupted)
+    Path("in.txt").write_text("a cat\n")
+    assert predict("text", "in.txt", "out.jsonl")[0] == 130
+    assert list(Path().iterdir()) == [Path("in.txt")]
