@@ -68,6 +68,27 @@ class Parser(argparse.ArgumentParser):
         text = "Keep this many of a vector file's words, from its top."
         self.flag("max_word_vectors", text, type=int, default=400_000, least=1)
 
+    def dataset_flags(self) -> None:
+        self.flag("dataset_name", "Train on this dataset of `datasets`, in place of files.")
+        self.flag("dataset_config_name", "Take this subset of the dataset.")
+        self.flag("dataset_revision", "Take this branch or commit of the dataset.")
+        self.flag("data_dir", "Take this folder of the dataset.")
+        self.flag("train_split", "Train on this split.", default="train")
+        self.flag("validation_split", "Hold this split out.")
+
+    def hub_flags(self) -> None:
+        self.switch("push_to_hub", "Upload the finished model.")
+        self.flag("hub_model_id", "Give it this name on the Hub, and not the folder's.")
+        self.switch("hub_private_repo", "Make a new repository private.")
+
+    def mixed_precision_flags(self) -> None:
+        text = (
+            "Compute the products in this precision. The default is accelerate's setting, or fp32."
+        )
+        self.flag("precision", text, choices=["fp32", "bf16", "fp16"])
+        self.switch("bf16", None)
+        self.switch("fp16", None)
+
     def bf16_products_flag(self) -> None:
         text = "Round large products to bf16 on a CPU that has it. --no_bf16_products does not."
         self.switch("bf16_products", text, True)
@@ -118,6 +139,15 @@ def training_device(arguments: argparse.Namespace) -> str | None:
     if arguments.use_cpu and arguments.device not in (None, "cpu"):
         raise InputError("--use_cpu and --device disagree. Give only --device.")
     return "cpu" if arguments.use_cpu else arguments.device
+
+
+def mixed_precision(arguments: argparse.Namespace) -> str | None:
+    """Return `--precision`, for which Trainer has `--bf16` and `--fp16`."""
+    asked = arguments.precision, arguments.bf16 and "bf16", arguments.fp16 and "fp16"
+    precisions: set[str] = set(filter(None, asked))
+    if len(precisions) > 1:
+        raise InputError(f"{' and '.join(sorted(precisions))} cannot both hold. Choose one.")
+    return min(precisions, default=None)
 
 
 def parse_overrides(text: str) -> dict[str, Any]:

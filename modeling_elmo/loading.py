@@ -82,6 +82,11 @@ def import_with_head(source: Source, revision: str | None = None) -> tuple[Any, 
     return _import(_as_locations(source), extras, (*_SOFTMAX, *_TASK_HEADS), revision)
 
 
+def import_task_model(source: Source, revision: str | None = None) -> tuple[Any, ElmoTokenizer]:
+    """Load a model with its task's head if it has one, and otherwise as `import_encoder` does."""
+    return _import(_as_locations(source), {}, _TASK_HEADS, revision)
+
+
 def import_language_model(
     source: Source | tuple[Any, ElmoTokenizer], revision: str | None = None
 ) -> tuple[ElmoForLanguageModeling, ElmoTokenizer]:

@@ -1,11 +1,13 @@
 """Writing a folder or a file so that nothing is overwritten and a half-written one never loads."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from transformers import PreTrainedModel
 
@@ -13,6 +15,8 @@ from .model.errors import InputError
 from .model.tokenization import ElmoTokenizer
 
 TEMP_PREFIX = ".saving-"  # the prefix of a temporary folder whose contents are still being written
+LOCK = ".lock"
+_LOCK_SECONDS = 10  # The lock is waited for, as a run that was just stopped may still be saving.
 
 
 def check_empty(folder: Path, ignore: Sequence[str] = ()) -> None:
@@ -47,6 +51,25 @@ def create(folder: Path) -> None:
 
 
 @contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Lock the folder against other runs, and delete what interrupted saves left behind."""
+    create(folder)
+    lock = FileLock(folder / LOCK, timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            f"Another run is writing to {folder}. Stop it, or name another folder."
+        ) from error
+    try:
+        for leftover in folder.glob(f"{TEMP_PREFIX}*"):
+            shutil.rmtree(leftover)
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
 def staging(folder: Path, last: str, into: Path | None = None) -> Iterator[Path]:
     """Yield a temporary folder, and afterwards move its files into `into`, or else `folder`.
 
@@ -78,11 +101,15 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 def rename_durably(path: Path, new_path: Path) -> None:
-    """Rename a file or a flat folder, after an fsync so that a power cut cannot empty the files."""
+    flush(path)
+    path.replace(new_path)
+
+
+def flush(path: Path) -> None:
+    """Write a file or a flat folder to the disk, so that a power cut cannot empty the files."""
     for file in path.iterdir() if path.is_dir() else [path]:
         with file.open("rb+") as opened:
             os.fsync(opened.fileno())
-    path.replace(new_path)
 
 
 @contextmanager

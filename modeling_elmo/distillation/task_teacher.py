@@ -72,6 +72,7 @@ class LogitCache:
         # These are each part's first example, and then the number of examples.
         self._bounds = [*np.unique(words[:-1] // PART_WORDS, True)[1].tolist(), len(texts)]
         key = [teacher.checksum, texts.digest, self._bounds, _FORMAT_VERSION]
+        self.identity = teacher.checksum, texts.digest
         self._folder = CacheFolder(cache, key)
         self._folder.check_room(4 * self._width * int(self._first_rows[-1]))
 

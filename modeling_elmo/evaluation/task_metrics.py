@@ -3,7 +3,7 @@
 import re
 import string
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -47,13 +47,18 @@ def scores_by_class(predicted: Labelled, expected: Labelled) -> dict[str, dict[s
     }
 
 
+def sorted_labels(names: Collection[str]) -> list[str]:
+    are_numbers = all(name.isdecimal() for name in names)  # Then the shorter one is the lower.
+    return sorted(names, key=lambda name: (are_numbers and len(name), name))
+
+
 def class_scores(
     predicted: Sequence[str], expected: Sequence[str], names: Sequence[str]
 ) -> dict[str, float]:
     """Return the second class's scores if there are two, or else the means of those that occur."""
     found = scores_by_class(enumerate(predicted), enumerate(expected))
     neither = set_scores((), ())
-    scored = [found.get(names[1], neither)] if len(names) == 2 else found.values()
+    scored = [found.get(sorted_labels(names)[1], neither)] if len(names) == 2 else found.values()
     return {key: fmean(scores[key] for scores in scored) for key in neither}
 
 

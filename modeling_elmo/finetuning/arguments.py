@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..data.batching import BATCH_WORDS
 from ..data.formats.sentence_files import FORMATS
 from ..data.tasks.task_files import TASK_FORMATS, TASKS
-from ..flags import Parser, parse_json_object, parse_overrides, training_device
+from ..flags import Parser, mixed_precision, parse_json_object, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.words import SPLITTING_RULES
@@ -27,6 +28,10 @@ def declare_flags(parser: Parser) -> None:
     text = "Choose the best epoch on these. The default is a tenth of the training file."
     flag("validation_file", text, type=Path)
     flag("test_file", "Score these once, at the end.", type=Path)
+    parser.dataset_flags()
+    flag("test_split", "Score this split once, at the end.")
+    text = "Hold each label out in proportion. --no_stratify holds out at random."
+    parser.switch("stratify", text, True)
     flag("input_format", "Read the files in this format.", choices=TASK_FORMATS)
     text = "Take the text from this column, or a pair from two. CoNLL's are numbered from 1."
     flag("column", text, nargs="+", action="extend", default=())
@@ -38,7 +43,8 @@ def declare_flags(parser: Parser) -> None:
 
     parser.start_group("model")
     parser.model_flags("Start from this folder, Hub id or checkpoint.")
-    flag("output_dir", "Save the result in this new or empty folder.", type=Path)
+    flag("output_dir", "Save in this new or empty folder, or resume the run in it.", type=Path)
+    parser.switch("new_head", "Start a new head, even if the model has one that fits.")
     parser.switch("freeze_bilm", "Train only the head, on vectors that are computed once.")
     text = "Set options of ElmoConfig, as in '{\"head_lstm_layers\": 2}'."
     flag("config_overrides", text, default="{}", metavar="JSON")
@@ -54,6 +60,24 @@ def declare_flags(parser: Parser) -> None:
     flag("teacher_labels", text, default="{}", metavar="JSON")
     flag("cache_dir", "Keep the teacher's predictions here, and not under HF_HOME.", type=Path)
 
+    _training_flags(parser)
+
+    parser.start_group("hardware and output")
+    parser.training_device_flags()
+    parser.mixed_precision_flags()
+    parser.bf16_products_flag()
+    text = "Compute at most this many positions at once, which sets the memory used."
+    flag("batch_words", text, type=int, default=BATCH_WORDS, least=1)
+    text = "Save a checkpoint once in this many steps, and after each epoch."
+    flag("save_steps", text, type=int, default=1000, least=1)
+    text = "Log to these trackers of transformers, such as tensorboard."
+    flag("report_to", text, nargs="+", action="extend", default=())
+    parser.hub_flags()
+
+
+def _training_flags(parser: Parser) -> None:
+    """Declare the flags that a checkpoint records. Their `dest` names must never change."""
+    flag = parser.flag
     parser.start_group("training")
     text = (
         "Train for this many epochs and keep the best. The default is 3 to 10, by the file's size."
@@ -68,8 +92,17 @@ def declare_flags(parser: Parser) -> None:
     flag("weight_decay", "Give AdamW this weight decay.", type=float, default=0.01, least=0)
     text = "Seed the head, the order and dropout."
     flag("seed", text, type=int, default=42, least=0, below=2**32)
-    parser.training_device_flags()
-    parser.bf16_products_flag()
+    text = "Raise the rate over this many steps or, below 1, this share of the run."
+    flag("warmup_steps", text, "warmup_ratio", type=float, default=0.05, least=0)
+    text = "Let the learning rate fall in this way."
+    flag("lr_scheduler_type", text, choices=["linear", "cosine", "constant"], default="linear")
+    text = "Add up this many batches in a step."
+    flag("gradient_accumulation_steps", text, type=int, default=1, least=1)
+    flag("metric_for_best_model", "Choose the epoch by this score, and not by the task's first.")
+    text = "Stop after this many epochs without a better score."
+    flag("early_stopping_patience", text, type=int, least=1)
+    text = "Weight the classes in the loss: `balanced`, or as in '{\"spam\": 5}'."
+    flag("class_weights", text, metavar="WEIGHTS")
 
 
 class FinetuningArguments(argparse.Namespace):
@@ -79,23 +112,50 @@ class FinetuningArguments(argparse.Namespace):
         declare_flags(parser := Parser())
         super().__init__(**parser.defaults() | given)
         self.device: str | None = training_device(self)
+        self.precision: str | None = mixed_precision(self)
+        examples = "dataset_name" if self.dataset_name else "train_file"
         for name in (
             "task",
             "model",
-            "unlabelled_file" if self.teacher else "train_file",
+            "unlabelled_file" if self.teacher else examples,
             "output_dir",
         ):
             if getattr(self, name) is None:
                 raise InputError(f"--{name} is missing. Give it.")
         parser.check_ranges(self)
-        if self.problem_type and self.task not in ("text", "pair"):
-            raise InputError("--problem_type is for --task text or pair. Leave it out.")
+        if self.dataset_name and self.train_file:
+            raise InputError("Give the examples in one way: --train_file or --dataset_name.")
+        for name in ("validation", "test"):
+            if getattr(self, f"{name}_split") and not self.dataset_name:
+                raise InputError(f"--{name}_split is for --dataset_name. Give --{name}_file.")
+        if self.problem_type and self.task == "qa":
+            raise InputError("--problem_type is not for --task qa. Leave it out.")
+        if self.task == "token" and self.problem_type == "multi_label_classification":
+            raise InputError("A word has one tag or one number. Choose another --problem_type.")
+        if self.class_weights and self.task == "qa":
+            raise InputError("--class_weights is not for --task qa. Leave it out.")
         if not self.teacher and (self.unlabelled_file or self.label_renames()):
             raise InputError("--unlabelled_file and --teacher_labels need a --teacher. Give one.")
         if self.teacher and self.task == "qa":
             raise InputError("--teacher is for --task token, text or pair. Leave it out.")
         self.label_renames()
         self.config_options()
+        self.wanted_class_weights()
+
+    def training_settings(self) -> dict[str, Any]:
+        """Return the settings that decide which steps the run takes, by their flags."""
+        _training_flags(parser := Parser())
+        names = [*parser.defaults(), "task", "problem_type", "new_head", "word_splitting"]
+        settings = {f"--{x.removeprefix('per_device_train_')}": getattr(self, x) for x in names}
+        return settings | {"--config_overrides or --freeze_bilm": self.config_options()}
+
+    def wanted_class_weights(self) -> str | dict[str, float] | None:
+        if self.class_weights in (None, "balanced"):
+            return self.class_weights
+        weights = parse_json_object(self.class_weights, "--class_weights", '{"spam": 5}')
+        if not all(type(x) in (int, float) and 0 < x < 1e9 for x in weights.values()):
+            raise InputError("--class_weights must give each class a number above 0.")
+        return weights
 
     def label_renames(self) -> dict[str, str]:
         renames = parse_json_object(self.teacher_labels, "--teacher_labels", '{"NEGATIVE": "bad"}')

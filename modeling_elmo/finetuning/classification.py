@@ -36,7 +36,7 @@ class SingleLabelClassification(_SequenceTask):
 
     def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         names = [only_label(example) for example in examples]
-        self._labels = LabelEncoder([*names, *more_names])
+        self._labels = LabelEncoder(names, more_names)
         self._majority = Counter(names).most_common(1)[0][0]
         if len(self._labels.names) < 2:
             problem = f"every label is {names[0][:60]!r}. Add examples of another."
@@ -74,7 +74,9 @@ class MultiLabelClassification(_SequenceTask):
         is_multi_hot = all(len(row) == len(rows[0]) > 1 and set(row) <= {"0", "1"} for row in rows)
         self._multi_hot_size = len(rows[0]) if is_multi_hot else 0
         columns = [str(number) for number in range(self._multi_hot_size)]
-        self._labels = LabelEncoder(columns or [*more_names, *chain.from_iterable(rows)])
+        self._labels = LabelEncoder([*chain(*rows)], more_names)
+        if columns:
+            self._labels = LabelEncoder(columns)
         if not self._labels.names:
             raise LineError(examples[0].line, "no example has a label. Add some.")
         self.options = {**self._labels.options, "problem_type": MULTI}
@@ -103,26 +105,36 @@ class Regression(_SequenceTask):
     main_metric = "r2"
 
     def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
-        values = np.array([self.target(example, "") for example in examples])
+        values = np.hstack([self.target(example, "") for example in examples])
         self._mean, self._std = float(values.mean()), float(values.std()) or 1.0
         self.options = {**LabelEncoder(["score"]).options, "problem_type": REGRESSION}
 
-    def target(self, example: Example, word_splitting: str) -> float:
+    def target(self, example: Example, word_splitting: str) -> Any:
         return numeric_label(example)
 
     def labels(self, targets: Sequence[Any], words: Sequence[Words]) -> dict[str, Tensor]:
         return {"labels": torch.tensor([(x - self._mean) / self._std for x in targets])}
 
     def predictions(self, output: Any, words: Sequence[Words]) -> list[Any]:
-        return (output.logits[:, 0].cpu().double() * self._std + self._mean).tolist()
+        return (output.logits[..., 0].cpu().double() * self._std + self._mean).tolist()
 
     def compute_metrics(self, predictions: Sequence[Any], split: Split) -> Metrics:
         return regression_scores(predictions, split.targets)
 
     @torch.no_grad()
     def restore_scale(self, model: Any) -> None:
-        model.classifier.text_scores.weight.mul_(self._std)
-        model.classifier.text_scores.bias.mul_(self._std).add_(self._mean)
+        output_layer(model).weight.mul_(self._std)
+        output_layer(model).bias.mul_(self._std).add_(self._mean)
+
+    @torch.no_grad()
+    def standardise(self, model: Any) -> None:
+        """Undo `restore_scale`, for a head that is trained further."""
+        output_layer(model).weight.div_(self._std)
+        output_layer(model).bias.sub_(self._mean).div_(self._std)
+
+
+def output_layer(model: Any) -> torch.nn.Linear:
+    return getattr(model.classifier, "tag_scores", None) or model.classifier.text_scores
 
 
 def text_task(
@@ -142,9 +154,9 @@ def _infer_problem_type(examples: Sequence[Example]) -> str:
     if any(isinstance(example.label, list) for example in examples):
         return MULTI
     names = {example.label for example in examples}
-    numbers = [number for number in map(_number, names) if number is not None]
-    if 2 * len(numbers) > len(names) and not all(number.is_integer() for number in numbers):
+    if have_fractions(names):
         return REGRESSION
+    numbers = [number for number in map(as_number, names) if number is not None]
     if len(numbers) > _MAX_NUMERIC_CLASSES and 5 * len(numbers) > len(examples):
         problem = f"the {len(numbers)} different numbers may be classes or scores."
         raise LineError(examples[0].line, f"{problem} Say which with --problem_type.")
@@ -153,10 +165,16 @@ def _infer_problem_type(examples: Sequence[Example]) -> str:
             problem = "the label is missing. Fill it in, or remove the example."
             raise LineError(example.line, problem)
         parts = all_labels(example)
-        if parts[1:] and (not names.isdisjoint(parts) or _number(".".join(parts)) is not None):
+        if parts[1:] and (not names.isdisjoint(parts) or as_number(".".join(parts)) is not None):
             problem = f"{example.label[:60]!r} may be one label, several or a number."
             raise LineError(example.line, f"{problem} Say which with --problem_type.")
     return SINGLE
+
+
+def have_fractions(names: set[str]) -> bool:
+    """Whether the labels are mostly numbers, and not all whole ones, which would be classes."""
+    numbers = [number for number in map(as_number, names) if number is not None]
+    return 2 * len(numbers) > len(names) and not all(number.is_integer() for number in numbers)
 
 
 def only_label(example: Example) -> str:
@@ -166,7 +184,7 @@ def only_label(example: Example) -> str:
 
 
 def numeric_label(example: Example) -> float:
-    if (value := _number(label := only_label(example))) is None:
+    if (value := as_number(label := only_label(example))) is None:
         raise LineError(example.line, f"the label {label[:60]!r} is not a number. Mend it.")
     return value
 
@@ -176,7 +194,7 @@ def all_labels(example: Example) -> list[str]:
     return [name.strip() for name in names if name.strip()]
 
 
-def _number(text: str) -> float | None:
+def as_number(text: str) -> float | None:
     try:
         return value if math.isfinite(value := float(text)) else None
     except ValueError:

@@ -8,137 +8,124 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..convert.word_vectors import WordTable, import_word_vectors
-from ..hub.cards import record_provenance
+from ..convert.word_vectors import import_word_vectors
+from ..hub import upload
+from ..hub.cards import weights_checksum
 from ..hub.saved_models import describe_start
-from ..loading import import_encoder
-from ..model.base_model import ElmoModel
-from ..model.configuration import ElmoConfig
-from ..model.options import HEAD_OPTIONS
+from ..loading import import_task_model
 from ..model.task_model import ElmoTaskModel
+from ..model.tokenization import ElmoTokenizer
 from ..ops.devices import check_device
-from ..output_folder import check_empty, create, staging
+from ..output_folder import staging
 from .arguments import FinetuningArguments
 from .batches import Batches
+from .best_epoch import Progress, format_metrics
+from .checkpoints import FinetuningFolder
+from .class_weights import weighted_loss
 from .classification import Regression
 from .inputs import TaskData
-from .loop import BestEpochCallback, format_metrics, train, training_device
-from .task import Metrics, Split, Task
+from .loop import train, trainer_settings
+from .provenance import layer_weights, record_training
+from .starting_head import label_names, why_not_kept, with_head
+from .task import Metrics
 
 logger = logging.getLogger(__name__)
 
-_SUMMARY = (
-    "Fine-tuned with `elmo finetune`. The validation examples chose the epoch, so their scores "
-    "flatter it a little."
-)
-
 
 def finetune(arguments: FinetuningArguments) -> None:
-    started = time.perf_counter()
-    check_empty(arguments.output_dir)
+    started, folder = time.perf_counter(), FinetuningFolder(arguments.output_dir)
+    folder.check()
     if arguments.device is not None:
         check_device(arguments.device)
     data = TaskData(arguments)
-    encoder, tokenizer = import_encoder(arguments.model, arguments.revision)
+    start, tokenizer = import_task_model(arguments.model, arguments.revision)
     if arguments.word_splitting:
         tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)
+    has_head = isinstance(start, ElmoTaskModel)
+    reason = why_not_kept(start, arguments) if has_head else None
+    if keeps_head := has_head and reason is None:
+        data.adopt_labels(label_names(start.config), start.config.problem_type)
     table = None
     if arguments.word_vectors:
         table = import_word_vectors(arguments.word_vectors, arguments.max_word_vectors)
-    if table or encoder.config.head_word_vectors:  # An earlier head's table goes with that head.
+    if table or (start.config.head_word_vectors and not keeps_head):
         tokenizer = tokenizer._with_pieces(head_word_pieces=table.pieces if table else None)
-    sources = {"starting model": describe_start(arguments.model, encoder.config)}
+    sources = {"starting model": describe_start(arguments.model, start.config)}
 
     with ExitStack() as stack:
         data.prepare(tokenizer.word_splitting, stack)
         if table is not None:
             coverage = round(table.check_coverage(data.word_counts(), data.name), 3)
             sources["word vectors"] = {"name": table.name, "coverage": coverage}
-        create(arguments.output_dir)
+        settings = trainer_settings(arguments)
+        repository = None
+        if settings.should_save:
+            repository = arguments.push_to_hub and upload.create_repository(arguments)
+            stack.enter_context(folder.locked())
         if arguments.teacher:
-            sources["teacher"] = data.ask_teacher(training_device(arguments))
-        task, splits = data.task, data.splits
+            sources["teacher"] = data.ask_teacher(settings.device)
+        task, splits, metric = data.task, data.splits, data.metric_for_best_model()
+        folder.run = {
+            "its examples": data.digest(),
+            "its starting model": weights_checksum(start),
+            "its word vectors": table and table.checksum,
+            **arguments.training_settings(),
+        }
         set_seed(arguments.seed)
-        model = _with_head(encoder, table, task, arguments)
-        del encoder, table  # The task model holds a copy of the weights.
+        model, note = with_head(start, keeps_head, table, task, arguments)
+        del start, table  # The task model holds a copy of the weights.
         logger.info(data.describe(model.config))
+        if has_head:
+            logger.info(note := note or f"The head is new, as {reason}.")
+            sources["starting model"]["head"] = note
+        loss = None
+        if wanted := arguments.wanted_class_weights():
+            targets = splits.get("train", splits["eval"]).targets
+            loss, sources["class weights"] = weighted_loss(wanted, targets, model.config)
         batches = {
             name: stack.enter_context(closing(Batches(split, task, tokenizer)))
             for name, split in splits.items()
         }
         training = data.taught_batches(tokenizer) if arguments.teacher else batches["train"]
-        callback, should_save = train(model, training, batches["eval"], task.main_metric, arguments)
-        if not should_save:
+        progress = train(
+            model, training, batches["eval"], metric, loss, arguments, settings, folder
+        )
+        if not settings.should_save:
             return
-        results = {"eval": callback.best_metrics}
+        results = {"eval": progress.best_metrics}
         if "test" in batches:
             results["test"] = batches["test"].evaluate(model)
-    if isinstance(task, Regression):
-        task.restore_scale(model)
+        if isinstance(task, Regression):
+            task.restore_scale(model)
+        record_training(model, arguments, splits, progress, results, sources)
+        names = _save(model, tokenizer, progress, results, folder)
+    logger.info(f"Saved to {folder.path} after {time.perf_counter() - started:.0f} s.")
+    if repository:
+        advice = "Share it with `hf upload`."
+        upload.upload(folder.path, names, repository, "elmo finetune", advice)
+        logger.info(f"It is on the Hub as {repository}")
 
-    layer_weights = model.scalar_mix.weights.softmax(dim=0).tolist()
-    if (input_layer := model.config.head_input_layer) is not None:
-        layer_weights = [float(n == input_layer) for n in range(model.config.num_hidden_layers + 1)]
-    _record_training(model, arguments, splits, callback, results, layer_weights, sources)
-    with staging(arguments.output_dir, last="config.json") as temporary:
+
+def _save(
+    model: ElmoTaskModel,
+    tokenizer: ElmoTokenizer,
+    progress: Progress,
+    results: dict[str, Metrics],
+    folder: FinetuningFolder,
+) -> set[str]:
+    """Write the model and its scores, and return the files' names."""
+    weights = layer_weights(model)
+    with staging(folder.path, last="config.json") as temporary:
         model.save_pretrained(temporary)
         tokenizer.save_pretrained(temporary)
         for name, metrics in results.items():
             named: dict[str, Any] = {f"{name}_{key}": value for key, value in metrics.items()}
-            named |= {"epoch": callback.best_epoch, "layer_weights": layer_weights}
+            named |= {"epoch": progress.best_epoch, "layer_weights": weights}
             (temporary / f"{name}_results.json").write_text(json.dumps(named, indent=2) + "\n")
-    weights = ", ".join(f"{weight:.2f}" for weight in layer_weights)
-    logger.info(f"Kept epoch {callback.best_epoch}. Layer weights: {weights}")
+        names = {path.name for path in temporary.iterdir()}
+    folder.finish()
+    shown = ", ".join(f"{weight:.2f}" for weight in weights)
+    logger.info(f"Kept epoch {progress.best_epoch}. Layer weights: {shown}")
     for name, metrics in results.items():
         logger.info(f"{'test' if name == 'test' else 'validation'}: {format_metrics(metrics)}")
-    logger.info(f"Saved to {arguments.output_dir} after {time.perf_counter() - started:.0f} s.")
-
-
-def _with_head(
-    encoder: ElmoModel, table: WordTable | None, task: Task, arguments: FinetuningArguments
-) -> ElmoTaskModel:
-    """Put a new head on the encoder, ignoring the options of any head that it had before."""
-    head_options = {*HEAD_OPTIONS, "id2label", "label2id", "problem_type"}
-    kept = {key: x for key, x in encoder.config.to_dict().items() if key not in head_options}
-    kept["head_word_vectors"] = table and table.shape
-    model = task.model_class(ElmoConfig(**(kept | task.options | arguments.config_options())))
-    model.elmo.load_state_dict(encoder.state_dict())
-    if table is not None:
-        model.get_parameter("head_vectors.weight").copy_(table.weight)
-    return model
-
-
-def _record_training(
-    model: ElmoTaskModel,
-    arguments: FinetuningArguments,
-    splits: dict[str, Split],
-    callback: BestEpochCallback,
-    results: dict[str, Metrics],
-    layer_weights: list[float],
-    sources: dict[str, dict[str, Any]],
-) -> None:
-    def describe_split(name: str) -> dict[str, Any]:
-        metrics = {key.replace("_", " "): round(x, 4) for key, x in results.get(name, {}).items()}
-        return {"file": splits[name].path.name, "examples": len(splits[name].examples), **metrics}
-
-    config = model.config
-    tuned = "frozen" if config.freeze_bilm else f"tuned at {arguments.bilm_rate(config):g}"
-    sections = {
-        "training": {
-            "task": arguments.task,
-            **(describe_split("train") if "train" in splits else {}),
-            "epochs": callback.epoch,
-            "epoch kept": callback.best_epoch,
-            "batch size a process": arguments.per_device_train_batch_size,
-            "peak learning rate": arguments.learning_rate,
-            "biLM": tuned,
-            "BiLSTM layers in the head": config.head_lstm_layers,
-            **({"CRF": config.use_crf} if arguments.task == "token" else {}),
-            "seed": arguments.seed,
-            "learned layer weights": [round(weight, 3) for weight in layer_weights],
-        },
-        "validation": describe_split("eval"),
-        **({"test": describe_split("test")} if "test" in results else {}),
-        **sources,
-    }
-    record_provenance(model, _SUMMARY, **sections)
+    return names

@@ -1,5 +1,6 @@
 """Reads a run's examples, from labelled files and from a teacher, and finds their task."""
 
+import hashlib
 import math
 import random
 from collections import Counter
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..data.corpus.sources import NamedDataset
 from ..data.formats.sentences import errors_with_filename
 from ..data.tasks.examples import Example
+from ..data.tasks.named_dataset import read_dataset
 from ..data.tasks.task_files import read_examples
 from ..data.tasks.unlabelled import UnlabelledTexts
 from ..distillation.task_teacher import LogitCache, TaskTeacher, load_task_config
@@ -20,11 +23,13 @@ from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer
 from .answering import Answering
 from .arguments import FinetuningArguments
-from .classification import text_task
+from .classification import REGRESSION, SINGLE, have_fractions, text_task
+from .hold_out import hold_out, too_few_texts
 from .tagging import Tagging
 from .task import Split, Task
 from .taught_batches import TaughtBatches
 from .teacher_labels import TeacherLabels
+from .word_regression import WordRegression
 
 _MAX_SAMPLE = 2000  # This many of a teacher's examples stand for all, as in validation.
 
@@ -36,37 +41,46 @@ class TaskData:
 
     def __init__(self, arguments: FinetuningArguments) -> None:
         self._arguments = arguments
-        self.name = (arguments.train_file or arguments.unlabelled_file).name
         self.splits: dict[str, Split] = {}
-        paths = {
-            "train": arguments.train_file,
-            "eval": arguments.validation_file,
-            "test": arguments.test_file,
-        }
-        options = arguments.task, arguments.input_format, arguments.column, arguments.label_column
-        self._files = {name: (p, read_examples(p, *options)) for name, p in paths.items() if p}
+        self._files: dict[str, tuple[Path | NamedDataset, list[Example]]] = {}
+        self._class_names: list[str] = []  # These are a dataset's `ClassLabel`'s.
+        self._read("train", arguments.train_file, arguments.train_split)
+        self._read("eval", arguments.validation_file, arguments.validation_split)
+        self._read("test", arguments.test_file, arguments.test_split)
+        self.name = (self._files.get("train") or [arguments.unlabelled_file])[0].name
         if arguments.teacher:
             config = load_task_config(arguments.teacher, arguments.task)
             renames = arguments.label_renames()
             self._labels = TeacherLabels(arguments.teacher, config, arguments.task, renames)
         if self._files:
-            self.task = self._labelled_task(*next(iter(self._files.values())))
+            self._first_file = next(iter(self._files.values()))
+            self.task = self._labelled_task(*self._first_file)
         if "train" in self._files and "eval" not in self._files:
             path, examples = self._files["train"]
-            kept, held_out = hold_out(path, examples)
+            kept, held_out = hold_out(path, examples, arguments.stratify)
             self._files |= {"train": (path, kept), "eval": (path, held_out)}
+
+    def adopt_labels(self, names: list[str], problem_type: str | None) -> None:
+        """Take a starting head's labels, in their order, if the examples have no others."""
+        if self._files and "label2id" in (options := self.task.options):
+            is_alike = (options.get("problem_type") or SINGLE) == (problem_type or SINGLE)
+            if is_alike and options["label2id"].keys() <= set(names):
+                kind = options.get("problem_type") or SINGLE
+                self.task = self._task(self._first_file[1], kind, names)
 
     def prepare(self, rule: str, stack: ExitStack) -> None:
         """Split the texts into words by `rule`, and make every check that needs no long work."""
         arguments, self._rule = self._arguments, rule
         for name, file in self._files.items():
             self.splits[name] = Split.of(*file, self.task, rule)
+        if "eval" in self.splits:
+            self.metric_for_best_model()
         if not arguments.teacher:
             return
         options = arguments.task, rule, arguments.unlabelled_format, arguments.column
         texts = stack.enter_context(closing(UnlabelledTexts(arguments.unlabelled_file, *options)))
         if len(texts) < 2 and "eval" not in self.splits:
-            raise _too_few(texts.path)
+            raise too_few_texts(texts.path)
         count = min(math.ceil(len(texts) / 10), _MAX_SAMPLE)
         self._sample = random.Random(0).sample(range(len(texts)), count)
         teacher = TaskTeacher(arguments.teacher, arguments.task == "token")
@@ -95,6 +109,25 @@ class TaskData:
             self._taught = np.delete(self._taught, self._sample)
             facts["validation labels"] = "the teacher's, so the scores are of agreement with it"
         return facts
+
+    def metric_for_best_model(self) -> str:
+        split, wanted = self.splits["eval"], self._arguments.metric_for_best_model
+        if wanted is None:
+            return self.task.main_metric
+        names = list(self.task.compute_metrics(split.targets, split))
+        if (name := wanted.removeprefix("eval_")) not in names:
+            raise InputError(f"--metric_for_best_model must be one of {', '.join(names)}.")
+        return name
+
+    def digest(self) -> str:
+        """Return a hash of all that is learned from or chooses the epoch."""
+        digest = hashlib.sha256()
+        for split in (self.splits[name] for name in ("train", "eval") if name in self.splits):
+            for example in split.examples:
+                digest.update(ascii((example.texts, example.label)).encode())
+        if self._arguments.teacher:
+            digest.update(ascii((self._cache.identity, self._labels.names)).encode())
+        return digest.hexdigest()
 
     def taught_batches(self, tokenizer: ElmoTokenizer) -> TaughtBatches:
         labelled = self.splits.get("train")
@@ -125,9 +158,20 @@ class TaskData:
             lines.append("Validation scores are of agreement with the teacher, on held-out text.")
         return "\n".join(lines)
 
-    def _labelled_task(self, path: Path, examples: list[Example]) -> Task:
+    def _read(self, name: str, path: Path | None, split: str | None) -> None:
+        given = self._arguments
+        if path is not None:
+            options = given.task, given.input_format, given.column, given.label_column
+            self._files[name] = path, read_examples(path, *options)
+        elif given.dataset_name and split:
+            where = given.dataset_config_name, given.dataset_revision, given.data_dir
+            dataset = NamedDataset(given.dataset_name, split, *where)
+            examples, names = read_dataset(dataset, given.task, given.column, given.label_column)
+            self._files[name], self._class_names = (dataset, examples), self._class_names or names
+
+    def _labelled_task(self, path: Path | NamedDataset, examples: list[Example]) -> Task:
         with errors_with_filename(path):
-            task = self._task(examples, self._arguments.problem_type)
+            task = self._task(examples, self._arguments.problem_type, self._class_names)
             if not self._arguments.teacher:
                 return task
             problem_type = task.options.get("problem_type")
@@ -140,19 +184,9 @@ class TaskData:
     ) -> Task:
         if self._arguments.task in ("text", "pair"):
             return text_task(examples, problem_type, more_names)
-        return Tagging(examples, more_names) if self._arguments.task == "token" else Answering()
-
-
-def hold_out(path: Path, examples: list[Example]) -> tuple[list[Example], list[Example]]:
-    """Split off the same tenth for any seed. Examples with one text or context stay together."""
-    keys = [repr(example.texts[-1]) for example in examples]
-    distinct = list(dict.fromkeys(keys))
-    if len(distinct) < 2:
-        raise _too_few(path)
-    chosen = set(random.Random(0).sample(distinct, math.ceil(len(distinct) / 10)))
-    pairs = list(zip(keys, examples, strict=True))
-    return [e for key, e in pairs if key not in chosen], [e for key, e in pairs if key in chosen]
-
-
-def _too_few(path: Path) -> InputError:
-    return InputError(f"{path} has too few texts to hold some out. Give --validation_file.")
+        if self._arguments.task == "qa":
+            return Answering()
+        tags = {tag for example in examples for tag in example.label}
+        if problem_type == REGRESSION or (problem_type is None and have_fractions(tags)):
+            return WordRegression(examples)
+        return Tagging(examples, more_names)

@@ -1,23 +1,21 @@
-"""Runs transformers' `Trainer`, evaluates after each epoch, and restores the best weights."""
+"""Sets up `Trainer` from the flags, and runs it from the start or from a checkpoint."""
 
 import logging
-import math
-import tempfile
 from collections import defaultdict
-from typing import Any
 
 import torch
-from datasets import Dataset
-from tqdm import tqdm
-from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers import PrinterCallback, TrainingArguments
+from transformers.integrations import get_reporting_integration_callbacks
 
 from ..model.errors import InputError
 from ..model.task_model import ElmoTaskModel
 from ..ops.cpu.bf16_products import allow_bf16_products
 from .arguments import FinetuningArguments
 from .batches import Batches
-from .task import Metrics
+from .best_epoch import BestEpochCallback, Progress
+from .checkpoints import FinetuningFolder
 from .taught_batches import TaughtBatches
+from .trainer import Loss, TaskTrainer
 
 logger = logging.getLogger(__name__)
 
@@ -25,44 +23,6 @@ _MAX_EPOCHS, _MIN_EPOCHS = 10, 3
 # By default a run reads about this many positions, which takes a small model a few minutes.
 _POSITIONS_PER_RUN = 1_700_000
 _POSITIONS_WITH_A_TEACHER = 6_000_000  # There is then much more text to learn from.
-
-
-class BestEpochCallback(TrainerCallback):
-    def __init__(self, model: ElmoTaskModel, validation: Batches, main_metric: str) -> None:
-        self._model, self._validation, self._main_metric = model, validation, main_metric
-        self._weights: dict[str, torch.Tensor] = {}
-        self._bar: Any = None
-        self.epoch = self.best_epoch = 0
-        self.best_metrics: Metrics = {}
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._bar = tqdm(total=state.max_steps, disable=None if args.should_save else True)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._bar.update()
-
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        if "loss" not in logs:
-            return
-        if not math.isfinite(loss := float(logs["loss"])):
-            raise InputError("Training has diverged. Lower the two learning rates.")
-        self.epoch += 1
-        metrics = self._validation.evaluate(self._model)
-        if args.should_save:
-            scores = format_metrics(metrics)
-            logger.info(f"epoch {self.epoch}: loss {loss:.4f}; validation {scores}")
-        if not self.best_epoch or metrics[self._main_metric] > self.best_metrics[self._main_metric]:
-            self.best_epoch, self.best_metrics = self.epoch, metrics
-            trained = ((n, w) for n, w in self._model.named_parameters() if w.requires_grad)
-            self._weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
-
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._bar.close()
-        self._model.load_state_dict(self._weights, strict=False)
-
-
-def format_metrics(metrics: Metrics) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in metrics.items())
 
 
 class OneDeviceArguments(TrainingArguments):
@@ -73,38 +33,45 @@ class OneDeviceArguments(TrainingArguments):
         return min(super().n_gpu, 1)
 
 
-def training_device(arguments: FinetuningArguments) -> torch.device:
-    """Return the device that `Trainer` will use in this process."""
-    return OneDeviceArguments(use_cpu=_uses_cpu(arguments), report_to="none").device
+def trainer_settings(arguments: FinetuningArguments) -> TrainingArguments:
+    """Return `Trainer`'s arguments. Making them starts the processes' group."""
+    uses_cpu = arguments.device == "cpu" or not torch.accelerator.is_available()
+    if uses_cpu and arguments.precision == "fp16":
+        raise InputError("fp16 needs a GPU. On a CPU, use bf16 or leave it out.")
+    try:
+        settings = OneDeviceArguments(
+            str(arguments.output_dir),
+            per_device_train_batch_size=arguments.per_device_train_batch_size,
+            gradient_accumulation_steps=arguments.gradient_accumulation_steps,
+            warmup_steps=arguments.warmup_steps,
+            lr_scheduler_type=arguments.lr_scheduler_type.replace(
+                "constant", "constant_with_warmup"
+            ),
+            bf16=arguments.precision == "bf16",
+            fp16=arguments.precision == "fp16",
+            seed=arguments.seed,
+            use_cpu=uses_cpu,
+            logging_strategy="epoch",
+            logging_nan_inf_filter=False,
+            save_strategy="no",  # The callback asks for each checkpoint.
+            report_to=list(arguments.report_to) or "none",
+            disable_tqdm=True,
+            remove_unused_columns=False,
+        )
+        for tracker in get_reporting_integration_callbacks(settings.report_to):
+            tracker()  # This fails if its package is missing.
+    except (ValueError, RuntimeError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{cause} Check --report_to and --precision.") from error
+    return settings
 
 
-def _uses_cpu(arguments: FinetuningArguments) -> bool:
-    return arguments.device == "cpu" or not torch.accelerator.is_available()
-
-
-def _trainer_arguments(
-    arguments: FinetuningArguments, training: Batches | TaughtBatches, scratch: str
-) -> TrainingArguments:
+def _epochs(arguments: FinetuningArguments, training: Batches | TaughtBatches) -> int:
     positions, least = _POSITIONS_PER_RUN, _MIN_EPOCHS
     if arguments.teacher:
         positions, least = _POSITIONS_WITH_A_TEACHER, 1
-    epochs = min(max(positions // sum(training.lengths), least), _MAX_EPOCHS)
-    return OneDeviceArguments(
-        scratch,
-        num_train_epochs=arguments.num_train_epochs or epochs,
-        per_device_train_batch_size=arguments.per_device_train_batch_size,
-        warmup_steps=0.05,
-        # Grouping saves padding, but a batch of short sentences would overweight each of its tags.
-        train_sampling_strategy="random" if arguments.task == "token" else "group_by_length",
-        seed=arguments.seed,
-        use_cpu=_uses_cpu(arguments),
-        logging_strategy="epoch",
-        logging_nan_inf_filter=False,
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
-        remove_unused_columns=False,
-    )
+    fitting = min(max(positions // sum(training.lengths), least), _MAX_EPOCHS)
+    return arguments.num_train_epochs or fitting
 
 
 def _optimizer(model: ElmoTaskModel, arguments: FinetuningArguments) -> torch.optim.Optimizer:
@@ -123,28 +90,43 @@ def train(
     model: ElmoTaskModel,
     training: Batches | TaughtBatches,
     validation: Batches,
-    main_metric: str,
+    metric: str,
+    loss: Loss | None,
     arguments: FinetuningArguments,
-) -> tuple[BestEpochCallback, bool]:
-    """Train the model. Return the callback with its scores, and whether this process saves."""
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = _trainer_arguments(arguments, training, scratch)
-        model.to(settings.device)  # type: ignore[arg-type]
-        if model.config.freeze_bilm:
-            if isinstance(training, Batches):  # Raw text is too large, and read too few times.
-                training.cache_vectors(model)
-            validation.cache_vectors(model)
-        rows = {"index": range(len(training.lengths)), "length": training.lengths}
-        callback = BestEpochCallback(model, validation, main_metric)
-        trainer = Trainer(
-            model,
-            settings,
-            data_collator=training.collate,
-            train_dataset=Dataset.from_dict(rows),
-            callbacks=[callback],
-            optimizers=(_optimizer(model, arguments), None),
+    settings: TrainingArguments,
+    folder: FinetuningFolder,
+) -> Progress:
+    """Train the model, and leave it with the weights of its best epoch."""
+    settings.num_train_epochs = _epochs(arguments, training)
+    folder.run |= {"the number of epochs": settings.num_train_epochs}
+    folder.run |= {"the number of processes": settings.world_size}
+    callback, checkpoint = BestEpochCallback(model, validation, metric, arguments, folder), None
+    if saved := folder.resume():
+        checkpoint, callback.progress, callback.best_weights = (
+            saved[0],
+            Progress(**saved[1]),
+            saved[2],
         )
-        trainer.remove_callback(PrinterCallback)
-        with allow_bf16_products(arguments.bf16_products):
-            trainer.train()
-    return callback, settings.should_save
+        if settings.should_save:
+            logger.info(f"Resuming from {checkpoint}.")
+    model.to(settings.device)  # type: ignore[arg-type]
+    if model.config.freeze_bilm:
+        if isinstance(training, Batches):  # Raw text is too large, and read too few times.
+            training.cache_vectors(model)
+        validation.cache_vectors(model)
+    trainer = TaskTrainer(
+        model,
+        settings,
+        training,
+        arguments.task == "token",
+        arguments.batch_words,
+        loss,
+        callbacks=[callback],
+        optimizers=(_optimizer(model, arguments), None),
+    )
+    callback.log = trainer.log
+    trainer.remove_callback(PrinterCallback)
+    with allow_bf16_products(arguments.bf16_products):
+        trainer.train(checkpoint and str(checkpoint))  # type: ignore[arg-type]
+    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)  # The test is in float32.
+    return callback.progress

@@ -16,9 +16,11 @@ from ..prediction.task_outputs import Prediction
 from ..prediction.task_predictor import TaskPredictor
 from .classification import MULTI, REGRESSION, all_labels, numeric_label, only_label
 from .task import LabelEncoder
+from .word_regression import word_numbers
 
 Scored = Sequence[tuple[Example, Any, Prediction]]  # Each has its expected result in the middle.
 
+_WORD_NUMBERS = "word numbers"
 _CONTEXT_WORDS = 4  # A mistagged word is shown with this many on each side.
 
 
@@ -38,7 +40,9 @@ class Report:
 
 
 def kind_of(predictor: TaskPredictor) -> str:
-    """Return "token", "qa", or a classifier's problem type."""
+    """Return "token", "qa", "word numbers", or a classifier's problem type."""
+    if predictor.task == "token" and predictor._problem_type == REGRESSION:
+        return _WORD_NUMBERS
     if predictor.task in ("token", "qa"):
         return predictor.task
     return predictor._problem_type if predictor._problem_type in (MULTI, REGRESSION) else "class"
@@ -53,6 +57,9 @@ def score(predictor: TaskPredictor, path: Path, examples: Sequence[Example]) -> 
     scored = list(zip(examples, expected, predictions, strict=True))
     if kind == "token":
         report = _score_tags(scored, labels.names)
+    elif kind == _WORD_NUMBERS:
+        words = [x._replace(score=abs(x.predicted - x.expected)) for x in _by_word(scored)]
+        report = _number_report(words)
     elif kind == "class":
         report = _score_classes(scored, labels.names)
     else:
@@ -70,6 +77,8 @@ def _expected(example: Example, kind: str, labels: LabelEncoder) -> Any:
         return [answer.text for answer in example.label]
     if kind == REGRESSION:
         return numeric_label(example)
+    if kind == _WORD_NUMBERS:
+        return word_numbers(example)
     if kind == "token":
         has_entities = metrics.are_entity_tags(labels.names)
         found, lines = (
@@ -93,7 +102,8 @@ def _is_multi_hot(row: Sequence[str], names: Sequence[str]) -> bool:
 def _score_tags(scored: Scored, names: Sequence[str]) -> Report:
     sentences = [found["tags"] for _, _, found in scored], [tags for _, tags, _ in scored]
     predicted, expected = ([tag for tags in side for tag in tags] for side in sentences)
-    report = _class_report(predicted, expected, names, list(_mistagged(scored)))
+    mistakes = [word for word in _by_word(scored) if word.predicted != word.expected]
+    report = _class_report(predicted, expected, names, mistakes)
     if metrics.are_entity_tags(names):
         ours, theirs = map(metrics.all_entities, sentences)
         report.scores |= metrics.set_scores(ours, theirs)
@@ -101,14 +111,15 @@ def _score_tags(scored: Scored, names: Sequence[str]) -> Report:
     return report
 
 
-def _mistagged(scored: Scored) -> Iterator[Mistake]:
+def _by_word(scored: Scored) -> Iterator[Mistake]:
     for example, tags, found in scored:
-        rows = zip(found["scores"], example.lines, tags, found["tags"], strict=True)
-        for n, row in enumerate(rows):
-            if row[2] != row[3]:
-                words, first = found["words"], max(0, n - _CONTEXT_WORDS)
-                shown = *words[first:n], f"[{words[n]}]", *words[n + 1 : n + 1 + _CONTEXT_WORDS]
-                yield Mistake(*row, " ".join(shown))
+        words, scores = found["words"], found.get("scores") or [None] * len(tags)
+        for n, row in enumerate(zip(scores, example.lines, tags, found["tags"], strict=True)):
+            before, after = (
+                words[max(0, n - _CONTEXT_WORDS) : n],
+                words[n + 1 : n + 1 + _CONTEXT_WORDS],
+            )
+            yield Mistake(*row, " ".join([*before, f"[{words[n]}]", *after]))
 
 
 def _score_classes(scored: Scored, names: Sequence[str]) -> Report:
@@ -154,6 +165,10 @@ def _score_numbers(scored: Scored) -> Report:
         Mistake(abs(found["score"] - value), example.line, value, found["score"], _shown(example))
         for example, value, found in scored
     ]
+    return _number_report(rows)
+
+
+def _number_report(rows: list[Mistake]) -> Report:
     scores = metrics.regression_scores([x.predicted for x in rows], [x.expected for x in rows])
     return Report(scores, rows)
 

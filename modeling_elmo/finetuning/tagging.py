@@ -26,7 +26,7 @@ class Tagging:
             _check_spelling(examples)
         tags = [tag for example in examples for tag in self._tags(example)]
         openings = [f"B{name[1:]}" for name in more_names if name.startswith("I-")]
-        self._labels = LabelEncoder([*tags, *more_names, *openings])
+        self._labels = LabelEncoder([*tags, *openings], more_names)
         self._majority = Counter(tags).most_common(1)[0][0]
         self.names = self._labels.names
         if len(self.names) < 2:

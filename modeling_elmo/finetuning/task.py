@@ -7,8 +7,10 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from ..data.corpus.sources import NamedDataset
 from ..data.formats.sentences import LineError, errors_with_filename
 from ..data.tasks.examples import Example
+from ..evaluation.task_metrics import sorted_labels
 from ..model.task_model import ElmoTaskModel
 from ..model.words import split_words
 
@@ -36,21 +38,23 @@ class Task(Protocol):
 
 @dataclass
 class Split:
-    path: Path
+    source: Path | NamedDataset
     examples: list[Example]
     word_splitting: str
     words: list[Words]
     targets: list[Any]
 
     @classmethod
-    def of(cls, path: Path, examples: list[Example], task: Task, word_splitting: str) -> "Split":
-        with errors_with_filename(path):
+    def of(
+        cls, source: Path | NamedDataset, examples: list[Example], task: Task, word_splitting: str
+    ) -> "Split":
+        with errors_with_filename(source):
             targets = [task.target(example, word_splitting) for example in examples]
         words = [
             [split_words(x, word_splitting) if isinstance(x, str) else x for x in example.texts]
             for example in examples
         ]
-        return cls(path, examples, word_splitting, words, targets)
+        return cls(source, examples, word_splitting, words, targets)
 
     @property
     def lengths(self) -> list[int]:
@@ -68,12 +72,10 @@ def check_case(labels: Iterable[tuple[str, int]]) -> None:
 
 
 class LabelEncoder:
-    """Numbers the training file's labels in sorted order."""
+    """Numbers the labels: first those of `ordered`, and then the others in sorted order."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        # Sorting by length first puts whole numbers in numeric order.
-        are_numbers = all(name.isdecimal() for name in names)
-        self.names = sorted(set(names), key=lambda name: (are_numbers and len(name), name))
+    def __init__(self, names: Sequence[str], ordered: Sequence[str] = ()) -> None:
+        self.names = list(dict.fromkeys([*ordered, *sorted_labels(set(names))]))
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self.options = {"id2label": dict(enumerate(self.names)), "label2id": self._numbers}
 

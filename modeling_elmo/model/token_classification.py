@@ -71,6 +71,7 @@ class ElmoForTokenClassification(ElmoTaskModel):
 
         Args:
             labels: [batch, positions], with -100 at the markers and wherever no tag is known.
+                With the `problem_type` "regression" and one label, they are numbers.
 
         Returns:
             `logits` [batch, positions, num_labels], and with labels the mean `loss` of a word.
@@ -95,9 +96,12 @@ class ElmoForTokenClassification(ElmoTaskModel):
                     f"input. Put {IGNORED_LABEL} at the two markers."
                 )
             labels = labels.masked_fill(~is_word, IGNORED_LABEL)
-            if (labels >= self.config.num_labels).any():
+            if self.config.problem_type == "regression":
+                errors = logits.float().squeeze(2) - labels
+                total = errors.square().masked_fill(labels == IGNORED_LABEL, 0).sum()
+            elif (labels >= self.config.num_labels).any():
                 raise InputError(f"A label is {labels.max()}. Raise num_labels above that.")
-            if crf is None:
+            elif crf is None:
                 total = nn.functional.cross_entropy(logits.float().mT, labels, reduction="sum")
             else:
                 total = crf.loss(logits, is_word, labels)

@@ -76,6 +76,11 @@ def tagged(logits: Tensor, texts: Sequence[SplitText], names: Sequence[str]) -> 
     return results
 
 
+def numbered(values: Tensor, text: SplitText) -> Prediction:
+    """`values` is one example's, [positions, 1]."""
+    return {"words": text.words, "tags": values[1 : 1 + len(text.words), 0].tolist()}
+
+
 def classified(logits: Tensor, names: Sequence[str], problem_type: str | None) -> Prediction:
     """`logits` is one example's, [labels]."""
     if problem_type == REGRESSION:

@@ -9,12 +9,12 @@ from ..data.batching import BATCH_WORDS, plan_batches, read_ahead
 from ..data.formats.tables import ColumnError, as_text, texts_of
 from ..data.tasks.columns import TaskColumns
 from ..embedding.batches import encode_words
-from ..loading import Source, import_with_head, is_loaded
+from ..loading import Source, import_task_model, is_loaded
 from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import word_splitter
 from ..ops.devices import Device, check_device, check_precision, computing_in, guard_forks
-from .task_outputs import REGRESSION, Prediction, SplitText, answered, classified, tagged
+from .task_outputs import REGRESSION, Prediction, SplitText, answered, classified, numbered, tagged
 
 Texts = list[SplitText]  # an example's one or two
 
@@ -71,7 +71,7 @@ class TaskPredictor:
         if device is not None:
             check_device(device)
         pair: Any = source
-        model, tokenizer = pair if is_loaded(pair, revision) else import_with_head(pair, revision)
+        model, tokenizer = pair if is_loaded(pair, revision) else import_task_model(pair, revision)
         self.task = _task_of(model, task)
         self._model, self._tokenizer = model.to(device).eval(), tokenizer
         check_precision(precision, model.device)
@@ -90,7 +90,8 @@ class TaskPredictor:
                 context, it is two of those. A dictionary with a table's column names will do too.
 
         Returns:
-            For a tagger, `words`, `tags`, `scores` and, if the tags mark any, `entities`. For a
+            For a tagger, `words`, `tags`, `scores` and, if the tags mark any, `entities`. A
+            regression on words has its numbers as `tags`. For a
             classifier, `label` and `score`, which are lists if a text can have several labels. For
             a regression, `score`. For a question, `answer`, `start`, `end` and `score`. Those of a
             text without words are None or empty.
@@ -139,6 +140,8 @@ class TaskPredictor:
         with computing_in(self._precision, self._model):
             output = self._model(**inputs, return_dict=True)
 
+        if self.task == "token" and self._problem_type == REGRESSION:
+            return list(map(numbered, output.logits.float().cpu(), (text for (text,) in batch)))
         if self.task == "token":
             return tagged(output.logits.cpu(), [text for (text,) in batch], self.labels)
         are_whole = [all(text.words for text in texts) for texts in batch]

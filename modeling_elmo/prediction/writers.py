@@ -34,10 +34,11 @@ def write_table(results: Results, file: IO[str], separator: str) -> None:
     for record, prediction in results:
         is_by_word = bool(record.word_lines) and "tags" in prediction
         if is_by_word:
-            scores = [round(score, _DECIMALS) for score in prediction["scores"]]
-            added = {"prediction": prediction["tags"], "score": scores}
+            added = {"prediction": prediction["tags"]}
+            if "scores" in prediction:
+                added["score"] = [round(score, _DECIMALS) for score in prediction["scores"]]
         else:
-            added = _added_columns(record, prediction)
+            added = _added_columns(prediction)
         if header is None:
             header = list(record.fields)
             names = [*header, *(_unused(name, header) for name in added)]
@@ -52,9 +53,9 @@ def write_table(results: Results, file: IO[str], separator: str) -> None:
         writer.writerows(map(as_cell, row) for row in rows)
 
 
-def _added_columns(record: Record, prediction: Prediction) -> dict[str, Any]:
+def _added_columns(prediction: Prediction) -> dict[str, Any]:
     if "tags" in prediction:
-        added = {"words": " ".join(prediction["words"]), "prediction": " ".join(prediction["tags"])}
+        added = {"words": " ".join(prediction["words"]), "prediction": " ".join(_tags(prediction))}
         if "entities" in prediction:
             added["entities"] = "; ".join(
                 f"{e['label']}: {e['text']}" for e in prediction["entities"]
@@ -81,7 +82,7 @@ def copy_with_tags(results: Results, lines: NumberedLines, file: IO[str], is_con
     """Copy a CoNLL file's lines, comments included, and add each word's tag."""
     add = _with_misc if is_conllu else _with_column
     for record, prediction in results:
-        tags = dict(zip(record.word_lines, prediction["tags"], strict=True))
+        tags = dict(zip(record.word_lines, _tags(prediction), strict=True))
         for number, line in lines:
             if number in tags:
                 line = add(line, tags[number])
@@ -103,14 +104,16 @@ def write_conll(results: Results, file: IO[str], is_conllu: bool) -> None:
 
 def _column_rows(record: Record, prediction: Prediction) -> Iterator[str]:
     columns = record.fields.values() if record.word_lines else [prediction["words"]]
-    return (
-        "\t".join(map(_as_field, row)) for row in zip(*columns, prediction["tags"], strict=True)
-    )
+    return ("\t".join(map(_as_field, row)) for row in zip(*columns, _tags(prediction), strict=True))
 
 
 def _conllu_rows(prediction: Prediction) -> Iterator[str]:
-    for number, (word, tag) in enumerate(zip(prediction["words"], prediction["tags"], strict=True)):
+    for number, (word, tag) in enumerate(zip(prediction["words"], _tags(prediction), strict=True)):
         yield _with_misc("\t".join([str(number + 1), _as_field(word), *"_" * 8]), tag)
+
+
+def _tags(prediction: Prediction) -> list[str]:
+    return [tag if isinstance(tag, str) else f"{tag:.6g}" for tag in prediction["tags"]]
 
 
 def _with_column(line: str, tag: str) -> str:

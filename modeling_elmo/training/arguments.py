@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.formats.sentence_files import FORMATS
-from ..flags import Parser, parse_overrides, training_device
+from ..flags import Parser, mixed_precision, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
 from ..model.words import SPLITTING_RULES
@@ -40,12 +40,7 @@ def _data_flags(parser: Parser) -> None:
     flag("validation_file", "Score this held-out text at each checkpoint.", type=Path, **_MANY)
     flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
     flag("column", "Take the text from these columns of a table.", **_MANY)
-    flag("dataset_name", "Train on this dataset of `datasets`, in place of files.")
-    flag("dataset_config_name", "Take this subset of the dataset.")
-    flag("dataset_revision", "Take this branch or commit of the dataset.")
-    flag("data_dir", "Take this folder of the dataset.")
-    flag("train_split", "Train on this split.", default="train")
-    flag("validation_split", "Hold this split out.")
+    parser.dataset_flags()
     parser.switch("streaming", "Read the dataset without storing the download.")
     flag("max_train_words", "Read only this much of the text.", type=int, least=1)
     flag("max_sentence_length", "Leave out lines with more words than this.", type=int, least=1)
@@ -90,9 +85,14 @@ def _training_flags(parser: Parser) -> None:
     flag = parser.flag
     number: dict[str, Any] = {"type": float, "least": 0}
     parser.start_group("training")
-    text = "Pass over the text this many times."
-    flag("num_train_epochs", text, type=float, default=1.0, least=1e-9, most=1e9)
+    text = "Pass over the text at most this many times. The default is 1, or more for a short text."
+    flag("num_train_epochs", text, type=float, least=1e-9, most=1e9)
     flag("max_steps", "Take this many steps, whatever the epochs.", **_COUNT)
+    text = (
+        "Hold text out, stop when nothing is gained, and keep the best weights. This is on unless "
+        "there is a recipe, and --no_early_stopping turns it off."
+    )
+    parser.switch("early_stopping", text)
     text = "Cut packed lines into windows, or pad whole sentences."
     flag("batching", text, choices=["windows", "sentences"], default="windows")
     text, older = "Give each process this many rows at a time.", "per_device_train_batch_size"
@@ -132,10 +132,7 @@ def _hardware_flags(parser: Parser) -> None:
     flag, switch = parser.flag, parser.switch
     parser.start_group("hardware")
     parser.training_device_flags()
-    text = "Compute the products in this precision. The default is accelerate's setting, or fp32."
-    flag("precision", text, choices=["fp32", "bf16", "fp16"])
-    switch("bf16", None)
-    switch("fp16", None)
+    parser.mixed_precision_flags()
     flag("implementation", "Run the model with this code.", choices=IMPLEMENTATIONS, default="auto")
     switch("gradient_checkpointing", "Compute the layers twice, to save memory.")
     switch("torch_compile", "Compile the model. This needs --batching windows.")
@@ -148,7 +145,8 @@ def _output_flags(parser: Parser) -> None:
     flag, switch = parser.flag, parser.switch
     parser.start_group("output")
     flag("output_dir", "Save in this new or empty folder, or resume the run in it.", type=Path)
-    flag("save_steps", "Save and validate once in this many steps.", default=500, **_COUNT)
+    text = "Save and validate once in this many steps. The default is 500, or a shorter epoch."
+    flag("save_steps", text, **_COUNT)
     text = "Save by --save_steps, or after each epoch."
     flag("save_strategy", text, choices=["steps", "epoch"], default="steps")
     flag("save_total_limit", "Keep this many checkpoints, besides the best.", default=2, **_COUNT)
@@ -160,9 +158,7 @@ def _output_flags(parser: Parser) -> None:
     text = "Show predictions once in this many steps, or never if it is 0."
     flag("preview_steps", text, type=int, default=500, least=0)
     flag("report_to", "Log to these trackers of accelerate, such as tensorboard.", **_MANY)
-    switch("push_to_hub", "Upload the finished model.")
-    flag("hub_model_id", "Give it this name on the Hub, and not the folder's.")
-    switch("hub_private_repo", "Make a new repository private.")
+    parser.hub_flags()
 
 
 class PretrainingArguments(argparse.Namespace):
@@ -173,11 +169,9 @@ class PretrainingArguments(argparse.Namespace):
         super().__init__(**parser.defaults() | given)
         parser.check_ranges(self)
         self.device: str | None = training_device(self)
-        asked = self.precision, self.bf16 and "bf16", self.fp16 and "fp16"
-        precisions: set[str] = set(filter(None, asked))
-        if len(precisions) > 1:
-            raise InputError(f"{' and '.join(sorted(precisions))} cannot both hold. Choose one.")
-        self.precision: str | None = min(precisions, default=None)
+        self.precision: str | None = mixed_precision(self)
+        self.names_early_stopping = given.get("early_stopping") is not None
+        self.early_stopping: bool = given.get("early_stopping", True)
         self.names_optimizer = given.get("optim") is not None
         self.optim: str = given.get("optim") or ("adamw" if self.model_name_or_path else "muon")
         check_implementation(self.implementation)
@@ -212,7 +206,10 @@ class PretrainingArguments(argparse.Namespace):
     def training_settings(self) -> dict[str, Any]:
         """Return the settings that decide which steps the run takes."""
         _training_flags(parser := Parser())
-        return {name: getattr(self, name) for name in parser.defaults()}
+        settings = {name: getattr(self, name) for name in parser.defaults()}
+        if not self.early_stopping:  # This is what release 0.1.0 recorded.
+            settings["num_train_epochs"] = self.num_train_epochs or 1.0
+        return settings
 
     def config_options(self) -> dict[str, Any]:
         """Return the user's changes to the preset, or to the starting model."""

@@ -11,23 +11,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from .. import output_folder
+from ..hub.saving import CHECKSUMS
 from ..model.errors import InputError
-from ..model.remote_code import copy_code
+from ..model.remote_code import copy_code, read_code
 from ..model.tokenization import ElmoTokenizer
-from ..output_folder import TEMP_PREFIX
+from ..output_folder import LOCK, TEMP_PREFIX
 
 FORMAT_VERSION = 2
 RECORD, TENSORS = "training_state.json", "training_state.safetensors"
 RESULTS = "train_results.json"  # It is written after the model, so it marks a finished run.
-_LOCK, _TRACKERS = ".lock", "runs"
-_LOCK_SECONDS = 10  # The lock is waited for, as a run that was just stopped may still be saving.
+_TRACKERS = "runs"
 _CHECKPOINT = re.compile(r"checkpoint-([1-9][0-9]*)")
 
 
@@ -43,26 +42,13 @@ class RunFolder:
                     f"{self.path} holds a finished model, without its checkpoints. Share it with "
                     "`hf upload`, or give it as --model with a new --output_dir."
                 )
-            output_folder.check_empty(self.path, ignore=(_LOCK, _TRACKERS, f"{TEMP_PREFIX}*"))
+            output_folder.check_empty(self.path, ignore=(LOCK, _TRACKERS, f"{TEMP_PREFIX}*"))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Lock the folder against other runs, and delete what interrupted saves left behind."""
-        output_folder.create(self.path)
-        lock = FileLock(self.path / _LOCK, timeout=_LOCK_SECONDS)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise InputError(
-                f"Another run is writing to {self.path}. Stop it, or name another folder."
-            ) from error
-        try:
+        with output_folder.locked(self.path):
             self.check()
-            for leftover in self.path.glob(f"{TEMP_PREFIX}*"):
-                shutil.rmtree(leftover)
             yield
-        finally:
-            lock.release()
 
     def steps(self) -> list[int]:
         """Return the steps that have a checkpoint, in ascending order."""
@@ -96,12 +82,12 @@ class RunFolder:
                 raise InputError(f"{folder} was saved by a newer modeling_elmo. Upgrade it.")
             return record
 
-    def saved_optimizer(self) -> str | None:
-        """Return the latest checkpoint's `--optim`, if there is a checkpoint."""
+    def saved_settings(self) -> dict[str, Any]:
+        """Return the latest checkpoint's training flags, or none if there is no checkpoint."""
         if not (steps := self.steps()):
-            return None
+            return {}
         with self.reading(steps[-1]):
-            return self.read_record(steps[-1])["run"]["settings"]["optim"]
+            return {"early_stopping": False, **self.read_record(steps[-1])["run"]["settings"]}
 
     def read_tensors(self, step: int) -> dict[str, Tensor]:
         with self.reading(step) as folder:
@@ -135,6 +121,12 @@ class RunFolder:
         for step in self.steps()[:-latest]:
             if step != best:
                 shutil.rmtree(self.checkpoint(step).rename(self.path / f"{TEMP_PREFIX}{step}"))
+
+    def model_files(self) -> set[str]:
+        """Return the names of the finished model's files."""
+        names = {path.name for path in self.checkpoint(self.steps()[-1]).iterdir()}
+        # An earlier version may have saved that checkpoint.
+        return {RESULTS, CHECKSUMS, *read_code(), *names} - {RECORD, TENSORS}
 
     def is_finished_at(self, step: int) -> bool:
         try:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..convert.word_vectors import import_word_vectors
 from ..data.corpus.cache import cached_corpus
+from ..data.corpus.held_out import hold_out
 from ..data.corpus.sources import Files, NamedDataset, Source, find_files
 from ..data.corpus.windows import EncodedCorpus
 from ..data.corpus.writer import Preprocessing
@@ -40,7 +41,7 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
     """Prepare the corpora, tokenizer and model. The quickest checks run first, to fail early."""
     config = ElmoConfig.from_preset(arguments.preset or "tiny", **arguments.config_options())
     source, held_out_source = _sources(arguments)
-    if arguments.load_best_model_at_end and held_out_source is None:
+    if arguments.load_best_model_at_end and not (held_out_source or arguments.early_stopping):
         raise InputError(
             "--load_best_model_at_end needs held-out text. Give --validation_file, or pass "
             "--no_load_best_model_at_end."
@@ -62,6 +63,9 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
             raise InputError("--model has word vectors, and keeps them. Leave out --word_vectors.")
         table = import_word_vectors(arguments.word_vectors, arguments.max_word_vectors)
 
+    text: Source = source
+    if held_out_source is None and arguments.early_stopping:
+        text, held_out_source = hold_out(source, rule)
     held_out = None
     if held_out_source is not None:
         held_out = cached_corpus(
@@ -70,7 +74,7 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
     preprocessing = Preprocessing(
         rule, lower_case, arguments.max_train_words, arguments.max_sentence_length
     )
-    corpus = cached_corpus(source, preprocessing, arguments.cache_dir)
+    corpus = cached_corpus(text, preprocessing, arguments.cache_dir)
     if arguments.batching == "sentences" and corpus.longest_line > _LONGEST_PADDED_LINE:
         raise InputError(
             f"{corpus.name} has a line of {corpus.longest_line:,} words, and padded ones may have "
@@ -91,7 +95,7 @@ def read_inputs(arguments: PretrainingArguments) -> Inputs:
     return Inputs(model, tokenizer, training, validation, keeps_words, checksum, taught, facts)
 
 
-def _sources(arguments: PretrainingArguments) -> tuple[Source, Source | None]:
+def _sources(arguments: PretrainingArguments) -> tuple[Files | NamedDataset, Source | None]:
     written = [path for path in (arguments.output_dir, arguments.cache_dir) if path]
     held_out_paths = find_files(arguments.validation_file, without=written)
     # A folder of text often holds the held-out file too.

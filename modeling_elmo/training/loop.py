@@ -77,7 +77,7 @@ class TrainingLoop:
             changes = processes.on_all(partial(self._resume, saved[-1]))[0]
         self.progress.resize_epoch(rows, len(self._batches))
         self.progress.processes = processes.size
-        self.schedule = Schedule(arguments, self.progress, inputs.model.config.projection_size)
+        self.schedule = Schedule(arguments, self.progress, inputs)
         if saved and self.schedule.is_done and any(line.startswith("--") for line in changes):
             raise InputError(
                 f"{folder.path} has already taken its {saved[-1]} steps, and {changes[0]}. Name a "
@@ -94,7 +94,7 @@ class TrainingLoop:
         with closing(MetricsLogger(*context)) as metrics_logger:
             while True:
                 # Validation follows the save, so that a stop signal need not wait for it.
-                if self.progress.step and self._is_checkpoint_due():
+                if self.progress.step and self.schedule.is_checkpoint_due:
                     self._validate(metrics_logger)
                 if self.schedule.is_done:
                     return
@@ -171,7 +171,7 @@ class TrainingLoop:
         while True:
             rate = self._step(next(windows))
             # A signal may have reached only some of the processes.
-            stops = self._is_checkpoint_due() or any(self.processes.gather(request.poll()))
+            stops = self.schedule.is_checkpoint_due or any(self.processes.gather(request.poll()))
             if stops or metrics_logger.is_due or self.train_step.num_unread >= _MAX_UNREAD_STEPS:
                 self._read_results(metrics_logger)
             if (
@@ -193,6 +193,8 @@ class TrainingLoop:
         progress, train_step, rate = self.progress, self.train_step, self.schedule.learning_rate()
         if progress.window == 0:
             train_step.reset_lstm_state()
+        if self.schedule.starts_average:
+            train_step.average.reset()
         train_step.run(window, progress.step, rate)
         progress.advance()
         if self.schedule.is_averaging:
@@ -216,11 +218,6 @@ class TrainingLoop:
                     f"Training has diverged: {_MAX_SKIPPED_IN_A_ROW} gradients in a row were not "
                     "finite. Lower --learning_rate."
                 )
-
-    def _is_checkpoint_due(self) -> bool:
-        if self.arguments.save_strategy == "epoch":
-            return self.schedule.is_done or self.progress.window == 0
-        return self.schedule.is_done or self.progress.step % self.arguments.save_steps == 0
 
     def _save(self) -> None:
         def write() -> None:
@@ -256,7 +253,8 @@ class TrainingLoop:
 
     def _record(self) -> dict[str, Any]:
         # Version 1 is kept where it fits, so that an older release can go on with such a run.
-        version = 2 if self._run["teacher"] or self.arguments.tie_word_embedding else 1
+        newer = self._run["teacher"], self.arguments.tie_word_embedding, self.schedule.stops_early
+        version = 2 if any(newer) else 1
         return {"format_version": version, "run": self._run, "progress": asdict(self.progress)}
 
     @torch.no_grad()

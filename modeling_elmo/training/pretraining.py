@@ -8,10 +8,11 @@ import torch
 
 from ..evaluation.perplexity import unigram_perplexity
 from ..evaluation.window_scorer import DIRECTIONS
+from ..hub import upload
 from ..model.checkpointing import CheckpointedModule
 from ..model.remote_code import check_code
 from ..model.words import UNK_ID
-from . import previews, upload
+from . import previews
 from .accelerator import start_processes
 from .arguments import PretrainingArguments
 from .checkpoint import RunFolder
@@ -20,6 +21,7 @@ from .loop import TrainingLoop
 from .metrics import check_trackers, log_on_main
 from .provenance import describe_data
 from .signals import find_launcher
+from .verdict import verdict
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
     launcher, folder = find_launcher(), RunFolder(arguments.output_dir)
     folder.check()
     check_trackers(arguments.report_to)
+    if not arguments.names_early_stopping:  # The run may have begun under another default.
+        arguments.early_stopping = folder.saved_settings().get("early_stopping", True)
     # This comes before the process group starts, which would time out on a large corpus.
     inputs = read_inputs(arguments)
     processes = start_processes(arguments)
@@ -43,8 +47,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
     with ExitStack() as stack:
         stack.callback(processes.close)
         processes.on_main(lambda: stack.enter_context(folder.locked()))
-        if not arguments.names_optimizer:  # The run may have begun under another default.
-            arguments.optim = processes.on_main(folder.saved_optimizer) or arguments.optim
+        if not arguments.names_optimizer:
+            arguments.optim = processes.on_main(folder.saved_settings).get("optim", arguments.optim)
         loop = TrainingLoop(arguments, inputs, folder, processes)
         repository = arguments.push_to_hub and processes.on_main(
             lambda: upload.create_repository(arguments)
@@ -66,7 +70,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
             _finish(loop)
         logger.info(f"The model is in {folder.path}")
         if repository:
-            upload.upload(folder, repository)
+            advice = "Run the same command to try again."
+            upload.upload(folder.path, folder.model_files(), repository, "elmo pretrain", advice)
             logger.info(f"It is on the Hub as {repository}")
         elif arguments.hub_model_id:
             logger.info("Nothing was uploaded. For that, run the same command with --push_to_hub.")
@@ -74,11 +79,11 @@ def pretrain(arguments: PretrainingArguments) -> None:
 
 def _log_setup(loop: TrainingLoop) -> None:
     inputs, processes = loop.inputs, loop.processes
-    data = describe_data(inputs)
+    data, at_most = describe_data(inputs), " at most" * loop.schedule.stops_early
     log_on_main(processes, "; ".join(f"{name}: {value}" for name, value in data.items()))
     log_on_main(
         processes,
-        f"parameters: {inputs.model.num_parameters()}; steps: {loop.schedule.last_step}; "
+        f"parameters: {inputs.model.num_parameters()}; steps: {loop.schedule.last_step}{at_most}; "
         f"processes: {processes.size}; device: {processes.device.type}; "
         f"threads: {torch.get_num_threads()}",
     )
@@ -96,7 +101,7 @@ def _finish(loop: TrainingLoop) -> None:
     inputs, progress = loop.inputs, loop.progress
     model, tokenizer = inputs.model, inputs.tokenizer
     validation = progress.validations[-1] if inputs.validation else None
-    if loop.arguments.load_best_model_at_end:
+    if loop.arguments.load_best_model_at_end or loop.arguments.early_stopping:
         validation = loop.best_validation()
     step = validation["step"] if validation else progress.step
     loop.folder.load_weights(step, model)  # With averaging, a checkpoint holds the average.
@@ -120,3 +125,5 @@ def _finish(loop: TrainingLoop) -> None:
     words = (inputs.validation or inputs.training).corpus.sample_line(0, previews.SHOWN_WORDS)
     logger.info(f"Written greedily: {previews.greedy_sample(model, tokenizer, words[:2])}")
     logger.info(previews.layer_shapes(model, tokenizer, words))
+    if loop.arguments.early_stopping:
+        logger.info(verdict(progress.validations, validation))

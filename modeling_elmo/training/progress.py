@@ -4,7 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..evaluation.window_scorer import mean_loss
 from .arguments import PretrainingArguments
+from .inputs import Inputs
+
+_SAVE_STEPS, _LEAST_SAVE_STEPS = 500, 20
+# With early stopping, a new model by default reads this many words, which takes `tiny` minutes.
+_DEFAULT_WORDS, _MOST_DEFAULT_EPOCHS = 3_000_000, 20
+_PATIENCE = 3  # A run stops after this many validations, and an epoch, without a gain.
+_EPOCHS_TO_OVERFIT = 3
 
 
 def zero_sums() -> list[list[float]]:
@@ -49,10 +57,15 @@ class Progress:
 
 
 class Schedule:
-    def __init__(self, arguments: PretrainingArguments, progress: Progress, width: int) -> None:
-        """`width` is the model's `projection_size`."""
+    """When a run validates, averages and ends, and its learning rate."""
+
+    def __init__(self, arguments: PretrainingArguments, progress: Progress, inputs: Inputs) -> None:
         self._arguments, self._progress = arguments, progress
+        self.stops_early = arguments.early_stopping and inputs.validation is not None
         epochs, windows = arguments.num_train_epochs, progress.windows_in_epoch
+        if epochs is None and self.stops_early and not arguments.model_name_or_path:
+            epochs = min(_DEFAULT_WORDS // inputs.training.corpus.num_targets, _MOST_DEFAULT_EPOCHS)
+        epochs = epochs or 1
         self._length = arguments.max_steps or math.ceil(epochs * windows)
         # After a change of batch size, the epochs done equal a different number of steps.
         counted = progress.step if arguments.max_steps else round(progress.epochs * windows)
@@ -60,19 +73,49 @@ class Schedule:
         self.last_step = self._length + self._step_offset
         warmup = arguments.warmup_steps
         self.warmup_steps = self._length // 20 if warmup is None else warmup
-        narrowness = 64 / max(64, width)  # Wider layers need smaller steps.
+        self._save_steps = arguments.save_steps or _SAVE_STEPS
+        if self.stops_early and arguments.save_steps is None:
+            self._save_steps = min(max(windows, _LEAST_SAVE_STEPS), _SAVE_STEPS)
+        if self.stops_early and warmup is None:  # The run may end long before its last step.
+            self.warmup_steps = min(self.warmup_steps, max(windows, _LEAST_SAVE_STEPS))
+        # Weights from before the rate has fallen are noisy, and their mean is much better.
+        may_overfit = self.stops_early and self._length > _EPOCHS_TO_OVERFIT * windows
+        self._averages_stretches = may_overfit and not arguments.average_last
+        narrowness = 64 / max(
+            64, inputs.model.config.projection_size
+        )  # Wider layers need smaller steps.
         rates = {"muon": 0.012 * narrowness**0.5, "adamw": 0.008 * narrowness, "adagrad": 0.2}
         default = rates[arguments.optim]
         self.peak_rate = default if arguments.learning_rate is None else arguments.learning_rate
 
     @property
     def is_done(self) -> bool:
-        return self._progress.step >= self.last_step
+        return self._progress.step >= self.last_step or self._has_stopped_gaining()
+
+    @property
+    def is_checkpoint_due(self) -> bool:
+        if self._arguments.save_strategy == "epoch":
+            return self.is_done or self._progress.window == 0
+        return self.is_done or self._progress.step % self._save_steps == 0
+
+    @property
+    def starts_average(self) -> bool:
+        """Whether the next step is the first of a stretch whose weights are averaged."""
+        return self._averages_stretches and self.is_checkpoint_due
 
     @property
     def is_averaging(self) -> bool:
         """Whether the step just taken is among those whose weights are averaged."""
+        if self._averages_stretches:  # By the last step the rate has fallen, so it stands alone.
+            return self._progress.step < self.last_step
         return self.last_step - self._progress.step < self._arguments.average_last * self._length
+
+    def _has_stopped_gaining(self) -> bool:
+        if not (self.stops_early and (found := self._progress.validations)):
+            return False
+        best = min(range(len(found)), key=lambda index: mean_loss(found[index]))
+        steps_since = found[-1]["step"] - found[best]["step"]
+        return len(found) - 1 - best >= _PATIENCE and steps_since >= self._progress.windows_in_epoch
 
     def learning_rate(self) -> float:
         step = self._progress.step - self._step_offset

@@ -50,7 +50,12 @@ def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments
         options = {key: value for key, value in options.items() if key in TUNABLE_OPTIONS}
     given = parse_overrides(flags.get("config_overrides", "{}"))
     recipe = {key: value for key, value in recipe.items() if key not in given}
-    settings = {**recipe, **flags, "config_overrides": json.dumps(options | given)}
+    settings = {
+        "early_stopping": False,
+        **recipe,
+        **flags,
+        "config_overrides": json.dumps(options | given),
+    }
     return PretrainingArguments(**settings)
 
 

@@ -53,6 +53,8 @@ def _difference(
         if old != new:
             return f"its {name} is {old}, not {new}"
     if before["text"] != now["text"]:
+        if before["settings"].get("early_stopping", False) != now["settings"]["early_stopping"]:
+            return "it had another setting of --early_stopping"
         return f"it was trained on other text than {inputs.training.corpus.name} now holds"
     if (vectors := before.get("word_vectors")) != now["word_vectors"]:
         return f"it had {'other' if vectors else 'no'} --word_vectors"

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -8,47 +7,20 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 from modeling_elmo.data.formats.sentences import LineError
 from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
+from modeling_elmo.finetuning.best_epoch import BestEpochCallback
 from modeling_elmo.finetuning.classification import text_task
-from modeling_elmo.finetuning.inputs import hold_out
-from modeling_elmo.finetuning.loop import BestEpochCallback
+from modeling_elmo.finetuning.hold_out import hold_out
 from modeling_elmo.finetuning.tagging import Tagging
 from modeling_elmo.finetuning.task import Split
 from tests.support.processes import launch_two
-from tests.support.tasks import records, with_head, write_records
-
-QUICK = [
-    '--config_overrides={"head_size": 16, "head_dropout": 0, "dropout": 0}',
-    "--per_device_train_batch_size=8",
-    "--learning_rate=0.01",
-    "--num_train_epochs=4",
-]
-
-
-@pytest.fixture
-def finetune(elmo, untrained, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(kind, *flags, train=None, test=None):
-        write_records(tmp_path / "train.jsonl", train or records(kind, 240))
-        write_records(tmp_path / "test.jsonl", test or records(kind, 40, seed=1))
-        task = kind if kind in ("token", "pair", "qa") else "text"
-        files = "--train_file=train.jsonl", "--test_file=test.jsonl", "--output_dir=out"
-        return elmo("finetune", "--task", task, "--model", untrained, *files, *QUICK, *flags)
-
-    return run
-
-
-def results(folder, name):
-    return json.loads((folder / f"out/{name}_results.json").read_text())
-
-
-def assert_evaluate_agrees(elmo, folder):
-    status, output, error = elmo("evaluate", "test.jsonl", "--model=out", "--json", "--mistakes=3")
-    assert status == 0, error
-    found = {f"test_{name}": value for name, value in json.loads(output).items()}
-    expected = {name: value for name, value in results(folder, "test").items() if name in found}
-    assert len(expected) >= 2
-    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+from tests.support.tasks import (
+    QUICK,
+    assert_evaluate_agrees,
+    records,
+    results,
+    with_head,
+    write_records,
+)
 
 
 @pytest.mark.parametrize(
@@ -121,10 +93,10 @@ def test_the_best_epoch_is_the_one_saved(finetune, tmp_path, monkeypatch):
     seen, on_log = [], BestEpochCallback.on_log
 
     def spoil_later_epochs(self, *arguments, **options):
-        if self.epoch == 4:
+        if self.progress.epoch == 4 and "loss" in options["logs"]:
             self._model.classifier.text_scores.weight.data.zero_()
         on_log(self, *arguments, **options)
-        seen.append(self.epoch)
+        seen.append(self.progress.epoch)
 
     monkeypatch.setattr(BestEpochCallback, "on_log", spoil_later_epochs)
     assert finetune("text", "--num_train_epochs=5", "--validation_file=test.jsonl")[0] == 0

@@ -17,6 +17,7 @@ SMALL = {
 SMALL_FLAGS = [
     f"--config_overrides={json.dumps(SMALL)}",
     "--per_device_train_batch_size=8",
+    "--no_early_stopping",
     "--window_length=10",
 ]
 SMALL_BILM_TF = {

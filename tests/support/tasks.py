@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from modeling_elmo import (
     ElmoForQuestionAnswering,
     ElmoForSequenceClassification,
@@ -18,6 +20,12 @@ HEADS = {
     "qa": (ElmoForQuestionAnswering, {}),
 }
 ANIMALS, FOODS = ["cat", "dog", "cow", "bee"], ["mouse", "bone", "grass", "flower"]
+QUICK = [
+    '--config_overrides={"head_size": 16, "head_dropout": 0, "dropout": 0}',
+    "--per_device_train_batch_size=8",
+    "--learning_rate=0.01",
+    "--num_train_epochs=4",
+]
 
 
 def with_head(kind, **options):
@@ -47,3 +55,16 @@ def records(task, count, seed=0):
 def write_records(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def results(folder, name):
+    return json.loads((folder / f"out/{name}_results.json").read_text())
+
+
+def assert_evaluate_agrees(elmo, folder):
+    status, output, error = elmo("evaluate", "test.jsonl", "--model=out", "--json", "--mistakes=3")
+    assert status == 0, error
+    found = {f"test_{name}": value for name, value in json.loads(output).items()}
+    expected = {name: value for name, value in results(folder, "test").items() if name in found}
+    assert len(expected) >= 2
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3)

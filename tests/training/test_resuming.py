@@ -6,6 +6,7 @@ import pytest
 from filelock import FileLock
 from transformers import AutoModel
 
+from modeling_elmo import output_folder
 from modeling_elmo.training import checkpoint, loop, train_step
 from tests.support.processes import ROOT, start_python
 from tests.support.runs import checkpoints, command, options, pretrain, stored_weights
@@ -199,6 +200,6 @@ def test_a_run_saves_and_stops_when_its_launcher_is_killed(stories, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(elmo, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(output_folder, "_LOCK_SECONDS", 0)
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run is writing" in elmo(*finished)[2]

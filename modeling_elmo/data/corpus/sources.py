@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ...model.errors import InputError
 from ..formats import tables
@@ -157,14 +157,23 @@ class NamedDataset:
         """Return the files' sizes and times. A Hub dataset is constant, so runs resume offline."""
         return _file_stats(_expand(Path(self.path))) if Path(self.path).exists() else []
 
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def features(self) -> Any:
+        return self._dataset.features
+
     def texts(self) -> Iterator[Text]:
-        number = 0
-        try:
-            for record in self._dataset:
-                number += 1
+        for number, record in enumerate(self.rows(), start=1):
+            try:
                 yield from tables.texts_of(record, self.columns)
-        except ColumnError as error:
-            raise InputError(f"{self.name}, row {number}: {error}") from error
+            except ColumnError as error:
+                raise InputError(f"{self.name}, row {number}: {error}") from error
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        try:
+            yield from self._dataset
         except Exception as error:  # The Hub, the network and each format raise different types.
             cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
             raise InputError(
@@ -190,4 +199,14 @@ class NamedDataset:
         )
 
 
-Source = Files | NamedDataset
+class Source(Protocol):
+    """Text to prepare a corpus from."""
+
+    @property
+    def name(self) -> str: ...
+
+    def address(self) -> object: ...
+
+    def version(self) -> object: ...
+
+    def texts(self) -> Iterator[Text]: ...

@@ -68,9 +68,11 @@ def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Exa
         case "conll":
             return read_tagged_columns(lines, columns)
         case "jsonl":
-            return (_example(line, values, task) for line, values in _json_rows(lines, columns))
+            return (example_of(line, values, task) for line, values in _json_rows(lines, columns))
     rows = list(read_table(lines, columns, "," if kind == "csv" else "\t"))
-    examples = [_example(line, _parse_list_cells(line, cells, task), task) for line, cells in rows]
+    examples = [
+        example_of(line, _parse_list_cells(line, cells, task), task) for line, cells in rows
+    ]
     if task == "token" and all(len(example.label) == 1 for example in examples):
         sentence_ids = (str(cells[2]).strip() if cells[2:] else None for _, cells in rows)
         return join_words(zip(examples, sentence_ids, strict=True))
@@ -105,7 +107,7 @@ def parse_literal(line: int, cell: str) -> Any:
     raise LineError(line, f"{cell[:40]!r} is not a list with commas. Save the file as JSON lines.")
 
 
-def _example(line: int, values: Sequence[Any], task: str) -> Example:
+def example_of(line: int, values: Sequence[Any], task: str) -> Example:
     if task == "qa":
         return question_example(line, *values)
     names = ["the first text", "the second text"] if task == "pair" else ["the text"]

@@ -1,19 +1,19 @@
 """Upload a run's model to the Hugging Face Hub."""
 
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from huggingface_hub import HfApi
 
-from ..hub.cards import has_owners_card, rename_in_card
-from ..hub.saving import CHECKSUMS, repository_copy
 from ..model.errors import InputError
-from ..model.remote_code import check_code, read_code
-from .arguments import PretrainingArguments
-from .checkpoint import RECORD, RESULTS, TENSORS, RunFolder
+from ..model.remote_code import check_code
+from .cards import has_owners_card, rename_in_card
+from .saving import repository_copy
 
 
-def create_repository(arguments: PretrainingArguments) -> str:
+def create_repository(arguments: Namespace) -> str:
     """Create the repository and return its id. Call it before training, to check the login."""
     name = arguments.hub_model_id or arguments.output_dir.resolve().name
     advice = "Check its name and `hf auth login`."
@@ -22,23 +22,20 @@ def create_repository(arguments: PretrainingArguments) -> str:
         return HfApi().create_repo(name, private=private, exist_ok=True).repo_id
 
 
-def upload(folder: RunFolder, repository: str) -> None:
+def upload(folder: Path, names: set[str], repository: str, command: str, advice: str) -> None:
     """Upload the model's files, without checkpoints or anything that a user put beside them."""
-    checkpoint = folder.checkpoint(folder.steps()[-1])
-    names = {RESULTS, *(path.name for path in checkpoint.iterdir())} - {RECORD, TENSORS}
-    names |= {CHECKSUMS, *read_code()}  # An earlier version may have saved that checkpoint.
-    advice = f"The model is safe in {folder.path}. Run the same command to try again."
+    advice = f"The model is safe in {folder}. {advice}"
     with _as_input_error(f"Uploading to {repository} failed", advice):
         with repository_copy(repository) as copy:
             check_code(copy, repository)
-            if has_owners_card(copy) and not has_owners_card(folder.path):
-                names.discard("README.md")
-        rename_in_card(folder.path, repository)
+            if has_owners_card(copy) and not has_owners_card(folder):
+                names = names - {"README.md"}
+        rename_in_card(folder, repository)
         HfApi().upload_folder(
             repo_id=repository,
-            folder_path=folder.path,
+            folder_path=folder,
             allow_patterns=sorted(names),
-            commit_message="Upload the model from elmo pretrain",
+            commit_message=f"Upload the model from {command}",
         )
 
 

@@ -1,0 +1,100 @@
+"""transformers' `Trainer`, with bounded memory and steps that a resumed run repeats exactly."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.utils.data import Sampler
+from transformers import Trainer, TrainingArguments
+from transformers.trainer_pt_utils import get_length_grouped_indices
+
+from ..data.batching import plan_batches
+from ..model.errors import InputError
+from .batches import Batches
+from .taught_batches import TaughtBatches
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # of the logits and the labels
+
+
+class TaskTrainer(Trainer):
+    """A batch of more than `batch_words` positions is run in parts, whose gradients add up."""
+
+    def __init__(
+        self,
+        model: Any,
+        settings: TrainingArguments,
+        training: Batches | TaughtBatches,
+        tags_words: bool,
+        batch_words: int,
+        loss: Loss | None,
+        **options: Any,
+    ) -> None:
+        self._training, self._tags_words = training, tags_words
+        self._batch_words, self._own_loss, self._share = batch_words, loss, 1.0
+        rows = Dataset.from_dict({"index": range(len(training.lengths))})
+        super().__init__(model, settings, self._collate, rows, **options)
+        self._mix, self._steps_seeded = model.scalar_mix, -1
+
+    def _collate(self, rows: Sequence[dict[str, int]]) -> dict[str, Any]:
+        """Return the parts of a batch, each with its share of the loss's mean."""
+        lengths = [self._training.lengths[row["index"]] for row in rows]
+        counts = [length - 2 if self._tags_words else 1 for length in lengths]
+        parts = [
+            (sum(counts[n] for n in part) / sum(counts), [rows[n] for n in part])
+            for part in plan_batches(lengths, self._batch_words)
+        ]
+        return {"parts": [(share, self._training.collate(part)) for share, part in parts]}
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        if self._steps_seeded != (step := self.state.global_step):
+            seeds = np.random.default_rng([self.args.seed, step, self.args.process_index])
+            torch.manual_seed(int(seeds.integers(2**32)))  # This is for dropout.
+            self._steps_seeded = step
+        losses, parts = [], inputs["parts"]
+        for number, (self._share, part) in enumerate(parts, start=1):
+            # Processes differ in their number of parts, so they exchange gradients after the last.
+            with nullcontext() if number == len(parts) else self.accelerator.no_sync(model):
+                losses.append(super().training_step(model, part))
+        return torch.stack(losses).sum()
+
+    def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> Tensor:
+        if self._own_loss is None:
+            return self._share * model(**inputs).loss
+        labels = inputs.pop("labels")
+        return self._share * (self._own_loss(model(**inputs).logits, labels) + self._mix.penalty())
+
+    def _get_train_sampler(self, *_: Any) -> Sampler[int]:
+        return _EpochOrder(self)
+
+    def epoch_order(self) -> list[int]:
+        """Return this epoch's order of the examples, which depends only on the seed."""
+        lengths, epoch = self._training.lengths, int((self.state.epoch or 0) + 1e-9)
+        generator = torch.Generator().manual_seed(self.args.seed + 1_000_003 * epoch)
+        # Grouping saves padding, but a batch of short sentences would overweight each of its tags.
+        if self._tags_words:
+            return torch.randperm(len(lengths), generator=generator).tolist()
+        size = self.args.train_batch_size * self.args.gradient_accumulation_steps
+        return get_length_grouped_indices(lengths, size, generator=generator)
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        try:
+            super()._save_checkpoint(*arguments, **options)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            cause, folder = str(error).partition("\n")[0], self.args.output_dir
+            raise InputError(f"Saving to {folder} failed ({cause}). Check its disk.") from error
+
+
+class _EpochOrder(Sampler[int]):
+    def __init__(self, trainer: TaskTrainer) -> None:
+        self._trainer = trainer
+
+    def __len__(self) -> int:
+        return len(self._trainer._training.lengths)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._trainer.epoch_order())
