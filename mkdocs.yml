@@ -7,11 +7,16 @@ hooks:
 
 nav:
   - Home: README.md
+  - Tutorials:
+      - A tagger: docs/tutorial-tagger.md
+      - A protein classifier: docs/tutorial-proteins.md
   - Using a model:
       - The starter: modeling_elmo/starter/README.md
       - Usage: docs/usage.md
       - Embedding: docs/embedding.md
       - Prediction: docs/prediction.md
+      - A fine-tuned model: docs/serving.md
+      - Proteins: docs/proteins.md
       - Analysis: docs/analysis.md
       - Checkpoints: docs/checkpoints.md
       - Migration: docs/migration.md

@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from .model.errors import InputError
@@ -92,6 +93,10 @@ class Parser(argparse.ArgumentParser):
     def bf16_products_flag(self) -> None:
         text = "Round large products to bf16 on a CPU that has it. --no_bf16_products does not."
         self.switch("bf16_products", text, True)
+
+    def labels_file_flag(self) -> None:
+        text = "Take a FASTA file's labels from this table of ids, or this FASTA file of tags."
+        self.flag("labels_file", text, type=Path)
 
     def classifier_task_flag(self) -> None:
         text = "Say whether a classifier reads texts or pairs, if `elmo finetune` did not train it."

@@ -13,7 +13,7 @@ from torch import nn
 from .convert import discovery
 from .convert.archives import extracted_archive
 from .convert.assembly import ModelAndTokenizer
-from .convert.bilm_tf.reader import read_bilm_tf
+from .convert.bilm_tf.reader import has_residue_vocabulary, read_bilm_tf
 from .convert.catalogue import CATALOGUE, NAMES
 from .convert.downloads import cached_download, is_url, public_url
 from .convert.manylangs.reader import read_manylangs
@@ -174,9 +174,11 @@ def _read_folder(
     if not is_bilm_tf and discovery.is_manylangs(files):
         _reject_extra_files(given, label)
         return read_manylangs(files, label)
-    rule = "character" if folder.name == "uniref50_v2" else "punctuation"  # SeqVec reads proteins.
+    is_seqvec = folder.name == "uniref50_v2" or "seqvec" in label.lower()
     with_softmax = ElmoForLanguageModeling in heads
-    return read_bilm_tf(discovery.bilm_tf_files(folder, given), with_softmax, label, rule)
+    found = discovery.bilm_tf_files(folder, given)
+    rule = "character" if is_seqvec or has_residue_vocabulary(found) else "punctuation"
+    return read_bilm_tf(found, with_softmax, label, rule)
 
 
 def _read_saved(name: str, heads: Heads, revision: str | None) -> ModelAndTokenizer:

@@ -60,7 +60,7 @@ STAND_INS = {
     r"--device cuda --precision bf16|--implementation triton|--cuda_graphs": "",
 }
 COMMANDS = []
-for page in PAGES.values():
+for page in (text for name, text in PAGES.items() if "tutorial" not in name):
     for block in re.findall(r"```bash\n(.*?)```", page, re.DOTALL):
         for line in block.replace("\\\n", "").splitlines():
             for pattern, replacement in STAND_INS.items():
@@ -89,7 +89,7 @@ def content_for(name, command):
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=lambda words: " ".join(words)[:50])
-def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch):
+def test_the_commands_run(words, elmo, trained, task_models, published, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command, words = words[0], list(words)
     if command == "pretrain":
@@ -107,7 +107,9 @@ def test_the_commands_run(words, elmo, trained, published, tmp_path, monkeypatch
         elif before in ("--teacher", "--word_vectors"):
             save(word, *tiny_bert())
         elif before in ("--model", "export"):
-            shutil.copytree(trained, word)
+            shutil.copytree(task_models["crf"] if word == "tagger" else trained, word)
+        elif command == "predict" and word == words[2]:
+            continue
         elif re.search(r"/$|\.(txt|[ct]sv|json|conllu?|annotated|gz)$", word):
             name = word + "a.txt" * word.endswith("/")
             with fsspec.open(name, "wt", compression="infer") as file:

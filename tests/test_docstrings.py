@@ -6,11 +6,11 @@ import inspect
 import pytest
 
 import modeling_elmo
-from modeling_elmo.compat import allennlp
+from modeling_elmo.compat import allennlp, sklearn
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (modeling_elmo, allennlp)
+    for module in (modeling_elmo, allennlp, sklearn)
     for name in module.__all__
     if callable(getattr(module, name))
 }

@@ -17,7 +17,9 @@ from ..ops.options import PRECISIONS
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("input", help="Read this file, compressed or not, or - for standard input.")
-    parser.add_argument("output", type=Path, help="Write a .hdf5, .parquet or .safetensors file.")
+    parser.add_argument(
+        "output", type=Path, help="Write a .hdf5, .parquet, .safetensors, .npz or .npy file."
+    )
     flag = parser.flag
 
     parser.start_group("model")
@@ -45,10 +47,10 @@ def add_arguments(parser: Parser) -> None:
 
     parser.start_group("input")
     flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
-    text = "Split raw text by this rule, and not at white space."
+    text = "Split raw text by this rule, and not at white space, or for proteins into residues."
     flag("word_splitting", text, choices=SPLITTING_RULES)
     flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
-    flag("id_column", "Name each result by this field of JSON lines.")
+    flag("id_column", "Name each result by this field of JSON lines, or of a FASTA header.")
 
     parser.start_group("output")
     flag("output_format", "Write this format, whatever the ending.", choices=OUTPUT_FORMATS)
@@ -104,13 +106,15 @@ def run(arguments: argparse.Namespace) -> None:
             source,
             device,
             arguments.precision,
-            word_splitting=arguments.word_splitting or "whitespace",
+            word_splitting=arguments.word_splitting,
             batch_words=arguments.batch_words,
             batch_size=arguments.batch_size,
             implementation=arguments.implementation,
             revision=arguments.revision,
         )
-        model_rules.append(embedder.tokenizer.word_splitting)
+        model_rules.append(rule := embedder.tokenizer.word_splitting)
+        if arguments.word_splitting is None and rule == "punctuation":  # AllenNLP split so.
+            embedder._word_splitting = "whitespace"
         return embedder
 
     if sharder and not sharder.processes.is_main:
@@ -124,5 +128,5 @@ def run(arguments: argparse.Namespace) -> None:
     shared = f", from {sharder.processes.size} processes" if sharder else ""
     print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")
     is_raw = job.sentences.format in ("text", "jsonl", *TABLES)
-    if is_raw and arguments.word_splitting is None and (other := set(model_rules) - {"whitespace"}):
-        print(f"Text was split at white space. The model's own rule: --word_splitting {min(other)}")
+    if is_raw and arguments.word_splitting is None and "punctuation" in model_rules:
+        print("Text was split at white space. The model's own rule: --word_splitting punctuation")

@@ -15,7 +15,13 @@ from ..terminal import markdown_table, printable
 if TYPE_CHECKING:
     from ..finetuning.scoring import Mistake
 
-_FOR_TASKS = {"task": None, "label_column": None, "mistakes": 0, "confusion_matrix": None}
+_FOR_TASKS = {
+    "task": None,
+    "label_column": None,
+    "labels_file": None,
+    "mistakes": 0,
+    "confusion_matrix": None,
+}
 _FOR_LANGUAGE_MODELS = {"reset_state": False, "batch_size": 1}
 
 
@@ -34,6 +40,7 @@ def add_arguments(parser: Parser) -> None:
     parser.start_group("a fine-tuned model")
     parser.classifier_task_flag()
     flag("label_column", "Take the labels from this column, as in `elmo finetune`.")
+    parser.labels_file_flag()
     flag("mistakes", "List this many of the most confident mistakes.", type=int, default=0, least=0)
     flag("confusion_matrix", "Draw the confusion matrix in this .png file.", type=Path)
 
@@ -78,7 +85,7 @@ def _score_task(arguments: argparse.Namespace, loaded: Any, paths: Sequence[Path
         if kind_of(predictor) not in ("token", "class"):
             raise InputError("--confusion_matrix needs one label for each word or text. Omit it.")
     options = predictor.task, arguments.input_format, arguments.column, arguments.label_column
-    report = score(predictor, paths[0], read_examples(paths[0], *options))
+    report = score(predictor, paths[0], read_examples(paths[0], *options, arguments.labels_file))
     mistakes = report.mistakes[: arguments.mistakes]
     if arguments.json:
         listed = {"mistakes": [each._asdict() for each in mistakes]} if arguments.mistakes else {}

@@ -1,7 +1,9 @@
-"""Give each sentence's and word's surprisal, in bits, in both directions."""
+"""Give each sentence's and word's surprisal, in bits, or scan a protein's mutations."""
 
 import argparse
+import csv
 import json
+import re
 from dataclasses import asdict
 from itertools import tee
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..data.formats.text import check_readable
 from ..flags import Parser
+from ..model.errors import require_extra
 from ..terminal import printable
 
 if TYPE_CHECKING:
@@ -24,6 +27,10 @@ def add_arguments(parser: Parser) -> None:
     flag("json", "Print a JSON object for each sentence, and not a table.", action="store_true")
     flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
     flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    text = (
+        "Score every substitution in each protein, and write tables and heat maps to this folder."
+    )
+    flag("mutations", text, type=Path, metavar="FOLDER")
     parser.device_flag()
 
 
@@ -34,6 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
     if path is not None:
         check_readable(path)
     file = SentenceFile(path, arguments.input_format, arguments.column)
+    if arguments.mutations:
+        _scan_mutations(file, arguments)
+        return
     predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
     sentences, to_score = tee(sentence for sentence in file if sentence.content)
     scores = predictor.score_lazily(sentence.content for sentence in to_score)
@@ -45,6 +55,31 @@ def run(arguments: argparse.Namespace) -> None:
             print(json.dumps({"line": sentence.line, **name, **asdict(scored)}))
         else:
             print(_table(scored, sentence.id or f"line {sentence.line}"))
+
+
+def _scan_mutations(file: SentenceFile, arguments: argparse.Namespace) -> None:
+    require_extra("plot", "matplotlib", "--mutations")
+    from .. import output_folder
+    from ..analysis.mutation_report import COLUMNS, table_rows, write_heat_map
+    from ..prediction import mutations
+    from ..prediction.predictor import Predictor
+    from ..prediction.writers import as_cell
+
+    output_folder.check_empty(folder := arguments.mutations)
+    proteins = mutations.read_proteins(file)
+    predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
+    mutations.check_knows_residues(predictor)
+    with (
+        output_folder.staging(folder, last="mutations.csv") as temporary,
+        (temporary / "mutations.csv").open("w", encoding="utf-8", newline="") as table,
+    ):
+        (writer := csv.writer(table)).writerow(COLUMNS)
+        for number, (name, residues) in enumerate(proteins, start=1):
+            changes = mutations.scan(predictor, residues)
+            writer.writerows(map(as_cell, row) for row in table_rows(name, residues, changes))
+            stem = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:60]
+            write_heat_map(name, residues, changes, temporary / f"{number}-{stem}.png")
+    print(f"{folder} has mutations.csv, and a heat map for each of {len(proteins):,} proteins")
 
 
 def _table(scored: "Surprisals", name: str) -> str:

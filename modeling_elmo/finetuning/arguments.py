@@ -39,6 +39,7 @@ def declare_flags(parser: Parser) -> None:
         "Take the labels from this column. The default is `label` or the like, UPOS, or the last."
     )
     flag("label_column", text)
+    parser.labels_file_flag()
     flag("problem_type", "Set the kind of label, instead of inferring it.", choices=PROBLEM_TYPES)
 
     parser.start_group("model")

@@ -39,8 +39,8 @@ def finetune(arguments: FinetuningArguments) -> None:
         check_device(arguments.device)
     data = TaskData(arguments)
     start, tokenizer = import_task_model(arguments.model, arguments.revision)
-    if arguments.word_splitting:
-        tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)
+    if rule := arguments.word_splitting or (data.holds_proteins and "character"):
+        tokenizer = tokenizer.with_word_splitting(rule)
     has_head = isinstance(start, ElmoTaskModel)
     reason = why_not_kept(start, arguments) if has_head else None
     if keeps_head := has_head and reason is None:

@@ -60,6 +60,14 @@ class TaskData:
             kept, held_out = hold_out(path, examples, arguments.stratify)
             self._files |= {"train": (path, kept), "eval": (path, held_out)}
 
+    @property
+    def holds_proteins(self) -> bool:
+        """Whether the examples came as lists of residues, as FASTA's do."""
+        texts = [example.texts[0] for _, found in self._files.values() for example in found[:100]]
+        if not texts or any(isinstance(text, str) for text in texts):
+            return False
+        return all(len(word) == 1 and "A" <= word <= "Z" for text in texts for word in text)
+
     def adopt_labels(self, names: list[str], problem_type: str | None) -> None:
         """Take a starting head's labels, in their order, if the examples have no others."""
         if self._files and "label2id" in (options := self.task.options):
@@ -162,7 +170,7 @@ class TaskData:
         given = self._arguments
         if path is not None:
             options = given.task, given.input_format, given.column, given.label_column
-            self._files[name] = path, read_examples(path, *options)
+            self._files[name] = path, read_examples(path, *options, given.labels_file)
         elif given.dataset_name and split:
             where = given.dataset_config_name, given.dataset_revision, given.data_dir
             dataset = NamedDataset(given.dataset_name, split, *where)

@@ -1,5 +1,6 @@
 """What all ELMo model classes share: transformers' interface, strict loading, and saving."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -194,6 +195,10 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     ) -> None:
         """Save the weights, the config and this code, and with the package also a model card."""
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+        if (
+            is_main_process and self.pipeline_tag != "text-classification"
+        ):  # CrossEncoder reads one.
+            _write_sentence_pooling(Path(save_directory))
         if is_main_process and hub is not None:
             hub.write_card(self, Path(save_directory))
 
@@ -204,6 +209,22 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         if hub is not None:
             hub.write_card(self, Path(working_dir), repo_id)
         return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
+
+
+def _write_sentence_pooling(folder: Path) -> None:
+    """Have sentence-transformers take `pooler_output`. Its own mean would count the markers."""
+    text = {"method": "forward", "method_output_name": "pooler_output"}
+    module = {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.models.Transformer"}
+    files = {
+        "modules.json": [module],
+        "sentence_bert_config.json": {
+            "modality_config": {"text": text},
+            "module_output_name": "sentence_embedding",
+        },
+    }
+    if not any((folder / name).exists() for name in files):
+        for name, content in files.items():
+            (folder / name).write_text(json.dumps(content, indent=2) + "\n")
 
 
 def resize_rows(weight: Tensor, rows: int, mean_resizing: bool) -> nn.Parameter:

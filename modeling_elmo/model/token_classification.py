@@ -13,8 +13,8 @@ from .errors import InputError
 from .language_model import IGNORED_LABEL
 from .task_model import ElmoTaskModel, TaskEncoder
 
-_NEVER = -1e9  # This score is finite, so that gradients are too.
-_MARGIN = 1e-3  # The best path's tags win by at least this much, even in a tie.
+NEVER = -1e9  # This score is finite, so that gradients are too.
+MARGIN = 1e-3  # The best path's tags win by at least this much, even in a tie.
 
 Combine = Callable[[Tensor, int], Tensor]
 
@@ -132,7 +132,7 @@ class Crf(nn.Module):
         tags = torch.arange(scores.shape[2], device=scores.device)
         is_wrong = (labels >= 0).unsqueeze(2) & (labels.unsqueeze(2) != tags)
         scores = _in_full_precision(scores)
-        both = torch.cat([scores, scores.masked_fill(is_wrong, _NEVER)])
+        both = torch.cat([scores, scores.masked_fill(is_wrong, NEVER)])
         _, totals = _forward_algorithm(both, mask.repeat(2, 1), self.transitions, torch.logsumexp)
         all_paths, right_paths = totals.chunk(2)
         return (all_paths - right_paths).sum()
@@ -145,7 +145,7 @@ class Crf(nn.Module):
         """
         scores = _in_full_precision(scores)
         is_allowed = torch.tensor(allowed_transitions(names), device=scores.device)
-        transitions = self.transitions.to(scores.dtype).masked_fill(~is_allowed, _NEVER)
+        transitions = self.transitions.to(scores.dtype).masked_fill(~is_allowed, NEVER)
         before, best = _forward_algorithm(scores, mask, transitions, torch.amax)
         onward = scores + _forward_algorithm(
             scores.flip(1), mask.flip(1), transitions.T, torch.amax
@@ -155,7 +155,7 @@ class Crf(nn.Module):
         for choices, is_word in zip(onward.unbind(1), mask.unbind(1), strict=True):
             path.append((transitions[tag, :-1] + choices).argmax(dim=1))
             tag = torch.where(is_word, path[-1], tag)
-        behind = (before + onward - best[:, None, None]).clamp(-1e4, -_MARGIN)
+        behind = (before + onward - best[:, None, None]).clamp(-1e4, -MARGIN)
         behind.scatter_(2, torch.stack(path, dim=1).unsqueeze(2), 0.0)
         return behind * mask.unsqueeze(2)
 
@@ -176,8 +176,8 @@ def _forward_algorithm(
     scores: Tensor, mask: Tensor, transitions: Tensor, combine: Combine
 ) -> tuple[Tensor, Tensor]:
     """Combine the paths that arrive at each tag, shaped like `scores`, and all paths, [batch]."""
-    scores = nn.functional.pad(scores, (0, 1), value=_NEVER)  # No word has the edge as its tag.
-    so_far = torch.full_like(scores[:, 0], _NEVER)  # [batch, states]
+    scores = nn.functional.pad(scores, (0, 1), value=NEVER)  # No word has the edge as its tag.
+    so_far = torch.full_like(scores[:, 0], NEVER)  # [batch, states]
     so_far[:, -1] = 0
     arriving = []
     for step, is_word in zip(scores.unbind(1), mask.unbind(1), strict=True):

@@ -20,7 +20,16 @@ from .errors import InputError
 from .remote_code import TOKENIZER_AUTO_MAP, SavesOwnCode, copy_code
 from .spelling import Speller
 from .word_vectors import WordPieces
-from .words import BOS_ID, EOS_ID, MARKERS, PAD_ID, UNK_ID, without_surrogates, word_splitter
+from .words import (
+    BOS_ID,
+    EOS_ID,
+    MARKERS,
+    PAD_ID,
+    UNK_ID,
+    warn_if_protein,
+    without_surrogates,
+    word_splitter,
+)
 
 Text = str | Sequence[str]  # This is raw text, or a list of words.
 
@@ -225,6 +234,8 @@ class ElmoTokenizer(SavesOwnCode, TokenizersBackend):
         **options: Any,
     ) -> BatchEncoding:
         samples, is_batch = _as_samples(text, text_pair, is_split_into_words)
+        for sample in samples:
+            warn_if_protein(sample[0], self._word_splitting)
         whole = self._backend_for_call(is_split_into_words, **options).encode_batch(
             [_for_backend(sample) for sample in samples],
             add_special_tokens=add_special_tokens,

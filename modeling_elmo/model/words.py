@@ -1,6 +1,7 @@
 """The marker words, and the rules that split raw text into words."""
 
 import re
+import warnings
 from functools import cache
 
 from tokenizers import Regex
@@ -13,7 +14,7 @@ PAD_ID, BOS_ID, EOS_ID, UNK_ID = range(len(MARKERS))  # Every vocabulary starts 
 
 _VISIBLE = r"[^\s\x{1c}-\x{1f}]"  # This is all that Python's str.split() keeps.
 _LETTERS = r"[\p{L}\p{M}\p{N}_\x{200c}\x{200d}]"  # Persian and Indic words have joiners inside.
-_PATTERNS = {
+PATTERNS = {
     "punctuation": "|".join(
         [
             # The published English models were trained on "don 't" and "It 's".
@@ -26,7 +27,9 @@ _PATTERNS = {
     "whitespace": f"{_VISIBLE}+",
     "character": _VISIBLE,
 }
-SPLITTING_RULES = tuple(_PATTERNS)
+SPLITTING_RULES = tuple(PATTERNS)
+AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+_PROTEIN = re.compile(rf"\s*[{AMINO_ACIDS}XU]{{25,}}\*?\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -42,14 +45,25 @@ def word_splitter(rule: str) -> Split:
         raise InputError(
             f"word_splitting is {rule!r}, but must be one of {', '.join(SPLITTING_RULES)}."
         )
-    return Split(Regex(_PATTERNS[rule]), behavior="removed", invert=True)
+    return Split(Regex(PATTERNS[rule]), behavior="removed", invert=True)
 
 
 def split_words(text: str, rule: str) -> list[str]:
     """Return the words that the tokenizer finds in raw text, exactly as they are written."""
+    warn_if_protein(text, rule)
     if rule == "whitespace":
         return text.split()
     return [text[start:end] for start, end in word_offsets(text, rule)]
+
+
+def warn_if_protein(text: object, rule: str) -> None:
+    """A checkpoint's files do not always tell that it is a protein model."""
+    if rule != "character" and isinstance(text, str) and _PROTEIN.fullmatch(text):
+        warnings.warn(
+            "A text looks like a protein, but is read as one word. For a protein model, set "
+            "word_splitting to character, or save that with `elmo convert --word_splitting`.",
+            stacklevel=1,
+        )
 
 
 def word_offsets(text: str, rule: str) -> list[tuple[int, int]]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..data.formats.tables import Text
 from ..evaluation.task_metrics import are_entity_tags, entities
 from ..model.question_answering import best_span
-from ..model.words import split_words, word_offsets
+from ..model.words import warn_if_protein, word_offsets
 
 Prediction = dict[str, Any]
 
@@ -29,8 +29,7 @@ class SplitText:
     def words(self) -> list[str]:
         if not isinstance(self.given, str):
             return self.given
-        if self.rule == "whitespace":
-            return split_words(self.given, self.rule)
+        warn_if_protein(self.given, self.rule)
         return [self.given[start:end] for start, end in self._offsets]
 
     def span(self, first: int, stop: int) -> tuple[str, int, int]:

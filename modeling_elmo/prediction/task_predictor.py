@@ -72,7 +72,7 @@ class TaskPredictor:
             check_device(device)
         pair: Any = source
         model, tokenizer = pair if is_loaded(pair, revision) else import_task_model(pair, revision)
-        self.task = _task_of(model, task)
+        self.task = task_of(model, task)
         self._model, self._tokenizer = model.to(device).eval(), tokenizer
         check_precision(precision, model.device)
         self._precision, self._batch_words = precision, batch_words
@@ -172,12 +172,17 @@ def has_task(model: Any) -> bool:
     return getattr(model, "pipeline_tag", None) in _TASKS
 
 
-def _task_of(model: Any, wanted: str | None) -> str:
+def task_of(model: Any, wanted: str | None) -> str:
     if not has_task(model):
         raise InputError("This model has no head for a task. Train one with `elmo finetune`.")
     possible = _TASKS[model.pipeline_tag]
     if wanted not in (None, *possible):
         raise InputError(f"This model's task is {' or '.join(possible)}, not {wanted}.")
+    return wanted or recorded_task(model) or possible[0]
+
+
+def recorded_task(model: Any) -> str | None:
+    """Return the `--task` that `elmo finetune` trained this head for, if it did."""
     sections = dict((model.config.provenance or {}).get("sections", ()))
     recorded = dict(sections.get("training", ())).get("task")
-    return wanted or (recorded if recorded in possible else possible[0])
+    return recorded if recorded in _TASKS[model.pipeline_tag] else None

@@ -41,7 +41,16 @@ def train(folder: Path, steps: int) -> str:
     files = [f"--train_file={folder}/text", f"--output_dir={folder}/model"]
     flags = ["--word_splitting=whitespace", "--softmax=sampled", f"--max_steps={steps}"]
     with redirect_stdout(StringIO()):
-        if elmo(["pretrain", *files, f"--cache_dir={folder}/cache", *flags, "--device=cpu"]):
+        if elmo(
+            [
+                "pretrain",
+                *files,
+                f"--cache_dir={folder}/cache",
+                "--no_early_stopping",
+                *flags,
+                "--device=cpu",
+            ]
+        ):
             raise SystemExit(1)
     distinct = sum(len(words) for words, _ in corpus.distinct())
     peak = machine.peak_megabytes()

@@ -15,16 +15,17 @@ import torch
 from machine import describe, seconds
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
+from modeling_elmo import TaskPredictor
 from modeling_elmo.data.batching import plan_batches
 from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.evaluation.task_metrics import entity_f1
-from modeling_elmo.ops.devices import computing_in, precisions_of
+from modeling_elmo.ops.devices import precisions_of
 from modeling_elmo.ops.linear import use_low_precision
 
 Sentences = Sequence[Sequence[str]]
 Tagger = Callable[[Sentences], list[list[str]]]
 
-_BATCH_WORDS = 512, 2048  # Each model gets the size that suits it better.
+_BATCH_WORDS = 512, 4096  # Each model gets the size that suits it better.
 
 
 class Result(NamedTuple):
@@ -35,16 +36,13 @@ class Result(NamedTuple):
 
 
 @torch.no_grad()
-def tag(
-    model: Any, tokenizer: Any, precision: str, batch_words: int, sentences: Sentences
-) -> list[list[str]]:
-    """Give each word the tag of its first position, which for ELMo is its only one."""
+def tag(model: Any, tokenizer: Any, batch_words: int, sentences: Sentences) -> list[list[str]]:
+    """Give each word the tag of its first piece."""
     tags: list[list[str]] = [[] for _ in sentences]
     for rows in plan_batches([len(words) + 2 for words in sentences], batch_words):
         texts = [sentences[row] for row in rows]
         batch = tokenizer(texts, is_split_into_words=True, padding=True, return_tensors="pt")
-        with computing_in(precision, model):
-            best = model(**batch).logits.argmax(dim=2).tolist()
+        best = model(**batch).logits.argmax(dim=2).tolist()
         names = model.config.id2label
         for n, row in enumerate(rows):
             by_word = dict(zip(batch.word_ids(n)[::-1], best[n][::-1], strict=True))
@@ -52,19 +50,26 @@ def tag(
     return tags
 
 
+def tag_with_elmo(
+    model: Any, tokenizer: Any, precision: str, batch_words: int, sentences: Sentences
+) -> list[list[str]]:
+    predictor = TaskPredictor((model, tokenizer), precision=precision, batch_words=batch_words)
+    return [found["tags"] for found in predictor.predict(sentences)]
+
+
 def in_each_precision(source: str) -> Iterator[tuple[str, Callable[..., list[list[str]]]]]:
     tokenizer = AutoTokenizer.from_pretrained(source)
     model = AutoModelForTokenClassification.from_pretrained(source)
     if model.config.model_type == "elmo":
         for precision in precisions_of(model.device):
-            yield precision, partial(tag, model, tokenizer, precision)
+            yield precision, partial(tag_with_elmo, model, tokenizer, precision)
         return
-    yield "fp32", partial(tag, model, tokenizer, "fp32")
+    yield "fp32", partial(tag, model, tokenizer)
     quantized = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
-    yield "int8", partial(tag, quantized, tokenizer, "fp32")
+    yield "int8", partial(tag, quantized, tokenizer)
     use_low_precision(packed := copy.deepcopy(model))
     name = "bf16" if packed.dtype == torch.bfloat16 else "int8"
-    yield f"{name}, packed", partial(tag, packed, tokenizer, "fp32")
+    yield f"{name}, packed", partial(tag, packed, tokenizer)
 
 
 def fastest(source: str, sample: Sentences) -> tuple[str, Tagger]:

@@ -168,7 +168,7 @@ def test_two_runs_cannot_write_one_output(embed):
         (["in.txt", "in.txt", "--output-format=hdf5", "--overwrite"], "is the input"),
         (["in.txt", "published/weights.hdf5"], "already exists"),
         (["in.txt", "published"], "not a plain file"),
-        (["in.txt", "out.npy"], ".npy files are not written"),
+        (["in.txt", "out.pkl"], ".pkl files are not written"),
         (["in.txt", "out.hdf5", "--layers=9"], "layers is 9"),
         (["in.txt", "out.hdf5", "--input-format=fasta"], "in.txt, line 1: FASTA begins"),
         (["in.txt", "out.hdf5", "--column=2"], "--column is for"),

@@ -1,16 +1,19 @@
 """The benchmarks run, and their contenders compute the same thing. Nothing here is timed."""
 
 import json
+import random
 import re
 
 import against_release
 import corpus_scale
 import embedding_memory
+import example_data
 import finetune_transformer
 import gpu
 import inference
 import machine
 import pretraining
+import proteins
 import pytest
 import start_up
 import taggers
@@ -141,3 +144,11 @@ def test_only_a_full_softmax_sums_more_bytes_for_more_words(capsys):
         float, re.findall(r"([\d.]+) MB", capsys.readouterr().out)
     )
     assert more_sampled < 1.02 * sampled < 1.02 * full < more_full / 2
+
+
+def test_proteins(tmp_path, capsys):
+    example_data.write_proteins(tmp_path / "a.fasta", 60, random.Random(0))
+    proteins.main([str(tmp_path / "a.fasta"), "--num_train_epochs=1"])
+    scores = dict(re.findall(r"(?m)^\| (.+) \| ([0-9.]+) \|$", capsys.readouterr().out))
+    assert len(scores) == 4
+    assert float(scores["composition, linear"]) > float(scores["the commonest class"]) == 0.5

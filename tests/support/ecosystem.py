@@ -73,7 +73,9 @@ def answering(folders, **remote):
 
 def sentence_vectors(folders, **remote):
     model = SentenceTransformer(folders["lm"], **remote)
-    expected = torch.cat([vectors(folders["lm"], text, **remote).mean(dim=1) for text in TEXTS])
+    expected = torch.cat(
+        [vectors(folders["lm"], text, **remote)[:, 1:-1].mean(dim=1) for text in TEXTS]
+    )
     torch.testing.assert_close(model.encode(TEXTS, convert_to_tensor=True), expected)
     model.save("sentences")
     again = SentenceTransformer("sentences", **remote)

@@ -1,21 +1,26 @@
 """Reading bilm-tf checkpoints, the format of AllenNLP's, NLPL's and SeqVec's models."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ...data.corpus.vocabulary import read_vocabulary_file
+from ...data.formats.text import exact_lines
 from ...hub.cards import record_provenance
 from ...model.configuration import ElmoConfig
 from ...model.errors import InputError
 from ...model.tokenization import ElmoTokenizer
-from ...model.words import MARKERS, PAD
+from ...model.words import AMINO_ACIDS, MARKERS, PAD
 from ..assembly import NO_RECORD, ModelAndTokenizer, NamedTensors, assemble
+from ..options_files import reading_options
 from ..weight_files import Weights, open_hdf5
 from .options import read_options
 
+# A protein model has the 20 amino acids, three markers, and perhaps some rare letters.
+_RESIDUE_VOCABULARY_SIZES = range(23, 33)
 LSTM_GROUP = "RNN_{}/RNN/MultiRNNCell/Cell{}/LSTMCell"  # the direction, then the layer
 _PADDING_LOGIT = -1e4  # This gives padding no probability, and fits in half precision.
 
@@ -81,6 +86,15 @@ def read_bilm_tf(
         source={"from": source, **{role: path.name for role, path in used.items() if path}},
     )
     return model, tokenizer
+
+
+def has_residue_vocabulary(files: BilmTfFiles) -> bool:
+    """Whether the words are amino acids, by their list or else by their number in the options."""
+    if files.vocabulary is not None:
+        words = {line.strip() for _, line in islice(exact_lines(files.vocabulary), 100)}
+        return words >= set(AMINO_ACIDS) and len(words) in _RESIDUE_VOCABULARY_SIZES
+    with reading_options(files.options, "bilm-tf") as options:
+        return options.get("n_tokens_vocab") in _RESIDUE_VOCABULARY_SIZES
 
 
 def _read_vocabulary(files: BilmTfFiles) -> list[str]:

@@ -56,6 +56,8 @@ def _check_expressible(model: Model, tokenizer: ElmoTokenizer) -> None:
 
 def _notes(model: ElmoModel) -> list[str]:
     config, mix, notes = model.config, model.scalar_mix, []
+    if any(name.endswith(("Classification", "Answering")) for name in config.architectures or ()):
+        notes.append("the task's head is left out. --format onnx has it.")
     if config.warm_start:
         notes.append(
             "The format cannot hold the warm initial state. AllenNLP's first vectors will be those "

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 ValueSpecs = dict[str, tuple[int, list[int | str | None]]]  # name -> (type, shape)
 
 

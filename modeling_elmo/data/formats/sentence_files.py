@@ -50,8 +50,8 @@ class SentenceFile:
         if self.format is None:
             self.format = format_of(self.path)
         hint = f"and {self.name} is read as {self.format}. Leave it out, or set --input_format."
-        if self.id_column is not None and self.format != "jsonl":
-            raise InputError(f"--id_column is for JSON lines, {hint}")
+        if self.id_column is not None and self.format not in ("jsonl", "fasta"):
+            raise InputError(f"--id_column is for JSON lines and FASTA, {hint}")
         if self.column is not None and self.format not in ("conll", "jsonl", *TABLES):
             raise InputError(f"--column is for CoNLL columns, JSON lines and tables, {hint}")
         if self.format == "conll" and not re.fullmatch("[1-9][0-9]*", self.column or "1"):
@@ -106,7 +106,7 @@ class SentenceFile:
             case "jsonl":
                 return read_json_lines(lines, self.column, self.id_column)
             case "fasta":
-                return read_fasta(lines)
+                return read_fasta(lines, self.id_column)
         if self._format_is_guessed:
             first_lines = list(islice(lines, 20))
             if other := detect_format([line for _, line in first_lines if line.strip()]):

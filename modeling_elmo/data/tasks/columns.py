@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from ...model.errors import InputError
 from ..formats.tables import ColumnError, choose_columns
 
 Names = Sequence[tuple[str, ...]]  # alternatives, each with one column name or a pair of them
+RESIDUES_COLUMN = "sequence"  # A tagger reads this as residues, if there is no column of words.
 
 
 def _parse_names(names: str) -> Names:
@@ -41,11 +43,13 @@ class TaskColumns:
 
     def __call__(self, names: list[str]) -> list[str]:
         """Pick from `names` the text columns, the label column, and any sentence id or offset."""
-        given_label = [self.label] if self.label else []
         texts = self.text_columns(names)
         others = [name for name in names if name not in texts]
-        label = _find(others, given_label, _LABELS[self.task], "label", "--label_column")
-        return texts + label + self.extra_column(others)
+        return texts + self.label_column(others) + self.extra_column(others)
+
+    def label_column(self, names: list[str]) -> list[str]:
+        given = [self.label] if self.label else []
+        return _find(names, given, _LABELS[self.task], "label", "--label_column")
 
     def extra_column(self, names: list[str]) -> list[str]:
         """Return the column with a word's sentence id or an answer's offset, if there is one."""
@@ -57,11 +61,14 @@ class TaskColumns:
             raise InputError(f"--task {self.task} takes {wanted} after --column, not {given}.")
 
     def text_columns(self, names: list[str]) -> list[str]:
-        return _find(names, self.texts, _TEXTS[self.task], "text", "--column")
+        known = _TEXTS[self.task]
+        if self.task == "token" and not {name.strip().lower() for name in names} & {*chain(*known)}:
+            known = [(RESIDUES_COLUMN,)]
+        return _find(names, self.texts, known, "text", "--column")
 
     def is_header(self, line: str, needs_label: bool = True) -> bool:
         cells = {cell.strip(' "').lower() for cell in re.split("[\t,;|]", line)}
-        texts = self.texts or [name for names in _TEXTS[self.task] for name in names]
+        texts = self.texts or [*chain(*_TEXTS[self.task]), RESIDUES_COLUMN]
         labels = [self.label] if self.label else [name for (name,) in _LABELS[self.task]]
         return all(
             any(name.lower() in cells and not name.isdecimal() for name in names)

@@ -9,7 +9,7 @@ from ..formats.sentences import LineError, errors_with_filename
 from ..formats.tables import ColumnError
 from .columns import TaskColumns
 from .examples import Example
-from .task_files import example_of
+from .task_files import by_residue, example_of
 
 
 def read_dataset(
@@ -31,7 +31,8 @@ def read_dataset(
     with errors_with_filename(dataset):
         for line, row in enumerate(rows, start=1):
             row[label] = _named(row[label], names, line) if names else row[label]
-            examples.append(example_of(line, [row[name] for name in picked], task))
+            values = by_residue(line, picked, [row[name] for name in picked], task)
+            examples.append(example_of(line, values, task))
     return examples, names
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...model.errors import InputError
 from ..formats.conll import Rows, column_rows, conllu_rows
-from ..formats.fasta import read_fasta
+from ..formats.fasta import fasta_entries
 from ..formats.json_lines import json_values
 from ..formats.sentence_files import FORMATS, detect_format, format_of
 from ..formats.sentences import LineError, errors_with_filename
@@ -105,7 +105,11 @@ class RecordFile:
             case "text":  # Blank lines are kept, so that results and lines are numbered alike.
                 return (Record(n, [line.strip()], {"text": line.strip()}) for n, line in lines)
             case "fasta":
-                return (Record(s.line, [s.content], {"id": s.id}) for s in read_fasta(lines))
+                entries = fasta_entries(lines)
+                return (
+                    Record(e.line, [e.residues()], {"id": e.id, "header": e.header})
+                    for e in entries
+                )
             case "conllu":
                 word = column_index(column or "form", "--column", CONLLU_FIELDS)
                 return (_by_word(rows, CONLLU_FIELDS, word) for rows in conllu_rows(lines))

@@ -12,15 +12,16 @@ from typing import Any
 from ...model.errors import InputError
 from ..formats.json_lines import json_values
 from ..formats.sentences import LineError, errors_with_filename
-from ..formats.tables import ColumnError, read_table
+from ..formats.tables import ColumnError, table_rows
 from ..formats.text import NumberedLines, all_lines
-from .columns import TaskColumns
+from .columns import RESIDUES_COLUMN, TaskColumns
 from .examples import Example, checked_label, checked_text
+from .proteins import read_labelled_fasta, residue_tags
 from .squad import question_example, read_squad
 from .tagged_words import join_words, read_tagged_columns, read_tagged_conllu
 
 TASKS = ("token", "text", "pair", "qa")
-TASK_FORMATS = ("conllu", "conll", "csv", "tsv", "jsonl", "squad")
+TASK_FORMATS = ("conllu", "conll", "csv", "tsv", "jsonl", "squad", "fasta")
 
 
 def read_examples(
@@ -29,6 +30,7 @@ def read_examples(
     input_format: str | None = None,
     columns: Sequence[str] = (),
     label_column: str | None = None,
+    labels_file: Path | None = None,
 ) -> list[Example]:
     """Read a task file. Extensions vary widely, so by default its first lines decide the format."""
     chosen = TaskColumns(task, columns, label_column)
@@ -37,7 +39,9 @@ def read_examples(
     head = list(islice(lines, 200))
     with errors_with_filename(path):
         kind = input_format or _detect_format([line for _, line in head if line.strip()], chosen)
-        examples = list(_read(chain(head, lines), kind, chosen))
+        if labels_file and kind != "fasta":
+            raise InputError(f"--labels_file is for FASTA, but {path} is read as {kind}.")
+        examples = list(_read(chain(head, lines), kind, chosen, labels_file))
     if not examples:
         raise InputError(f"{path} holds no examples. Give a file with labelled text.")
     return examples
@@ -45,6 +49,8 @@ def read_examples(
 
 def _detect_format(head: list[str], columns: TaskColumns) -> str:
     text, task = "\n".join(line.strip() for line in head), columns.task
+    if re.match(r"(;.*\n)*>.*\n[A-Za-z*.-]+(\n|$)", text):
+        return "fasta"
     if re.match(r"\[\s*\{", text):
         raise LineError(1, "this is one JSON array. Put each example on a line of its own.")
     if re.match(r'(.*\n)?\{\s*"[^"]*"\s*:', text):
@@ -55,12 +61,18 @@ def _detect_format(head: list[str], columns: TaskColumns) -> str:
     return "tsv" if is_table else "conll"  # This covers CSV: the header shows the separator.
 
 
-def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Example]:
+def _read(
+    lines: NumberedLines, kind: str, columns: TaskColumns, labels_file: Path | None
+) -> Iterable[Example]:
     task = columns.task
     format_task = {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)
     if format_task != task:
         raise LineError(1, f"this is read as {kind}, which is for --task {format_task}.")
+    if kind == "fasta" and task in ("pair", "qa"):
+        raise LineError(1, "this is read as fasta, which is for --task text or token.")
     match kind:
+        case "fasta":
+            return read_labelled_fasta(lines, columns, labels_file)
         case "squad":
             return read_squad(lines)
         case "conllu":
@@ -69,7 +81,15 @@ def _read(lines: NumberedLines, kind: str, columns: TaskColumns) -> Iterable[Exa
             return read_tagged_columns(lines, columns)
         case "jsonl":
             return (example_of(line, values, task) for line, values in _json_rows(lines, columns))
-    rows = list(read_table(lines, columns, "," if kind == "csv" else "\t"))
+    rows = [
+        (
+            line,
+            by_residue(
+                line, header.columns, [row[header.names.index(x)] for x in header.columns], task
+            ),
+        )
+        for line, header, row in table_rows(lines, columns, "," if kind == "csv" else "\t")
+    ]
     examples = [
         example_of(line, _parse_list_cells(line, cells, task), task) for line, cells in rows
     ]
@@ -84,15 +104,31 @@ def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int
         if not isinstance(record, dict):
             raise LineError(line, "this is not a JSON object. Put one example on each line.")
         try:
-            yield line, [record[name] for name in columns(list(record))]
+            names = columns(list(record))
+            yield line, by_residue(line, names, [record[name] for name in names], columns.task)
         except ColumnError as error:
             raise LineError(line, str(error)) from error
+
+
+def by_residue(line: int, names: Sequence[str], values: list[Any], task: str) -> list[Any]:
+    """Put spaces between the letters of a protein that has a label for each residue."""
+    text, label = values[:2]
+    is_protein = task == "token" and names[0].strip().lower() == RESIDUES_COLUMN
+    if not (is_protein and isinstance(text, str) and text.strip().isalpha()):
+        return values
+    residues = text.strip().upper()
+    if isinstance(label, str):
+        is_list = label.startswith("[")
+        label = parse_literal(line, label) if is_list else residue_tags(label, len(residues), line)
+    return [" ".join(residues), label]
 
 
 def _parse_list_cells(line: int, cells: Sequence[Any], task: str) -> list[Any]:
     """Parse the cells that hold a list or a dict, which pandas writes as Python prints them."""
     values, label = list(cells), 2 if task in ("pair", "qa") else 1  # the label's column index
-    if re.fullmatch(r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[label], re.DOTALL):
+    if isinstance(cells[label], str) and re.fullmatch(
+        r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[label], re.DOTALL
+    ):
         for index in (0, label) if task == "token" else (label,):
             values[index] = parse_literal(line, cells[index])
     return values

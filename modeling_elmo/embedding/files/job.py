@@ -16,20 +16,27 @@ from tqdm.auto import tqdm
 from ...data.formats.sentence_files import SentenceFile
 from ...data.formats.sentences import Sentence
 from ...model.errors import InputError
-from ...output_folder import check_output_file
+from ...output_folder import atomic_file, check_output_file
 from ..embedder import Embedder
 from ..layer_selection import LayerSelection
 from ..sharding import Sharder
 from . import safetensors
 from .hdf5 import write_hdf5
 from .journal import Journal, open_journal
+from .numpy_files import write_keys, write_npy, write_npz
 from .parquet import write_parquet
 from .records import Entry, Record
 
 logger = logging.getLogger(__name__)
 
-_FORMAT_BY_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".safetensors": "safetensors"}
-_BAD_SUFFIXES = (".npy", ".npz", ".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
+_FORMAT_BY_SUFFIX = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".safetensors": "safetensors",
+    ".npz": "npz",
+    ".npy": "npy",
+}
+_BAD_SUFFIXES = (".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
 _TASK_CLASSES = ("Classification", "QuestionAnswering")
 _OPTIONS_WITHOUT_WEIGHTS = (
     "char_activation",
@@ -55,14 +62,20 @@ class EmbeddingJob:
         suffix = self.output.suffix.lower()
         if self.output_format is None and suffix in _BAD_SUFFIXES:
             raise InputError(
-                f"{suffix} files are not written. End the output in .hdf5, .parquet or "
-                ".safetensors, or set --output_format."
+                f"{suffix} files are not written. End the output in .hdf5, .parquet, "
+                ".safetensors, .npz or .npy, or set --output_format."
             )
         self.output_format = self.output_format or _FORMAT_BY_SUFFIX.get(suffix, "hdf5")
+        self._keys_file = None  # A .npy file has no place for its rows' keys.
+        if self.output_format == "npy" and self.selection.pool is None:
+            raise InputError("A .npy file has one row a sentence. Add --pool mean, or write .npz.")
+        if self.output_format == "npy" and (self.sentences.has_ids or self.use_sentence_keys):
+            self._keys_file = self.output.with_suffix(".json")
 
     def run(self, load: Callable[[], Embedder], sharder: Sharder | None = None) -> int:
         """Write the output and return its sentence count. The files are checked before `load`."""
-        check_output_file(self.output, self.sentences.path, self.overwrite)
+        for output in filter(None, [self.output, self._keys_file]):
+            check_output_file(output, self.sentences.path, self.overwrite)
         # Reading the input once first reports a bad line now, and not hours into the run.
         total = sum(1 for _ in self._keyed_sentences()) if self.sentences.can_reread else None
         with open_journal(self.output) as journal:
@@ -82,7 +95,7 @@ class EmbeddingJob:
                 records = zip(entries, results, strict=True)
                 journal.extend(self._progress(records, "Embedding", total, done))
                 count = sum(1 for _ in journal.entries())
-                self._write(journal, count, len(self.selection.shape(config, 0)))
+                self._write(journal, count, self.selection.shape(config, 0))
                 journal.finish(self.output)
             except OSError as error:
                 raise InputError(
@@ -115,11 +128,18 @@ class EmbeddingJob:
         for key, text, (_, content, _) in self._keyed_sentences():
             yield Entry(key, text, embedder.split(content) if isinstance(content, str) else content)
 
-    def _write(self, journal: Journal, count: int, ndim: int) -> None:
+    def _write(self, journal: Journal, count: int, shape: tuple[int, ...]) -> None:
         path = journal.unfinished_output
         records = self._progress(journal.records(), "Writing", count)
         if self.output_format == "parquet":
-            write_parquet(path, records, ndim, not self.forget_sentences)
+            write_parquet(path, records, len(shape), not self.forget_sentences)
+        elif self.output_format == "npz":
+            write_npz(path, records)
+        elif self.output_format == "npy":
+            write_npy(path, records, (count, *shape))
+            if self._keys_file is not None:
+                with atomic_file(self._keys_file) as temporary:
+                    write_keys(temporary, (entry.key for entry, _ in journal.entries()))
         elif self.output_format == "safetensors":
             shapes = ((entry.key, shape) for entry, shape in journal.entries())
             safetensors.write_safetensors(path, shapes, records)

@@ -1,0 +1,133 @@
+import json
+import shutil
+import subprocess
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from modeling_elmo import ElmoTokenizer, TaskPredictor
+from modeling_elmo.convert.onnx.spelling import write_spelling
+from tests.support.models import small, story_lines
+from tests.support.processes import ROOT
+from tests.support.tasks import with_head
+
+TEXTS = [*story_lines(6, seed=0), "Zürich's  cat!", "a", "the cow " * 30]
+AWKWARD = [
+    "Don't pay \u0663,\u0665 or 3,000.50 e\u0301 \N{GRINNING FACE}\x85x\ufeffy\x1cz\u200cz",
+    f"constructor __proto__ <S> THE {'é' * 60} 猫",
+]
+
+
+def exported(elmo, folder, parts, *flags):
+    for part in parts:
+        part.save_pretrained(folder / "model")
+    status, _, notes = elmo("export", folder / "model", folder / "out", "--format=onnx", *flags)
+    assert status == 0, notes
+    return notes
+
+
+def run(folder, batch):
+    session = onnxruntime.InferenceSession(folder / "out/model.onnx")
+    found = session.run(
+        None, {each.name: batch[each.name].numpy() for each in session.get_inputs()}
+    )
+    return {x.name: torch.tensor(y) for x, y in zip(session.get_outputs(), found, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "task", "options"),
+    [
+        ("token", "token", {"head_lstm_layers": 2, "head_input_layer": 1}),
+        ("crf", "token", {}),
+        ("text", "text", {"mix_layer_norm": True}),
+        ("text", "pair", {"warm_start": True}),
+        ("text", "pair", {"head_lstm_layers": 0}),
+        ("qa", "qa", {}),
+    ],
+)
+@torch.no_grad()
+def test_the_graph_gives_the_models_logits(kind, task, options, elmo, tmp_path):
+    model, tokenizer = with_head(kind, **options)
+    for warm_state in model.buffers():
+        warm_state.normal_()
+    assert exported(elmo, tmp_path, (model, tokenizer), f"--task={task}") == ""
+    onnx.checker.check_model(tmp_path / "out/model.onnx", full_check=True)
+    columns = [TEXTS[::-1], TEXTS] if task in ("pair", "qa") else [TEXTS]
+    batch = tokenizer(*columns, padding=True, return_tensors="pt")
+    found = run(tmp_path, batch)
+    for name, expected in model(**batch).items():
+        real = batch["attention_mask"].bool() if task in ("token", "qa") else ...
+        torch.testing.assert_close(found[name][real], expected[real], atol=1e-4, rtol=1e-3)
+        assert torch.equal(found[name].argmax(-1), expected.argmax(-1))
+    if task == "qa":
+        answers = TaskPredictor((model, tokenizer)).predict(zip(*columns, strict=True))
+        for row, (first, last) in enumerate(found["logits"].argmax(-1).tolist()):
+            span = first and (
+                batch.token_to_chars(row, first)[0],
+                batch.token_to_chars(row, last)[1],
+            )
+            assert (span or (None, None)) == (answers[row]["start"], answers[row]["end"])
+
+
+def test_both_tables_of_word_vectors_are_in_the_graph(elmo, tmp_path):
+    folder = ROOT / "tests/fixtures/format-2"
+    assert elmo("export", folder, tmp_path / "out", "--format=onnx")[0] == 0
+    expected = json.loads((folder / "expected.json").read_text())
+    batch = AutoTokenizer.from_pretrained(tmp_path / "out")(expected["text"], return_tensors="pt")
+    found = run(tmp_path, batch)["logits"]
+    torch.testing.assert_close(found, torch.tensor(expected["logits"]), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "out", "flags", "note"),
+    [
+        ("crf", "a", ["--format=bilm-tf"], "head is left out"),
+        ("crf", "a", ["--format=onnx", "--no_head"], "no softmax or task head"),
+        ("crf", "a.onnx", ["--format=onnx"], "labels' names are left out"),
+        ("text", "a", ["--format=onnx"], "--task pair"),
+    ],
+)
+def test_an_export_says_what_it_drops(kind, out, flags, note, elmo, task_models, tmp_path):
+    status, _, notes = elmo("export", task_models[kind], tmp_path / out, *flags)
+    assert (status, note in notes) == (0, True), notes
+
+
+def node(folder, *arguments):
+    if shutil.which("node") is None:
+        pytest.skip("needs Node.js")
+    done = subprocess.run(["node", *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"word_splitting": "whitespace", "do_lower_case": True},
+        {"word_splitting": "character"},
+        {"characters": "aeéth猫", "max_word_length": 4, "cut_before_lookup": True},
+    ],
+)
+def test_node_spells_as_the_tokenizer_does(options, tmp_path):
+    tokenizer = ElmoTokenizer(["the", "pa", "pay", "z"], **options)
+    tokenizer.save_pretrained(tmp_path)
+    write_spelling(small()[0].config, tokenizer, None, tmp_path)
+    inputs = f"JSON.stringify(encode(...{json.dumps(AWKWARD)}))"
+    program = f"import {{ encode }} from './elmo.mjs'; console.log({inputs})"
+    assert node(tmp_path, "--input-type=module", "-e", program) == dict(tokenizer(*AWKWARD))
+
+
+@pytest.mark.network
+def test_node_predicts_as_python_does(elmo, task_models, tmp_path):
+    packages = "onnxruntime-node", "@huggingface/tokenizers"
+    subprocess.run(["npm", "install", "--ignore-scripts", *packages], cwd=tmp_path, check=True)
+    for kind, folder in {**task_models, "tables": ROOT / "tests/fixtures/format-2"}.items():
+        assert elmo("export", folder, tmp_path / kind, "--format=onnx")[0] == 0
+        for text in TEXTS[-4:]:
+            texts = ["who eats?", text] if kind == "qa" else [text]
+            (expected,) = TaskPredictor(folder).predict([texts if kind == "qa" else text])
+            assert node(tmp_path / kind, "elmo.mjs", *texts).items() <= expected.items()

@@ -1,0 +1,49 @@
+"""Each tutorial's commands run in order, as they are written, and give a model that works."""
+
+import csv
+import json
+import re
+import shlex
+from pathlib import Path
+
+import example_data
+import onnxruntime
+import pytest
+from transformers import AutoTokenizer
+
+from tests.support.processes import ROOT
+
+
+@pytest.fixture
+def follow(elmo, tmp_path, monkeypatch):
+    """Installing is left out, and so is Node, which has tests of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        text = (ROOT / "docs" / page).read_text("utf-8").replace("\\\n", "")
+        assert "python ../scripts/example_data.py" in text
+        example_data.main()
+        for line in re.findall(r"(?m)^elmo (.*)", text):
+            status, _, error = elmo(*shlex.split(line))
+            assert status == 0, error
+        with open("found.csv", newline="") as file:
+            return list(csv.DictReader(file))
+
+    return run
+
+
+def test_the_tagger(follow):
+    assert "DISH: mushroom risotto" in follow("tutorial-tagger.md")[0]["entities"]
+    batch = AutoTokenizer.from_pretrained("served")(
+        ["Send tacos to the office."], return_tensors="np"
+    )
+    inputs = {name: batch[name] for name in ("char_ids", "attention_mask")}
+    (logits,) = onnxruntime.InferenceSession("served/model.onnx").run(["logits"], inputs)
+    labels = json.loads(Path("served/spelling.json").read_text())["labels"]
+    assert labels[logits[0, 2].argmax()] == "B-DISH"
+
+
+def test_the_protein_classifier(follow):
+    rows = follow("tutorial-proteins.md")
+    assert sum(row["header"].endswith(row["prediction"]) for row in rows) > 0.8 * len(rows)
+    assert Path("scan/1-one_1.png").is_file()
