@@ -95,6 +95,8 @@ def test_the_commands_run(words, elmo, trained, task_models, published, tmp_path
     if command == "pretrain":
         words += ["--max_steps=2", *SMALL_FLAGS["--model" in words :]]
         words += [] if "--train_file" in words else ["--train_file", "train.txt"]
+    if words[:2] == ["pretrain", "starter"]:
+        words.append(f"--teacher={save('bert', *tiny_bert())}")
     words += ["--preset=tiny"] * (command == "env")
     words += ["--num_train_epochs=1"] * (command == "finetune")
     for before, word in itertools.pairwise(words):

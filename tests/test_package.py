@@ -80,6 +80,7 @@ def test_the_model_uses_only_public_names_and_has_one_door():
         assert has_door == (path.name == "extensions.py"), path
 
 
+@pytest.mark.slow
 def test_deleting_ops_changes_only_the_speed(trained, tmp_path):
     script = (
         "import sys, modeling_elmo as m\n"

@@ -39,6 +39,16 @@ def test_a_model_folder_of_format_2():
     assert_same_vectors(model(**batch).logits, expected["logits"])
 
 
+def test_stopped_finetuning_of_format_1_ends_as_it_would_have(elmo, tmp_path, monkeypatch):
+    fixture = ROOT / "tests/fixtures/finetuning-format-1"
+    monkeypatch.chdir(shutil.copytree(fixture, tmp_path / "run"))
+    expected = json.loads(Path("expected.json").read_text())
+    status, output, error = elmo(*expected["command"], f"--model={fixture.parent}/format-1")
+    assert (status, "Resuming from out/checkpoint-3." in output) == (0, True), error
+    found = json.loads(Path("out/eval_results.json").read_text())
+    assert found["layer_weights"] == pytest.approx(expected["layer_weights"], rel=1e-3)
+
+
 @pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
 def test_a_stopped_run_ends_as_it_would_have(elmo, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "run"))

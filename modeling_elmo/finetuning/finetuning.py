@@ -13,6 +13,7 @@ from ..hub import upload
 from ..hub.cards import weights_checksum
 from ..hub.saved_models import describe_start
 from ..loading import import_task_model
+from ..model.configuration import ElmoConfig
 from ..model.task_model import ElmoTaskModel
 from ..model.tokenization import ElmoTokenizer
 from ..ops.devices import check_device
@@ -41,6 +42,7 @@ def finetune(arguments: FinetuningArguments) -> None:
     start, tokenizer = import_task_model(arguments.model, arguments.revision)
     if rule := arguments.word_splitting or (data.holds_proteins and "character"):
         tokenizer = tokenizer.with_word_splitting(rule)
+    ElmoConfig(**start.config.to_dict() | arguments.config_options())  # This checks the overrides.
     has_head = isinstance(start, ElmoTaskModel)
     reason = why_not_kept(start, arguments) if has_head else None
     if keeps_head := has_head and reason is None:

@@ -26,7 +26,7 @@ def write_json_lines(results: Results, file: IO[str]) -> None:
             if name in prediction and not (name == "words" and value == prediction[name]):
                 name = _unused(f"input_{name}", record.fields)
             own[name] = value
-        print(_as_json(own | prediction), file=file)
+        file.write(f"{_as_json(own | prediction)}\n")
 
 
 def write_table(results: Results, file: IO[str], separator: str) -> None:
@@ -88,7 +88,7 @@ def copy_with_tags(results: Results, lines: NumberedLines, file: IO[str], is_con
                 line = add(line, tags[number])
             elif line.startswith("-DOCSTART-") and line.split()[1:]:
                 line = add(line, "O")
-            print(line, file=file)
+            file.write(f"{line}\n")
             if number == record.word_lines[-1]:
                 break
     file.writelines(f"{line}\n" for _, line in lines)
@@ -99,7 +99,7 @@ def write_conll(results: Results, file: IO[str], is_conllu: bool) -> None:
     for record, prediction in results:
         if prediction["words"]:
             rows = _conllu_rows(prediction) if is_conllu else _column_rows(record, prediction)
-            print(*rows, "", sep="\n", file=file)
+            file.writelines(f"{row}\n" for row in (*rows, ""))
 
 
 def _column_rows(record: Record, prediction: Prediction) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import (
     AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
@@ -41,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--output_dir", required=True)
     add("--num_train_epochs", type=float, default=3)
     add("--learning_rate", type=float, default=5e-5)
+    add("--bf16", action="store_true", help="much faster, on hardware that has it")
     arguments = parser.parse_args(argv)
 
     examples, tags_words = (
@@ -60,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         learning_rate=arguments.learning_rate,
         per_device_train_batch_size=32,
         warmup_steps=0.1,
+        bf16=arguments.bf16,
+        use_cpu=not torch.accelerator.is_available(),
         train_sampling_strategy="group_by_length",
         save_strategy="no",
         report_to="none",

@@ -57,7 +57,9 @@ def on_device(elmo):
 
 def test_no_command_is_left_out():
     only_move_files = {"convert", "export"}
-    assert {*READERS, "embed", "pretrain", "finetune", "env", *only_move_files} == set(COMMANDS)
+    assert {*READERS, "embed", "pretrain", "finetune", "predict", "env", *only_move_files} == set(
+        COMMANDS
+    )
 
 
 @each_precision
@@ -89,6 +91,17 @@ def test_embed(elmo, on_device, trained, precision):
     elmo(*common, "cpu.hdf5")
     with h5py.File("sim.hdf5") as found, h5py.File("cpu.hdf5") as expected:
         assert_same_vectors(found["11"][:], expected["11"][:], TOLERANCES[precision])
+
+
+@each_precision
+@pytest.mark.parametrize("kind", ["crf", "text", "qa"])
+def test_predict(elmo, on_device, task_models, tmp_path, kind, precision):
+    write_records(tmp_path / "rows.jsonl", records("qa" if kind == "qa" else "text", 4))
+    common = "predict", "rows.jsonl", "-", f"--model={task_models[kind]}"
+    outputs = on_device(*common, "--device=sim", f"--precision={precision}"), elmo(*common)[1]
+    found, expected = (json.loads(output.split("\n")[0]) for output in outputs)
+    key = "scores" if kind == "crf" else "score"
+    assert found[key] == pytest.approx(expected[key], abs=TOLERANCES[precision])
 
 
 @each_precision

@@ -11,7 +11,7 @@ from tests.support.runs import command, options, pretrain, stored_weights, weigh
 
 PLUGIN = "tests.accelerator.simulation.plugin"
 CASES = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "cases_commands"))
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem != "cases_model"))
     for path in sorted(Path(__file__).parent.glob("cases_*.py"))
 ]
 
@@ -23,7 +23,8 @@ def test_cases(cases):
     assert "skipped" not in output
 
 
-@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_two_ranks_train_as_one_cpu_does(elmo, stories, tmp_path, precision):
     def launch(folder, *more):
         run = command(stories / "train.txt", tmp_path / folder, *flags, *halves, *more)

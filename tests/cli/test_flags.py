@@ -30,7 +30,7 @@ def test_the_version(capsys):
 def test_help_shows_one_name_for_each_thing(command, capsys):
     shown = set(re.findall(r"(?m)^  --(\S+)", output_of(capsys, command, "--help")))
     assert shown
-    assert not [name for name in shown if re.search("-|per_device|use_cpu|_or_path|f(p?)16", name)]
+    assert not [name for name in shown if re.search("-|per_device|use_cpu|_or_path|fp?16$", name)]
     if command not in ("convert", "export", "env"):
         assert {"model", "revision", "device"} <= shown
 

@@ -33,6 +33,7 @@ FILES = {
     "docs.txt": "-DOCSTART- O\n\nthe X\ncat X\nwants X\n. X\n\na X\nbee X\n",
     "headless.tsv": "the\tO\ncat\tO\nwants\tO\n.\tO\n\na\tO\nbee\tO\n",
     "ids.csv": "Sentence #,Word\n1,the\n,cat\n,wants\n,.\n2,a\n,bee\n",
+    "spaced.csv": "Sentence ID,Token\n1,the \n1,cat\n1,wants\n1,.\n2,a\n2,bee\n",
     "gaps.csv": "A title\nWORD;tag\nthe;O\ncat;O\nwants;O\n.;O\n;\na;O\nbee;O\n",
     "lists.csv": "tokens\n\"['the', 'cat', 'wants', '.']\"\n\"['a', 'bee']\"\n",
     "text.tsv": "id\ttext\n1\tthe cat wants.\n2\ta bee\n",

@@ -48,7 +48,7 @@ def test_streams_read_every_line_once_in_each_direction(text, draw):
     epoch = Epoch(encoded.corpus, (3, 1), draw.random() < 0.5)
     found = list(streams.windows(epoch, range(streams.rows)))
     assert len(found) == len(streams)
-    joined = [torch.cat(parts, dim=2) for parts in zip(*found, strict=True)]
+    joined = [torch.cat(parts, dim=2) for parts in zip(*(w[:-1] for w in found), strict=True)]
 
     texts = [["<S>", *line, "</S>"] for line in order_of(epoch)]
     # Backward, a row reads its own stretch from the end.
@@ -93,7 +93,8 @@ def test_any_rows_from_any_window_on_are_the_same_when_read_alone(text, draw, is
     together = list(batches.windows(epoch, range(4)))[first:]
     for whole, alone in zip(together, batches.windows(epoch, range(2, 4), first), strict=True):
         share = whole.rows(2, 4)
-        assert all(a[share.mask].equal(b[alone.mask]) for a, b in zip(share, alone, strict=True))
+        pairs = zip(share[:-1], alone[:-1], strict=True)  # The last field is for a teacher.
+        assert all(a[share.mask].equal(b[alone.mask]) for a, b in pairs)
 
 
 def test_a_process_reads_only_its_share_and_a_share_of_lines_is_fresh(tmp_path, monkeypatch):

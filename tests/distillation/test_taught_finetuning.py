@@ -86,7 +86,7 @@ def score(folder, name):
 
 @pytest.mark.parametrize("kind", ["token", "text", "multi"])
 def test_a_task_is_learned_from_raw_text_alone(teach, tmp_path, kind):
-    status, _, error = teach(kind, "--test_file=test.jsonl")
+    status, _, error = teach(kind, "--test_file=test.jsonl", "--num_train_epochs=5")
     assert status == 0, error
     assert score(tmp_path, "test_f1") > 0.95
 

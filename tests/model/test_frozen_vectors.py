@@ -218,7 +218,7 @@ def test_a_heads_table_goes_with_its_head(elmo, folders, stories, tmp_path):
     start = "--model", folders / "tagger", "--train_file"
     run("pretrain", *start, stories / "train.txt", "--output_dir", tmp_path / "lm", "--max_steps=1")
     flags = "--task=token", "--num_train_epochs=1", "--output_dir", tmp_path / "tagger"
-    run("finetune", *start, folders / "tags.jsonl", *flags)
+    run("finetune", *start, folders / "tags.jsonl", *flags, "--new_head")
     for name in ("lm", "tagger"):
         config = Embedder(tmp_path / name).model.config
         assert (bool(config.word_vectors), config.head_word_vectors) == (True, None)

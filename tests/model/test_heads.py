@@ -124,19 +124,19 @@ def test_a_head_on_layer_0_alone_sees_no_context():
 
 
 @each_head
-def test_the_stock_trainer_with_the_stock_collators(kind, trained, tmp_path):
-    model = auto_class(kind).from_pretrained(trained, head_size=16, **HEADS[kind][1])
+def test_the_stock_trainer_with_the_stock_collators(kind, untrained, tmp_path):
+    model = auto_class(kind).from_pretrained(untrained, head_size=16, **HEADS[kind][1])
     tokenizer, rows = model.saved_tokenizer(), []
     for record in records("text", 32):
         row = tokenizer(*["who ?"] * (kind == "qa"), record["text"])
         tags = [-100, 1, 2, *[0] * (len(row["input_ids"]) - 4), -100]
-        labels = {"labels": int("wants" in record["text"]) if kind == "text" else tags}
+        labels = {"labels": int(record["label"] in ("cat", "dog")) if kind == "text" else tags}
         rows.append(
             {**row, **({"start_positions": 5, "end_positions": 6} if kind == "qa" else labels)}
         )
     is_tagger = kind in ("token", "crf")
     name = "DataCollatorForTokenClassification" if is_tagger else "DataCollatorWithPadding"
-    settings = TrainingArguments(tmp_path, max_steps=40, learning_rate=0.02, use_cpu=True)
+    settings = TrainingArguments(tmp_path, max_steps=80, learning_rate=0.01, use_cpu=True)
     trainer = Trainer(model, settings, getattr(transformers, name)(tokenizer), rows, rows)
     before = trainer.evaluate()["eval_loss"]
     trainer.train()

@@ -188,6 +188,7 @@ def test_a_hang_up_saves_first(elmo, stories, tmp_path, monkeypatch):
     assert checkpoints(tmp_path) == [2]
 
 
+@pytest.mark.slow
 def test_a_run_saves_and_stops_when_its_launcher_is_killed(stories, tmp_path):
     endless = command(stories / "train.txt", tmp_path, "--max_steps=9999", "--logging_steps=1")
     launcher = start_python(

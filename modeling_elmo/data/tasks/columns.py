@@ -53,7 +53,8 @@ class TaskColumns:
 
     def extra_column(self, names: list[str]) -> list[str]:
         """Return the column with a word's sentence id or an answer's offset, if there is one."""
-        return [name for name in names if name.strip().lower() in _EXTRAS.get(self.task, ())][:1]
+        known = set(map(_letters, _EXTRAS.get(self.task, ())))
+        return [name for name in names if _letters(name) in known][:1]
 
     def check_count(self) -> None:
         if self.texts and len(self.texts) != (wanted := 2 if self.task in ("pair", "qa") else 1):
@@ -74,6 +75,11 @@ class TaskColumns:
             any(name.lower() in cells and not name.isdecimal() for name in names)
             for names in ((texts, labels) if needs_label else (texts,))
         )
+
+
+def _letters(name: str) -> str:
+    """A spreadsheet's "Sentence ID" is `sentence_id`."""
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _find(names: list[str], given: Sequence[str], known: Names, what: str, flag: str) -> list[str]:

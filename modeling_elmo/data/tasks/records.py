@@ -23,7 +23,8 @@ from .task_files import parse_literal
 RECORD_FORMATS = (*FORMATS, "squad")
 
 _HEAD = 200  # This many lines or rows show a file's layout.
-_WORD_COLUMNS = ("tokens", "words", "token", "word", "form")
+_ONE_WORD_COLUMNS = ("token", "word", "form")
+_WORD_COLUMNS = ("tokens", "words", *_ONE_WORD_COLUMNS)
 _LIST_CELL = re.compile(r"""\[['"].*['"]\]""", re.DOTALL)
 
 
@@ -155,7 +156,8 @@ class RecordFile:
         names, places = _distinct(header.names), list(map(header.names.index, header.columns))
         if self.task == "token" and (self.columns or _holds_words(header.columns[0])):
             cells = [cells[places[0]] for _, _, cells in head]
-            if not any(len(cell.split()) > 1 or _LIST_CELL.fullmatch(cell) for cell in cells):
+            has_several = any(cell.split()[1:] or _LIST_CELL.fullmatch(cell) for cell in cells)
+            if header.columns[0].strip().lower() in _ONE_WORD_COLUMNS or not has_several:
                 others = [name for name in names if name not in header.columns]
                 ids = [names.index(name) for name in self._columns.extra_column(others)]
                 words = ((line, row, row[ids[0]].strip() if ids else None) for line, _, row in rows)
@@ -185,7 +187,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 def _by_word(rows: Rows, names: Sequence[str], word: int) -> Record:
     lines, columns = [line for line, _ in rows], zip(*(cells for _, cells in rows), strict=True)
     fields = dict(zip(names, map(list, columns), strict=True))
-    return Record(lines[0], [fields[names[word]]], fields, lines)
+    return Record(lines[0], [[x.strip() or x for x in fields[names[word]]]], fields, lines)
 
 
 def _conll_records(lines: NumberedLines, column: str) -> Iterator[Record]:
