@@ -1,35 +1,46 @@
 """What `quickstart.py` runs: the starter finds other neighbours for "bank" in each sentence."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modeling_elmo import Embedder
 
-WORD = "bank"
+WORD, SHOWN = "bank", 3
 SENTENCES = [
-    "They sat on the bank of the river and fished.",
-    "She borrowed money from the bank to buy a house.",
+    "They walked along the bank of the river.",
+    "The bank lends money to small businesses.",
 ]
-CANDIDATES, SHOWN = 2000, 6
+# Neighbours are looked for among all the words of these.
+OTHERS = [
+    "The boat drifted toward the shore of the lake.",
+    "A mortgage lender checks the income of each buyer.",
+    "Reeds grow along the edge of the stream.",
+    "He works for an insurance company in the city.",
+    "We camped on the far side of the canal.",
+    "The firm paid interest on its loans.",
+    "Cattle grazed on the slope above the creek.",
+    "Savers moved their accounts to a credit union.",
+    "The teacher wrote a question on the board.",
+    "A storm closed the airport for two days.",
+    "My brother plays the violin in an orchestra.",
+    "The doctor sent the child home with some medicine.",
+]
 
 
-def neighbours(embedder: Embedder, sentence: str, candidates: list[str]) -> list[str]:
-    """Put each candidate in the word's place, and return those whose vectors are nearest to its."""
-    words = embedder.split(sentence)
-    place = words.index(WORD)
-    variants = ([*words[:place], word, *words[place + 1 :]] for word in [WORD, *candidates])
-    vectors = np.stack([each[place] for each in embedder.embed_lazily(variants, "top")])
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return [candidates[n] for n in np.argsort(-vectors[1:] @ vectors[0])[:SHOWN]]
+def unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def main() -> None:
     embedder = Embedder("starter")
-    by_frequency = embedder.tokenizer.convert_ids_to_tokens(list(range(len(embedder.tokenizer))))
-    candidates = [w for w in by_frequency if w.isalpha() and w.islower() and WORD not in w]
-    print(f'\nThe common words whose vectors are nearest to that of "{WORD}", in its place:')
-    for sentence in SENTENCES:
-        found = neighbours(embedder, sentence, candidates[:CANDIDATES])
-        print(f"\n  {sentence}\n    {', '.join(found)}", flush=True)
+    uses = [(word, sentence) for sentence in OTHERS for word in embedder.split(sentence)]
+    vectors = unit(np.concatenate(embedder.embed(OTHERS, "top")))  # [uses, width]
+    print(f'\nOf {len(uses)} words in other sentences, these have the vectors nearest to "{WORD}":')
+    for sentence, own in zip(SENTENCES, embedder.embed(SENTENCES, "top"), strict=True):
+        cosines = vectors @ unit(own[embedder.split(sentence).index(WORD)])
+        print(f"\n  {sentence}")
+        for n in np.argsort(-cosines)[:SHOWN]:
+            print(f"    {cosines[n]:.2f}  {uses[n][0]:8}  in: {uses[n][1]}")
     print("\nTo train a model of your own, add --train, and perhaps a file of text.")
 
 

@@ -14,6 +14,7 @@ from transformers import Trainer, TrainingArguments
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from ..data.batching import plan_batches
+from ..model.checkpointing import CheckpointedModule
 from ..model.errors import InputError
 from .batches import Batches
 from .taught_batches import TaughtBatches
@@ -39,6 +40,7 @@ class TaskTrainer(Trainer):
         rows = Dataset.from_dict({"index": range(len(training.lengths))})
         super().__init__(model, settings, self._collate, rows, **options)
         self._mix, self._steps_seeded = model.scalar_mix, -1
+        self._checkpointed = [x for x in model.modules() if isinstance(x, CheckpointedModule)]
 
     def _collate(self, rows: Sequence[dict[str, int]]) -> dict[str, Any]:
         """Return the parts of a batch, each with its share of the loss's mean."""
@@ -57,10 +59,16 @@ class TaskTrainer(Trainer):
             self._steps_seeded = step
         losses, parts = [], inputs["parts"]
         for number, (self._share, part) in enumerate(parts, start=1):
+            self._checkpoint_gradients(part["input_ids"].numel() > self._batch_words)
             # Processes differ in their number of parts, so they exchange gradients after the last.
             with nullcontext() if number == len(parts) else self.accelerator.no_sync(model):
                 losses.append(super().training_step(model, part))
         return torch.stack(losses).sum()
+
+    def _checkpoint_gradients(self, is_on: bool) -> None:
+        """A text that is too long to share a part saves memory by computing its layers twice."""
+        for module in self._checkpointed:
+            module.gradient_checkpointing = is_on
 
     def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> Tensor:
         if self._own_loss is None:

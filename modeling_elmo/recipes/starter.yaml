@@ -1,4 +1,4 @@
-# This trained the starter. It takes two to three hours on two cores, and 1.3 GB of disk.
+# This trained the starter. It takes 100 minutes on two fast cores, and 1.3 GB of disk.
 # Data: give your own with --train_file. modeling_elmo/starter/README.md lists the starter's.
 # Teacher: BERT (Devlin et al. 2019), https://huggingface.co/google-bert/bert-base-cased
 teacher: google-bert/bert-base-cased
@@ -15,7 +15,7 @@ config_overrides:
   dropout: 0.05
 max_vocab_size: 20000
 
-max_steps: 12000
+max_steps: 10000
 batch_size: 96
 window_length: 32
 # The teacher reads each line alone, and so does a task.

@@ -87,11 +87,12 @@ def test_a_batch_in_parts_takes_the_same_step(kind, finetune, monkeypatch):
 
     monkeypatch.setattr(TaskTrainer, "compute_loss", measure)
     monkeypatch.setattr(BestEpochCallback, "on_pre_optimizer_step", keep)
-    for words in (4096, 20):
+    for words in (4096, 20, 5):  # The last is less than any one text.
         finetune(kind, f"--batch_words={words}", "--batch_size=40", train=list(records(kind, 40)))
     assert sizes[0] > 200
     assert max(sizes[1:]) <= 20
-    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+    for found in gradients[1:]:
+        torch.testing.assert_close(found, gradients[0], atol=1e-5, rtol=1e-3)
 
 
 def test_it_stops_early_by_the_chosen_score(finetune, tmp_path):

@@ -12,6 +12,7 @@ import finetune_transformer
 import gpu
 import inference
 import machine
+import predicting
 import pretraining
 import proteins
 import pytest
@@ -152,3 +153,8 @@ def test_proteins(tmp_path, capsys):
     scores = dict(re.findall(r"(?m)^\| (.+) \| ([0-9.]+) \|$", capsys.readouterr().out))
     assert len(scores) == 4
     assert float(scores["composition, linear"]) > float(scores["the commonest class"]) == 0.5
+
+
+def test_predicting(task_models, stories, capsys):
+    predicting.main([str(stories / "valid.txt"), f"--model={task_models['crf']}", "--rounds=1"])
+    assert re.search(r"(?m)^\| fp32 \| [\d,]+ \| [\d,]+ \| \d+\.\d\d \|$", capsys.readouterr().out)

@@ -1,10 +1,10 @@
+import re
+
 import neighbours
 
 
-def test_bank_has_other_neighbours_in_each_sentence(monkeypatch, capsys):
-    monkeypatch.setattr(neighbours, "CANDIDATES", 300)
+def test_bank_has_other_neighbours_in_each_sentence(capsys):
     neighbours.main()
-    lines = capsys.readouterr().out.splitlines()
-    first, second = (set(line.strip().split(", ")) for line in lines if line.startswith("    "))
-    assert len(first) == len(second) == neighbours.SHOWN
-    assert first != second
+    found = re.findall(r"(?m)^    \d\.\d\d  (\w+)", capsys.readouterr().out)
+    assert len(set(found)) == 2 * neighbours.SHOWN
+    assert (found[0], found[neighbours.SHOWN]) == ("shore", "firm")
