@@ -79,7 +79,7 @@ def _scan_mutations(file: SentenceFile, arguments: argparse.Namespace) -> None:
             writer.writerows(map(as_cell, row) for row in table_rows(name, residues, changes))
             stem = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:60]
             write_heat_map(name, residues, changes, temporary / f"{number}-{stem}.png")
-    print(f"{folder} has mutations.csv, and a heat map for each of {len(proteins):,} proteins")
+    print(f"{folder} has mutations.csv, and a heat map for each protein")
 
 
 def _table(scored: "Surprisals", name: str) -> str:

@@ -1,6 +1,6 @@
 // Runs the ELMo model in this folder, in Node:
 //
-//   npm install onnxruntime-node
+//   npm install --ignore-scripts onnxruntime-node
 //   node elmo.mjs "A text." ["A second text, for a pair or as a question's context."]
 //
 // A program can import { predict } from this file. It is also the reference for other languages.
