@@ -53,7 +53,7 @@ def main() -> None:
     for name, count in (("orders.csv", 120), ("orders_test.csv", 30)):
         write_orders(Path(name), count, draw)
     with Path("new_orders.txt").open("x") as file:
-        file.write("Please send ramen to Castle Road at nine.\nIs the paella ready yet?\n")
+        file.write("Please send falafel to Castle Road at nine.\nIs the paella ready yet?\n")
     for name, count in (("proteins", 120), ("proteins_test", 40), ("one", 1)):
         write_proteins(Path(f"{name}.fasta"), count, draw)
 

@@ -34,7 +34,8 @@ def follow(elmo, tmp_path, monkeypatch):
 
 def test_the_tagger(follow):
     assert (
-        follow("tutorial-tagger.md")[0]["entities"] == "DISH: ramen; PLACE: Castle Road; TIME: nine"
+        follow("tutorial-tagger.md")[0]["entities"]
+        == "DISH: falafel; PLACE: Castle Road; TIME: nine"
     )
     batch = AutoTokenizer.from_pretrained("served")(
         ["Send tacos to the office."], return_tensors="np"

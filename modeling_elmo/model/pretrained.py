@@ -195,36 +195,41 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
     ) -> None:
         """Save the weights, the config and this code, and with the package also a model card."""
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
-        if (
-            is_main_process and self.pipeline_tag != "text-classification"
-        ):  # CrossEncoder reads one.
-            _write_sentence_pooling(Path(save_directory))
+        if is_main_process:
+            self._write_sentence_pooling(Path(save_directory))
         if is_main_process and hub is not None:
             hub.write_card(self, Path(save_directory))
+
+    def _write_sentence_pooling(self, folder: Path) -> None:
+        """Have sentence-transformers take `pooler_output`. Its own mean would count the markers."""
+        if self.pipeline_tag == "text-classification":  # Its CrossEncoder needs the logits.
+            return
+        text = {"method": "forward", "method_output_name": "pooler_output"}
+        module = {
+            "idx": 0,
+            "name": "0",
+            "path": "",
+            "type": "sentence_transformers.models.Transformer",
+        }
+        files = {
+            "modules.json": [module],
+            "sentence_bert_config.json": {
+                "modality_config": {"text": text},
+                "module_output_name": "sentence_embedding",
+            },
+        }
+        if not any((folder / name).exists() for name in files):
+            for name, content in files.items():
+                (folder / name).write_text(json.dumps(content, indent=2) + "\n")
 
     def _upload_modified_files(
         self, working_dir: str | os.PathLike[str], repo_id: str, *args: Any, **kwargs: Any
     ) -> Any:
         # Both ways of pushing end here, having just put the Hub's card or a blank one over ours.
+        self._write_sentence_pooling(Path(working_dir))
         if hub is not None:
             hub.write_card(self, Path(working_dir), repo_id)
         return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
-
-
-def _write_sentence_pooling(folder: Path) -> None:
-    """Have sentence-transformers take `pooler_output`. Its own mean would count the markers."""
-    text = {"method": "forward", "method_output_name": "pooler_output"}
-    module = {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.models.Transformer"}
-    files = {
-        "modules.json": [module],
-        "sentence_bert_config.json": {
-            "modality_config": {"text": text},
-            "module_output_name": "sentence_embedding",
-        },
-    }
-    if not any((folder / name).exists() for name in files):
-        for name, content in files.items():
-            (folder / name).write_text(json.dumps(content, indent=2) + "\n")
 
 
 def resize_rows(weight: Tensor, rows: int, mean_resizing: bool) -> nn.Parameter:

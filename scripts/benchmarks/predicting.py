@@ -18,7 +18,7 @@ from modeling_elmo.prediction.job import predict_file
 
 def best_times(model: str, path: Path, precision: str, rounds: int) -> list[float]:
     lines = [line for _, line in read_lines(path)]
-    embedder, predictor = (kind(model, None, precision) for kind in (Embedder, TaskPredictor))
+    embedder, predictor = Embedder(model, None, precision), TaskPredictor(model, None, precision)
     file = RecordFile(path, predictor.task, "text")
     with tempfile.TemporaryDirectory() as scratch:
         works = (

@@ -125,7 +125,8 @@ def test_a_head_on_layer_0_alone_sees_no_context():
 
 @each_head
 def test_the_stock_trainer_with_the_stock_collators(kind, untrained, tmp_path):
-    model = auto_class(kind).from_pretrained(untrained, head_size=16, **HEADS[kind][1])
+    options = {"head_size": 16, "head_dropout": 0.0, "dropout": 0.0, **HEADS[kind][1]}
+    model = auto_class(kind).from_pretrained(untrained, **options)
     tokenizer, rows = model.saved_tokenizer(), []
     for record in records("text", 32):
         row = tokenizer(*["who ?"] * (kind == "qa"), record["text"])
