@@ -50,11 +50,13 @@ def test_a_copy_has_code_and_a_true_card(tmp_path):
     assert "have changed" not in card
 
 
-def test_a_model_trained_from_it_names_its_licence(elmo, tmp_path):
+def test_a_model_trained_from_it_names_its_licence_and_a_low_rate(elmo, tmp_path):
     file = write_records(tmp_path / "x.jsonl", records("token", 20))
     flags = "--task=token", "--model=starter", "--num_train_epochs=1", f"--train_file={file}"
     assert elmo("finetune", *flags, "--output_dir", tmp_path / "out")[0] == 0
-    assert "CC BY-SA 4.0" in (tmp_path / "out/README.md").read_text("utf-8")
+    card = (tmp_path / "out/README.md").read_text("utf-8")
+    assert "CC BY-SA 4.0" in card
+    assert "tuned at 0.0004" in card
 
 
 def test_packaging_halves_a_model_and_changes_it_little(trained, tmp_path):

@@ -88,7 +88,7 @@ def _training_flags(parser: Parser) -> None:
     flag("batch_size", text, alias, dest=alias, type=int, default=32, least=1)
     text = "Let the head's rate rise to this."
     flag("learning_rate", text, type=float, default=2e-3, least=1e-12)
-    text = "Let the biLM's rate rise to this. The default is 0.002, or less for a wide model."
+    text = "Let the biLM's rate rise to this. The default is 0.002, or less if wide or taught."
     flag("bilm_learning_rate", text, type=float, least=1e-12)
     flag("weight_decay", "Give AdamW this weight decay.", type=float, default=0.01, least=0)
     text = "Seed the head, the order and dropout."
@@ -171,4 +171,13 @@ class FinetuningArguments(argparse.Namespace):
         return options if options["freeze_bilm"] else {"dropout": _FINETUNING_DROPOUT, **options}
 
     def bilm_rate(self, config: "ElmoConfig") -> float:
-        return self.bilm_learning_rate or 2e-3 * min(1, 128 / config.projection_size)
+        # A biLM that has learned from a teacher knows much that the higher rate would erase.
+        rate = 4e-4 if _had_teacher(config) else 2e-3
+        return self.bilm_learning_rate or rate * min(1, 128 / config.projection_size)
+
+
+def _had_teacher(config: "ElmoConfig") -> bool:
+    """Whether it, or a model that it started from, was pretrained with --teacher."""
+    sections = (config.provenance or {}).get("sections", ())
+    facts = (f"{title}, {key}" for title, pairs in sections for key, _ in pairs)
+    return any(fact.endswith("teacher, layer") for fact in facts)
