@@ -11,7 +11,7 @@ import numpy as np
 
 Labelled = Iterable[tuple[Any, str]]  # Each is a place, such as an example's number, and its class.
 
-_ENTITY_TAG = re.compile(r"([BIESLU])-(.+)")
+ENTITY_TAG = re.compile(r"([BIESLU])-(.+)")
 
 
 def accuracy(predicted: Sequence[Any], expected: Sequence[Any]) -> float:
@@ -85,7 +85,7 @@ def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
     found: list[tuple[int, int, str]] = []
     open_kind = None
     for place, tag in enumerate(tags):
-        part, kind = match.groups() if (match := _ENTITY_TAG.fullmatch(tag)) else ("O", None)
+        part, kind = match.groups() if (match := ENTITY_TAG.fullmatch(tag)) else ("O", None)
         if kind is not None:
             start = found.pop()[0] if part in "IEL" and kind == open_kind else place
             found.append((start, place + 1, kind))

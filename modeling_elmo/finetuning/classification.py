@@ -74,9 +74,7 @@ class MultiLabelClassification(_SequenceTask):
         is_multi_hot = all(len(row) == len(rows[0]) > 1 and set(row) <= {"0", "1"} for row in rows)
         self._multi_hot_size = len(rows[0]) if is_multi_hot else 0
         columns = [str(number) for number in range(self._multi_hot_size)]
-        self._labels = LabelEncoder([*chain(*rows)], more_names)
-        if columns:
-            self._labels = LabelEncoder(columns)
+        self._labels = LabelEncoder(columns or [*chain(*rows)], () if columns else more_names)
         if not self._labels.names:
             raise LineError(examples[0].line, "no example has a label. Add some.")
         self.options = {**self._labels.options, "problem_type": MULTI}

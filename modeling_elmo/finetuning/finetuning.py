@@ -14,6 +14,7 @@ from ..hub.cards import weights_checksum
 from ..hub.saved_models import describe_start
 from ..loading import import_task_model
 from ..model.configuration import ElmoConfig
+from ..model.options import label_names
 from ..model.task_model import ElmoTaskModel
 from ..model.tokenization import ElmoTokenizer
 from ..ops.devices import check_device
@@ -27,7 +28,7 @@ from .classification import Regression
 from .inputs import TaskData
 from .loop import train, trainer_settings
 from .provenance import layer_weights, record_training
-from .starting_head import label_names, why_not_kept, with_head
+from .starting_head import why_not_kept, with_head
 from .task import Metrics
 
 logger = logging.getLogger(__name__)

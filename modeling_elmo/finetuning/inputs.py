@@ -71,9 +71,8 @@ class TaskData:
     def adopt_labels(self, names: list[str], problem_type: str | None) -> None:
         """Take a starting head's labels, in their order, if the examples have no others."""
         if self._files and "label2id" in (options := self.task.options):
-            is_alike = (options.get("problem_type") or SINGLE) == (problem_type or SINGLE)
-            if is_alike and options["label2id"].keys() <= set(names):
-                kind = options.get("problem_type") or SINGLE
+            kind = options.get("problem_type") or SINGLE
+            if kind == (problem_type or SINGLE) and options["label2id"].keys() <= set(names):
                 self.task = self._task(self._first_file[1], kind, names)
 
     def prepare(self, rule: str, stack: ExitStack) -> None:

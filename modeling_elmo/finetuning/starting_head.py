@@ -6,7 +6,7 @@ import torch
 
 from ..convert.word_vectors import WordTable
 from ..model.configuration import ElmoConfig
-from ..model.options import HEAD_OPTIONS
+from ..model.options import HEAD_OPTIONS, label_names
 from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
 from .classification import REGRESSION, SINGLE, Regression, output_layer
@@ -34,10 +34,6 @@ def why_not_kept(start: Any, arguments: FinetuningArguments) -> str | None:
         if options.get(name, old := getattr(start.config, name)) != old:
             return f"the starting model's has another {name}"
     return None
-
-
-def label_names(config: ElmoConfig) -> list[str]:
-    return [str(config.id2label[number]) for number in range(config.num_labels)]  # type: ignore[index]
 
 
 def with_head(

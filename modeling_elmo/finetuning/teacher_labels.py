@@ -1,7 +1,6 @@
 """Matches a teacher's label names to the task's, and turns its logits into the task's targets."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.tasks.examples import Example
-from ..evaluation.task_metrics import are_entity_tags
+from ..evaluation.task_metrics import ENTITY_TAG, are_entity_tags
 from ..model.errors import InputError
+from ..model.options import label_names
 from .classification import MULTI, REGRESSION, SINGLE
 
 _BIO_PARTS = {"B": "B", "S": "B", "U": "B", "I": "I", "E": "I", "L": "I"}
-_ENTITY_TAG = re.compile(r"([BIESLU])-(.+)")
 
 
 class TeacherLabels:
@@ -25,7 +24,7 @@ class TeacherLabels:
 
     def __init__(self, teacher: str, config: Any, task: str, renames: dict[str, str]) -> None:
         self._teacher, self._tags_words = teacher, task == "token"
-        self.names = [str(config.id2label[number]) for number in range(config.num_labels)]
+        self.names = label_names(config)
         self.problem_type: str | None = None
         if not self._tags_words:
             default = REGRESSION if config.num_labels == 1 else SINGLE
@@ -95,11 +94,11 @@ class TeacherLabels:
 
     def _kind(self, name: str) -> str:
         """Return an entity tag's type, or any other name as it is."""
-        return match[2] if self._tags_words and (match := _ENTITY_TAG.fullmatch(name)) else name
+        return match[2] if self._tags_words and (match := ENTITY_TAG.fullmatch(name)) else name
 
     def _renamed(self, name: str, renames: dict[str, str]) -> str:
         whole = renames.get(name, name)
-        if not (self._tags_words and (match := _ENTITY_TAG.fullmatch(whole))):
+        if not (self._tags_words and (match := ENTITY_TAG.fullmatch(whole))):
             return whole
         kind = match[2] if name in renames else renames.get(match[2], match[2])
         return "O" if kind == "O" else f"{_BIO_PARTS[match[1]]}-{kind}"

@@ -24,6 +24,11 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def label_names(config: Any) -> list[str]:
+    """Return the labels of any task model's config, in the order of its logits."""
+    return [str(config.id2label[number]) for number in range(config.num_labels)]
+
+
 def check_implementation(name: str) -> None:
     if name not in IMPLEMENTATIONS:
         raise InputError(

@@ -11,6 +11,7 @@ from ..data.tasks.columns import TaskColumns
 from ..embedding.batches import encode_words
 from ..loading import Source, import_task_model, is_loaded
 from ..model.errors import InputError
+from ..model.options import label_names
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import word_splitter
 from ..ops.devices import Device, check_device, check_precision, computing_in, guard_forks
@@ -78,7 +79,7 @@ class TaskPredictor:
         self._precision, self._batch_words = precision, batch_words
         self._rule = word_splitting or tokenizer.word_splitting
         config = model.config
-        self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
+        self.labels = label_names(config)
         self._problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else None)
         guard_forks()
 

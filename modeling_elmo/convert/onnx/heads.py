@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from onnx import TensorProto
 
+from ...model.options import label_names
 from ...model.question_answering import MAX_ANSWER_WORDS
 from .crf import crf_logits
 from .graph import FLOAT, Graph, ValueSpecs
@@ -35,8 +36,7 @@ def add_head(graph: Graph, model: Any, task: str, encoded: Encoded) -> ValueSpec
     if task == "token":
         logits = linear(graph, head.tag_scores, vectors)
         if head.crf is not None:
-            names = [str(config.id2label[tag]) for tag in range(config.num_labels)]
-            logits = crf_logits(graph, head.crf, logits, encoded.is_word, names)
+            logits = crf_logits(graph, head.crf, logits, encoded.is_word, label_names(config))
         graph.rename(logits, "logits")
         return {"logits": (FLOAT, ["batch", "positions", config.num_labels])}
 
