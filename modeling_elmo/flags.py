@@ -12,6 +12,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from .data.formats.columns import Columns
+from .data.formats.detection import FORMATS
+from .data.formats.input_file import InputFile
 from .model.errors import InputError
 
 
@@ -94,7 +97,21 @@ class Parser(argparse.ArgumentParser):
         text = "Round large products to bf16 on a CPU that has it. --no_bf16_products does not."
         self.switch("bf16_products", text, True)
 
-    def labels_file_flag(self) -> None:
+    def input_flags(self) -> None:
+        self.flag(
+            "input_format", "Read the text in this format, whatever it seems.", choices=FORMATS
+        )
+        self.flag("encoding", "Decode the text with this, such as cp1252, and not as UTF-8.")
+
+    def column_flag(self) -> None:
+        self.flag("column", "Take the text from this column: a name, or a number from 1.")
+
+    def label_flags(self) -> None:
+        text = (
+            "Leave out the texts with these labels. The default is -, NA, N/A and #N/A, and no "
+            "value keeps every text."
+        )
+        self.flag("missing_labels", text, nargs="*", metavar="LABEL")
         text = "Take a FASTA file's labels from this table of ids, or this FASTA file of tags."
         self.flag("labels_file", text, type=Path)
 
@@ -137,6 +154,13 @@ class Parser(argparse.ArgumentParser):
             if not value >= least:  # This is also true of NaN.
                 wanted = "above 0" if 0 < least < 1 else f"from {least}"
                 raise InputError(f"{problem} a number {wanted}.")
+
+
+def input_file(path: Path | None, arguments: argparse.Namespace) -> InputFile:
+    """Return the file of a command that reads single texts, as its flags describe it."""
+    column = vars(arguments).get("column")
+    columns = Columns(texts=(column,) if column else ())
+    return InputFile(path, arguments.input_format, columns, arguments.encoding)
 
 
 def training_device(arguments: argparse.Namespace) -> str | None:

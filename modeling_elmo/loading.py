@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,16 @@ import h5py
 from torch import nn
 
 from .convert import discovery
+from .convert.allennlp.reader import STATE_DICT_ENDINGS, Choices, read_allennlp
 from .convert.archives import extracted_archive
 from .convert.assembly import ModelAndTokenizer
-from .convert.bilm_tf.reader import has_residue_vocabulary, read_bilm_tf
+from .convert.bilm_tf.reader import BilmTfFiles, read_bilm_tf
+from .convert.bilm_tf.training_checkpoints import dumped_weights, index_file
 from .convert.catalogue import CATALOGUE, NAMES
 from .convert.downloads import cached_download, is_url, public_url
 from .convert.manylangs.reader import read_manylangs
+from .convert.seqvec import reads_residues
+from .data.formats.signatures import first_bytes, refuse_lfs_pointer
 from .hub.saved_models import load_saved, saved_classes
 from .model.base_model import ElmoModel
 from .model.errors import InputError
@@ -30,10 +36,11 @@ Location = str | os.PathLike[str]  # This is a path or a URL.
 Source = Location | Sequence[Location]
 Heads = Sequence[Any]  # A model that was saved as one of these classes is loaded with its head.
 
+_NO_CHOICES = Choices()
 _SOFTMAX = (ElmoForLanguageModeling,)
 _TASK_HEADS = ElmoForTokenClassification, ElmoForSequenceClassification, ElmoForQuestionAnswering
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FILE_ENDING = re.compile(r"\.(json|hdf5|h5|zip|tar|tgz|gz|bz2|xz)$", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.(json|hdf5|h5|th|index|zip|tar|tgz|gz|bz2|xz)$", re.IGNORECASE)
 
 
 def import_checkpoint(
@@ -43,8 +50,12 @@ def import_checkpoint(
     softmax_file: Location | None = None,
     vocab_file: Location | None = None,
     revision: str | None = None,
+    options_file: Location | None = None,
+    mix: int | None = None,
+    mix_layer_norm: bool | None = None,
+    with_softmax: bool = True,
 ) -> ModelAndTokenizer:
-    """Read a checkpoint of bilm-tf (AllenNLP, NLPL, SeqVec) or ELMoForManyLangs.
+    """Read a checkpoint of bilm-tf (NLPL, SeqVec), AllenNLP or ELMoForManyLangs.
 
     Args:
         source: A folder, a zip or tar archive, its URL, a catalogue name such as "original", or an
@@ -53,6 +64,11 @@ def import_checkpoint(
         softmax_file: A bilm-tf softmax, if it does not lie beside the weights.
         vocab_file: The words of that softmax or of a word-level model, likewise.
         revision: The branch, tag or commit of a Hub id.
+        options_file: The ELMo's options.json, if the checkpoint lacks it. For a model that AllenNLP
+            trained, the name of an official model, such as "original", will do.
+        mix: Which mix of such a model to take, from 0, if it has several.
+        mix_layer_norm: Whether that mix had `do_layer_norm`. By default its config.json says.
+        with_softmax: False leaves any softmax out.
 
     Returns:
         An `ElmoModel`, or with a softmax an `ElmoForLanguageModeling`, in evaluation mode, and its
@@ -66,7 +82,8 @@ def import_checkpoint(
     """
     locations = [*_as_locations(source), *([] if weight_file is None else [weight_file])]
     extras = {"vocabulary": vocab_file, "softmax": softmax_file}
-    return _import(locations, extras, _SOFTMAX, revision)
+    choices = Choices(os.fspath(options_file) if options_file else None, mix, mix_layer_norm)
+    return _import(locations, extras, _SOFTMAX if with_softmax else (), revision, choices)
 
 
 def import_encoder(source: Source, revision: str | None = None) -> tuple[ElmoModel, ElmoTokenizer]:
@@ -117,9 +134,11 @@ def _import(
     extras: dict[str, Location | None],
     heads: Heads,
     revision: str | None,
+    choices: Choices = _NO_CHOICES,
 ) -> ModelAndTokenizer:
     if len(locations) not in (1, 2) or not all(isinstance(x, str | os.PathLike) for x in locations):
         raise InputError("A source is one path, URL or name, or an options and a weights file.")
+    locations = [x if is_url(x) else index_file(os.fspath(x)) or x for x in locations]
     name = os.fspath(locations[0])
     label = public_url(name) if is_url(name) else os.path.basename(os.path.abspath(name))
     if len(locations) == 1 and not is_url(name) and not _exists(name):
@@ -130,6 +149,7 @@ def _import(
                 extras = {role: extras[role] or url for role, url in listed.items()}
         elif _HUB_ID.fullmatch(name) and not (_FILE_ENDING.search(name) or os.path.exists(name)):
             _reject_extra_files(extras, name)
+            _reject_choices(choices, name)
             return _read_saved(name, heads, revision)
         elif not os.path.exists(name):
             raise InputError(
@@ -138,47 +158,68 @@ def _import(
 
     _reject_revision(revision, label)
     with ExitStack() as stack:
-        paths = {
-            location: _local_path(location, stack)
-            for location in dict.fromkeys([*locations, *filter(None, extras.values())])
-        }
-        given = {role: paths[location] for role, location in extras.items() if location}
-        path = paths[locations[-1]]
-        if len(locations) == 2:
-            pair = sorted((paths[location] for location in locations), key=_is_weights)
-            if folders := [path for path in pair if path.is_dir()]:
-                raise InputError(f"{folders[0]} is a folder. Give it alone, or give two files.")
-            given["options"], given["weights"] = pair
-            folder = given["weights"].parent
-        elif path.is_dir():
-            folder = discovery.checkpoint_folder(path)
-        elif _is_weights(path) or path.suffix.lower() in (".json", ".pkl"):
-            if is_url(locations[0]):
-                raise InputError(f"{path} is part of a checkpoint. Give the options and weights.")
-            given["weights" if _is_weights(path) else "options"], folder = path, path.parent
-        elif path.suffix == ".safetensors":
-            raise InputError(f"{path} is part of a model. Give its folder.")
-        else:
-            folder = discovery.checkpoint_folder(stack.enter_context(extracted_archive(path)))
-        return _read_folder(folder, given, heads, label)
+        fetch = cache(partial(_local_path, stack=stack))
+        given = {role: fetch(location) for role, location in extras.items() if location}
+        folder = _locate(locations, list(map(fetch, locations)), given, stack)
+        files = discovery.list_files(folder)
+        is_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
+        if not is_bilm_tf and (discovery.is_model_folder(files) or discovery.is_manylangs(files)):
+            _reject_extra_files(given, label)
+            _reject_choices(choices, label)
+            if discovery.is_model_folder(files):
+                return _read_saved(str(_without_pointers(folder)), heads, None)
+            return read_manylangs(files, label)
+        weights = given.get("weights") or discovery.allennlp_file(files)
+        if weights and weights.name.endswith(".tar.gz"):
+            weights = stack.enter_context(extracted_archive(weights)) / "weights.th"
+        if weights and weights.suffix.lower() in STATE_DICT_ENDINGS:
+            _reject_extra_files(given, label)
+            if "options" in given and given["options"].name != "config.json":
+                choices = replace(choices, options_file=str(given["options"]))
+            return read_allennlp(weights, choices, fetch, label)
+        if choices.options_file:
+            given["options"] = fetch(choices.options_file)
+        _reject_choices(replace(choices, options_file=None), label)
+        return _read_bilm_tf(discovery.bilm_tf_files(folder, given), heads, label, stack)
 
 
-def _read_folder(
-    folder: Path, given: dict[str, Path], heads: Heads, label: str
+def _locate(
+    locations: Sequence[Location], paths: list[Path], given: dict[str, Path], stack: ExitStack
+) -> Path:
+    """Return the checkpoint's folder, and add to `given` those of its files that were named."""
+    path = paths[-1]
+    if len(paths) == 2:
+        pair = sorted(paths, key=_is_weights)
+        if folders := [path for path in pair if path.is_dir()]:
+            raise InputError(f"{folders[0]} is a folder. Give it alone, or give two files.")
+        given["options"], given["weights"] = pair
+        return given["weights"].parent
+    if path.is_dir():
+        return discovery.checkpoint_folder(path)
+    if _is_weights(path) or path.suffix.lower() in (".json", ".pkl") or path.name == "options_file":
+        if is_url(locations[0]) and path.suffix.lower() not in STATE_DICT_ENDINGS:
+            raise InputError(f"{path} is part of a checkpoint. Give the options and weights.")
+        given["weights" if _is_weights(path) else "options"] = path
+        return path.parent
+    if path.suffix == ".safetensors":
+        raise InputError(f"{path} is part of a model. Give its folder.")
+    return discovery.checkpoint_folder(stack.enter_context(extracted_archive(path)))
+
+
+def _read_bilm_tf(
+    files: BilmTfFiles, heads: Heads, label: str, stack: ExitStack
 ) -> ModelAndTokenizer:
-    files = discovery.list_files(folder)
-    is_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
-    if not is_bilm_tf and discovery.is_model_folder(files):
-        _reject_extra_files(given, label)
-        return _read_saved(str(folder), heads, None)
-    if not is_bilm_tf and discovery.is_manylangs(files):
-        _reject_extra_files(given, label)
-        return read_manylangs(files, label)
-    is_seqvec = folder.name == "uniref50_v2" or "seqvec" in label.lower()
-    with_softmax = ElmoForLanguageModeling in heads
-    found = discovery.bilm_tf_files(folder, given)
-    rule = "character" if is_seqvec or has_residue_vocabulary(found) else "punctuation"
-    return read_bilm_tf(found, with_softmax, label, rule)
+    rule = "character" if reads_residues(files, label) else "punctuation"
+    if files.weights.suffix == ".index":
+        files.weights = stack.enter_context(dumped_weights(files.weights, files.options))
+        files.softmax = files.softmax or files.weights
+    return read_bilm_tf(files, ElmoForLanguageModeling in heads, label, rule)
+
+
+def _without_pointers(folder: Path) -> Path:
+    for path in (*folder.glob("*.safetensors"), *folder.glob("*.json")):
+        refuse_lfs_pointer(path, first_bytes(path))
+    return folder
 
 
 def _read_saved(name: str, heads: Heads, revision: str | None) -> ModelAndTokenizer:
@@ -199,6 +240,11 @@ def _reject_extra_files(extras: Mapping[str, Location | None], name: str) -> Non
         )
 
 
+def _reject_choices(choices: Choices, name: str) -> None:
+    if given := [flag for flag, value in vars(choices).items() if value is not None]:
+        raise InputError(f"{name} is not a model that AllenNLP trained. Leave out --{given[0]}.")
+
+
 def _exists(name: str) -> bool:
     """Treat an empty folder as absent: it may be an output folder named like a catalogue entry."""
     return os.path.exists(name) and not (os.path.isdir(name) and not os.listdir(name))
@@ -209,8 +255,11 @@ def _local_path(location: Location, stack: ExitStack) -> Path:
         return stack.enter_context(cached_download(os.fspath(location)))
     if not os.path.exists(location):
         raise InputError(f"{os.fspath(location)} does not exist. Check the path.")
-    return Path(location)
+    if (path := Path(location)).is_file():
+        refuse_lfs_pointer(path, first_bytes(path))
+    return path
 
 
 def _is_weights(path: Path) -> bool:
-    return path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path)
+    endings = ".hdf5", ".h5", ".index", *STATE_DICT_ENDINGS
+    return path.suffix.lower() in endings or h5py.is_hdf5(path)

@@ -67,6 +67,12 @@ def manylangs():
 
 
 @pytest.fixture(scope="session")
+def tensorflow():
+    if importlib.util.find_spec("tensorflow") is None:
+        _unavailable('reads TensorFlow checkpoints: pip install ".[tensorflow]"')
+
+
+@pytest.fixture(scope="session")
 def triton_device():
     if importlib.util.find_spec("triton") is None:
         _unavailable("needs Triton, which is only for Linux: pip install triton")

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..data.formats.sentence_files import SentenceFile
+from ..data.formats.input_file import InputFile
 from ..model.errors import InputError
 
 _CONTEXT_WORDS = 40  # on each side
@@ -17,24 +17,25 @@ class Use(NamedTuple):
 
 
 def find_uses(
-    word: str, corpus: SentenceFile, split: Callable[[str], list[str]], most: int
+    word: str, corpus: InputFile, split: Callable[[str], list[str]], most: int
 ) -> tuple[list[Use], int]:
     """Return a random sample of at most `most` uses of `word`, and the total number of uses."""
     wanted, rng = word.casefold(), random.Random(0)
     uses: list[Use] = []
     total = 0
-    for line, content, _ in corpus.without_checking_ids():
+    for record, content in corpus.single_texts():
         if isinstance(content, str) and wanted not in content.casefold():
             continue
         words = split(content) if isinstance(content, str) else content
         for position in (n for n, found in enumerate(words) if found.casefold() == wanted):
             start = max(0, position - _CONTEXT_WORDS)
-            use = Use(line, words[start : position + _CONTEXT_WORDS + 1], position - start)
+            use = Use(record.line, words[start : position + _CONTEXT_WORDS + 1], position - start)
             total += 1
             if len(uses) < most:
                 uses.append(use)
             elif (slot := rng.randrange(total)) < most:  # reservoir sampling
                 uses[slot] = use
+    corpus.report()
     if total < 2 and len(parts := split(word)) != 1:
         raise InputError(f"{word!r} is {len(parts)} words. Give one, or set --word_splitting.")
     if total < 2:

@@ -1,4 +1,4 @@
-"""Turn a published checkpoint into a model folder."""
+"""Turn a checkpoint of bilm-tf, AllenNLP or ELMoForManyLangs into a model folder."""
 
 import argparse
 from itertools import islice
@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..convert.catalogue import NAMES
-from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..embedding.options import WARM_UP_WORDS
-from ..flags import Parser
+from ..flags import Parser, input_file
 from ..model.errors import InputError
 from ..model.words import SPLITTING_RULES, split_words
 
@@ -21,11 +20,20 @@ def add_arguments(parser: Parser) -> None:
     parser.revision_flag()
     flag("softmax_file", "Add this bilm-tf softmax, which makes it a language model.")
     flag("vocab_file", "Read the words of that softmax, or of a word-level model, here.")
+    flag(
+        "no_softmax", "Leave any softmax out, so that no vocabulary is needed.", action="store_true"
+    )
+    text = "Take the ELMo's options.json from here, or those of a model such as original."
+    flag("options_file", text)
+    flag("mix", "Take this mix of an AllenNLP model that has several, from 0.", type=int, least=0)
+    text = "Say that the mix had do_layer_norm, which a bare .th file does not tell."
+    flag("mix_layer_norm", text, action="store_const", const=True)
     text = "Split raw text by this rule. The default is punctuation, or character for SeqVec."
     flag("word_splitting", text, choices=SPLITTING_RULES)
     text = f"Start every text from the mean state over this file's first {WARM_UP_WORDS:,} words."
     flag("warm_up", text, type=Path)
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    parser.input_flags()
+    parser.column_flag()
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,16 +43,23 @@ def run(arguments: argparse.Namespace) -> None:
     from ..loading import import_checkpoint
 
     output_folder.check_empty(arguments.out)
-    text = arguments.warm_up and SentenceFile(arguments.warm_up, arguments.input_format)
+    text = arguments.warm_up and input_file(arguments.warm_up, arguments)
     # Read the text before a long download. No sentence here is empty, so this many are enough.
-    contents = list(islice(filter(None, (s.content for s in text or ())), WARM_UP_WORDS))
+    texts = (x for record in text or () if not record.is_filler for x in record.texts)
+    contents = list(islice(filter(None, texts), WARM_UP_WORDS))
     if text and not contents:
         raise InputError(f"{text.name} has no words. Give a text like the model's training text.")
+    if text:
+        text.report()
     model, tokenizer = import_checkpoint(
         arguments.source,
         softmax_file=arguments.softmax_file,
         vocab_file=arguments.vocab_file,
         revision=arguments.revision,
+        options_file=arguments.options_file,
+        mix=arguments.mix,
+        mix_layer_norm=arguments.mix_layer_norm,
+        with_softmax=not arguments.no_softmax,
     )
     if arguments.word_splitting:
         tokenizer = tokenizer.with_word_splitting(arguments.word_splitting)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ..convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
 from ..data.batching import BATCH_WORDS
-from ..data.formats.sentence_files import FORMATS, TABLES, SentenceFile
+from ..data.formats.input_file import TABLES
 from ..embedding.options import LAYER_NAMES, OUTPUT_FORMATS, POOLS
-from ..flags import Parser
+from ..flags import Parser, input_file
 from ..model.errors import InputError
 from ..model.options import IMPLEMENTATIONS
 from ..model.words import SPLITTING_RULES
@@ -46,11 +46,13 @@ def add_arguments(parser: Parser) -> None:
         flag(name, text, dest="layers", action="store_const", const=name)
 
     parser.start_group("input")
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    parser.input_flags()
     text = "Split raw text by this rule, and not at white space, or for proteins into residues."
     flag("word_splitting", text, choices=SPLITTING_RULES)
-    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
-    flag("id_column", "Name each result by this field of JSON lines, or of a FASTA header.")
+    parser.column_flag()
+    flag("id_column", "Name each result by this column, or this field of a FASTA header.")
+    text = "Name each protein by its number or its whole header, and not by its id."
+    flag("key_by", text, choices=["number", "header"])
 
     parser.start_group("output")
     flag("output_format", "Write this format, whatever the ending.", choices=OUTPUT_FORMATS)
@@ -70,6 +72,7 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..embedding.embedder import Embedder
     from ..embedding.files.job import EmbeddingJob
+    from ..embedding.files.keys import KeyedTexts
     from ..embedding.layer_selection import LayerSelection
     from ..embedding.sharding import Sharder
 
@@ -81,9 +84,10 @@ def run(arguments: argparse.Namespace) -> None:
     )
     layers = arguments.layers or "all"
     layers = int(layers) if layers.removeprefix("-").isdecimal() else layers
-    path = None if arguments.input == "-" else Path(arguments.input)
+    file = input_file(None if arguments.input == "-" else Path(arguments.input), arguments)
+    file.needs_all_columns = bool(arguments.id_column)
     job = EmbeddingJob(
-        SentenceFile(path, arguments.input_format, arguments.column, arguments.id_column),
+        KeyedTexts(file, arguments.id_column, arguments.key_by),
         arguments.output,
         LayerSelection(layers, arguments.pool),
         output_format=arguments.output_format,
@@ -126,7 +130,7 @@ def run(arguments: argparse.Namespace) -> None:
         if sharder:
             sharder.stop_workers()
     shared = f", from {sharder.processes.size} processes" if sharder else ""
-    print(f"{arguments.output} holds {count:,} sentences, read as {job.sentences.format}{shared}")
-    is_raw = job.sentences.format in ("text", "jsonl", *TABLES)
+    print(f"{arguments.output} holds {count:,} sentences, read as {file.shown_format}{shared}")
+    is_raw = file.format in ("text", "fasttext", *TABLES)
     if is_raw and arguments.word_splitting is None and "punctuation" in model_rules:
         print("Text was split at white space. The model's own rule: --word_splitting punctuation")

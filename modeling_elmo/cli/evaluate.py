@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.formats.sentence_files import FORMATS
-from ..data.tasks.task_files import TASK_FORMATS, read_examples
+from ..data.formats.report import report
 from ..flags import Parser
 from ..model.errors import InputError, require_extra
 from ..terminal import markdown_table, printable
@@ -19,6 +18,7 @@ _FOR_TASKS = {
     "task": None,
     "label_column": None,
     "labels_file": None,
+    "missing_labels": None,
     "mistakes": 0,
     "confusion_matrix": None,
 }
@@ -31,8 +31,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("file", nargs="+", help=text)
     text = "Use this folder, Hub id or checkpoint. It needs a task's head or a softmax."
     parser.model_flags(text, required=True)
-    text = "Read the text in this format, whatever its ending."
-    flag("input_format", text, choices=list(dict.fromkeys([*FORMATS, *TASK_FORMATS])))
+    parser.input_flags()
     flag("column", "Take the text from these columns of a table.", nargs="+", default=())
     flag("json", "Print the figures as one JSON object.", action="store_true")
     parser.device_flag()
@@ -40,7 +39,7 @@ def add_arguments(parser: Parser) -> None:
     parser.start_group("a fine-tuned model")
     parser.classifier_task_flag()
     flag("label_column", "Take the labels from this column, as in `elmo finetune`.")
-    parser.labels_file_flag()
+    parser.label_flags()
     flag("mistakes", "List this many of the most confident mistakes.", type=int, default=0, least=0)
     flag("confusion_matrix", "Draw the confusion matrix in this .png file.", type=Path)
 
@@ -65,12 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
     for name, default in (_FOR_LANGUAGE_MODELS if is_task else _FOR_TASKS).items():
         if getattr(arguments, name) != default:
             raise InputError(f"--{name} is not for {what}. Leave it out.")
-    if arguments.input_format not in (None, *(TASK_FORMATS if is_task else FORMATS)):
-        raise InputError(f"{what} is not scored on {arguments.input_format}. Give another format.")
     (_score_task if is_task else _measure_perplexity)(arguments, loaded, paths)
 
 
 def _score_task(arguments: argparse.Namespace, loaded: Any, paths: Sequence[Path]) -> None:
+    from ..data.tasks.labels import LabelRules
+    from ..data.tasks.task_files import read_examples
     from ..finetuning.scoring import kind_of, score
     from ..output_folder import atomic_file
     from ..prediction.task_predictor import TaskPredictor
@@ -85,18 +84,20 @@ def _score_task(arguments: argparse.Namespace, loaded: Any, paths: Sequence[Path
         if kind_of(predictor) not in ("token", "class"):
             raise InputError("--confusion_matrix needs one label for each word or text. Omit it.")
     options = predictor.task, arguments.input_format, arguments.column, arguments.label_column
-    report = score(predictor, paths[0], read_examples(paths[0], *options, arguments.labels_file))
-    mistakes = report.mistakes[: arguments.mistakes]
+    rules = LabelRules(predictor._problem_type, arguments.missing_labels, predictor.labels)
+    examples = read_examples(paths[0], *options, arguments.labels_file, arguments.encoding, rules)
+    results = score(predictor, paths[0], examples)
+    mistakes = results.mistakes[: arguments.mistakes]
     if arguments.json:
         listed = {"mistakes": [each._asdict() for each in mistakes]} if arguments.mistakes else {}
-        print(json.dumps(report.scores | listed))
+        print(json.dumps(results.scores | listed))
     else:
-        print(_describe(report.scores, mistakes))
+        print(_describe(results.scores, mistakes))
     if picture:
         from ..analysis.confusion import write_confusion_matrix
 
         with atomic_file(picture) as temporary:
-            write_confusion_matrix(report.confusions, temporary)
+            write_confusion_matrix(results.confusions, temporary)
 
 
 def _describe(scores: dict[str, Any], mistakes: Sequence["Mistake"]) -> str:
@@ -125,8 +126,9 @@ def _measure_perplexity(arguments: argparse.Namespace, loaded: Any, paths: Seque
     from ..loading import import_language_model
 
     model, tokenizer = import_language_model(loaded)
-    files = Files(paths, arguments.input_format, arguments.column)
+    files = Files(paths, arguments.input_format, arguments.column, arguments.encoding)
     corpus = temporary_corpus(files, Preprocessing(tokenizer.word_splitting))
+    report(corpus.description)
     model.to(arguments.device or "cpu")  # type: ignore[arg-type]
     metrics = evaluate(
         model, EncodedCorpus(corpus, tokenizer), arguments.reset_state, arguments.batch_size

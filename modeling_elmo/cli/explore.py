@@ -4,9 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
-from ..data.formats.sentence_files import FORMATS, SentenceFile
 from ..data.formats.text import check_readable
-from ..flags import Parser
+from ..flags import Parser, input_file
 from ..model.errors import InputError, require_extra
 from ..model.words import SPLITTING_RULES
 from ..terminal import printable
@@ -24,8 +23,8 @@ def add_arguments(parser: Parser) -> None:
     flag("overwrite", "Replace those two files.", action="store_true")
     flag("senses", "Make this many groups, and not the clearest number from 2 to 6.", type=int)
     flag("max_uses", "Take a random sample of this many uses.", type=int, default=400)
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
-    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    parser.input_flags()
+    parser.column_flag()
     flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
     parser.device_flag()
 
@@ -51,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         if path.exists() and not arguments.overwrite:
             raise InputError(f"{path} exists. Pass --overwrite, or name another --output.")
     check_readable(arguments.corpus)
-    corpus = SentenceFile(arguments.corpus, arguments.input_format, arguments.column)
+    corpus = input_file(arguments.corpus, arguments)
     embedder = Embedder(
         arguments.model,
         arguments.device,

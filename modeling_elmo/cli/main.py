@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from .. import __version__
+from ..data.formats import report
 from ..flags import Parser
 from ..model.errors import InputError
 from . import (
@@ -60,6 +61,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"elmo {name}: error: {error}", file=sys.stderr)
         return 1
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
+            raise
+        advice = "Use a smaller model, or smaller batches."
+        print(f"elmo {name}: error: there is not enough memory. {advice}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"elmo {name}: interrupted", file=sys.stderr)
         return 130
@@ -77,12 +84,13 @@ def _command_parser() -> argparse.ArgumentParser:
 
 
 class _ConsoleHandler(logging.Handler):
-    """Prints reports on standard output and warnings on standard error, above any progress bar."""
+    """Prints above any progress bar. Warnings, and what was read, go to standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
+        is_result = record.levelno < logging.WARNING and record.name != report.logger.name
+        stream = sys.stdout if is_result else sys.stderr
         with suppress(OSError):  # A terminal that has been closed must not prevent a save.
             tqdm.write(record.getMessage(), stream)
             stream.flush()

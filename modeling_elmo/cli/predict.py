@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from ..data.batching import BATCH_WORDS
-from ..data.tasks.records import RECORD_FORMATS, RecordFile
+from ..data.formats.columns import Columns
+from ..data.formats.input_file import InputFile
 from ..flags import Parser
 from ..model.words import SPLITTING_RULES
 from ..ops.options import PRECISIONS
@@ -27,8 +28,8 @@ def add_arguments(parser: Parser) -> None:
     flag("batch_words", text, type=int, default=BATCH_WORDS, least=1)
 
     parser.start_group("files")
-    flag("input_format", "Read the text in this format.", choices=RECORD_FORMATS)
-    text = "Take the text from this column, or a pair from two. CoNLL's are numbered from 1."
+    parser.input_flags()
+    text = "Take the text from this column, or a pair from two: names, or numbers from 1."
     flag("column", text, nargs="+", action="extend", default=[])
     flag("word_splitting", "Split raw text by this rule, not the model's.", choices=SPLITTING_RULES)
     flag("output_format", "Write this format, whatever the ending.", choices=OUTPUT_FORMATS)
@@ -50,8 +51,10 @@ def run(arguments: argparse.Namespace) -> None:
         batch_words=arguments.batch_words,
         revision=arguments.revision,
     )
-    tags = predictor.labels if predictor.task == "token" else ()
-    file = RecordFile(source, predictor.task, arguments.input_format, arguments.column, tags)
+    columns = Columns(predictor.task, tuple(arguments.column))
+    file = InputFile(
+        source, arguments.input_format, columns, arguments.encoding, needs_all_columns=True
+    )
     count = predict_file(predictor, file, output, kind)
     where = output or "The output"
-    print(f"{where} has predictions for {count:,} examples, read as {file.format}", file=sys.stderr)
+    print(f"{where} has predictions for {count:,} examples", file=sys.stderr)

@@ -16,6 +16,8 @@ def add_arguments(parser: Parser) -> None:
     parser.model_flags("Compare these models.", required=True, nargs="+", action="extend")
     flag("train_file", "Train a linear probe on these tagged words: CoNLL-U or columns.", type=Path)
     flag("test_file", "Score the probe on these, with and without typos.", type=Path)
+    parser.input_flags()
+    parser.column_flag()
     flag("label_column", "Take the tags from this column, and not from UPOS or CoNLL's last.")
     flag("wic_file", "Test word senses on WiC's X.data.txt, with X.gold.txt beside it.", type=Path)
     text = "Write the table and the plot to this new folder. It is required."
@@ -40,11 +42,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output_dir is None:
         raise InputError("There is nowhere to write the results. Give --output_dir.")
     check_empty(arguments.output_dir)
+    columns = [arguments.column] if arguments.column else []
+    options = arguments.input_format, columns, arguments.label_column
     tagged = [
-        read_examples(path, "token", label_column=arguments.label_column)
+        read_examples(path, "token", *options, encoding=arguments.encoding)
         for path in filter(None, (arguments.train_file, arguments.test_file))
     ]
-    pairs = arguments.wic_file and read_word_in_context(arguments.wic_file)
+    encoding = arguments.encoding or "utf-8"
+    pairs = arguments.wic_file and read_word_in_context(arguments.wic_file, encoding)
     embedders = {
         name: Embedder(name, arguments.device, revision=arguments.revision)
         for name in arguments.model

@@ -9,9 +9,10 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.formats.sentence_files import FORMATS, SentenceFile
+from ..data.formats.input_file import InputFile
+from ..data.formats.records import place
 from ..data.formats.text import check_readable
-from ..flags import Parser
+from ..flags import Parser, input_file
 from ..model.errors import require_extra
 from ..terminal import printable
 
@@ -25,8 +26,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("file", help=text)
     parser.model_flags("Use this folder, Hub id or checkpoint. It needs a softmax.", required=True)
     flag("json", "Print a JSON object for each sentence, and not a table.", action="store_true")
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
-    flag("column", "Take the words from this column: a name, or in CoNLL a number from 1.")
+    parser.input_flags()
+    parser.column_flag()
     text = (
         "Score every substitution in each protein, and write tables and heat maps to this folder."
     )
@@ -40,24 +41,25 @@ def run(arguments: argparse.Namespace) -> None:
     path = None if arguments.file == "-" else Path(arguments.file)
     if path is not None:
         check_readable(path)
-    file = SentenceFile(path, arguments.input_format, arguments.column)
+    file = input_file(path, arguments)
     if arguments.mutations:
         _scan_mutations(file, arguments)
         return
     predictor = Predictor(arguments.model, arguments.device, revision=arguments.revision)
-    sentences, to_score = tee(sentence for sentence in file if sentence.content)
-    scores = predictor.score_lazily(sentence.content for sentence in to_score)
+    sentences, to_score = tee(pair for pair in file.single_texts() if pair[1])
+    scores = predictor.score_lazily(text for _, text in to_score)
     if not arguments.json:
         print("forward  backward  in bits; * is outside the vocabulary, and scored as <UNK>")
-    for scored, sentence in zip(scores, sentences, strict=True):
+    for scored, (record, _) in zip(scores, sentences, strict=True):
+        name = {"id": record.fields["id"]} if file.format == "fasta" else {}
         if arguments.json:
-            name = {} if sentence.id is None else {"id": sentence.id}
-            print(json.dumps({"line": sentence.line, **name, **asdict(scored)}))
+            print(json.dumps({"line": record.line, **name, **asdict(scored)}))
         else:
-            print(_table(scored, sentence.id or f"line {sentence.line}"))
+            print(_table(scored, name.get("id") or place(record.line)))
+    file.report()
 
 
-def _scan_mutations(file: SentenceFile, arguments: argparse.Namespace) -> None:
+def _scan_mutations(file: InputFile, arguments: argparse.Namespace) -> None:
     require_extra("plot", "matplotlib", "--mutations")
     from .. import output_folder
     from ..analysis.mutation_report import COLUMNS, table_rows, write_heat_map

@@ -1,5 +1,7 @@
 """Unpacking an untrusted zip or tar archive."""
 
+import errno
+import re
 import shutil
 import stat
 import tarfile
@@ -15,7 +17,10 @@ from ..model.errors import InputError
 from .limits import MAX_ARCHIVE_MEMBERS, check_unpacked_size
 
 # No checkpoint needs any other kind of file.
-_SUFFIXES = (".json", ".hdf5", ".h5", ".txt", ".txt.gz", ".dic", ".pkl", ".safetensors")
+_WANTED = re.compile(
+    r"(\.(json|hdf5|h5|txt|txt\.gz|dic|pkl|safetensors|th|index|data-[0-9]+-of-[0-9]+)"
+    r"|options_file|^weights_file|^checkpoint)$"
+)
 
 
 class _Member(NamedTuple):
@@ -35,6 +40,9 @@ def extracted_archive(archive: Path) -> Iterator[Path]:
         except InputError:
             raise
         except Exception as error:  # Each compression library raises its own types.
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                problem = f"{tempfile.gettempdir()} has no room to unpack {archive}."
+                raise InputError(f"{problem} Make some, or set TMPDIR.") from error
             cause = str(error).partition("\n")[0].rstrip(":")
             raise InputError(
                 f"{archive} cannot be unpacked as a zip or tar archive ({cause}). If it is cut "
@@ -64,7 +72,7 @@ def _unpack(archive: Path, folder: Path) -> None:
                     f"{archive} holds {member.name!r}, a link or a path that may lead outside it. "
                     "Use an archive of plain files."
                 )
-            if not member.is_folder and path.name.lower().endswith(_SUFFIXES):
+            if not member.is_folder and _WANTED.search(path.name.lower()):
                 wanted.append((member, folder.joinpath(*path.parts)))
         for member, target in wanted:
             target.parent.mkdir(parents=True, exist_ok=True)

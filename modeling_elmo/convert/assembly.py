@@ -22,14 +22,14 @@ NO_RECORD = (
 def assemble(
     config: ElmoConfig, tensors: dict[str, Tensor], softmax: dict[str, Tensor] | None = None
 ) -> ElmoModel | ElmoForLanguageModeling:
-    """Build a model from `tensors`, named as in `ElmoModel`, and add an untrained scalar mix.
+    """Build a model from `tensors`, named as in `ElmoModel`, whose mix is by default untrained.
 
     With `softmax`, which holds a "weight" and a "bias", the result is a language model.
     """
     tensors = {
-        **tensors,
         "scalar_mix.weights": torch.zeros(config.num_hidden_layers + 1),
         "scalar_mix.gamma": torch.ones(1),
+        **tensors,
     }
     if softmax is not None:
         tensors = {f"elmo.{name}": tensor for name, tensor in tensors.items()}

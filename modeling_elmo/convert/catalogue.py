@@ -16,6 +16,9 @@ _GERMAN = (
     "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download/files_1"
 )
 _NLPL = "http://vectors.nlpl.eu/repository"
+# Its publisher's own address is dead.
+_SEQVEC = "https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip"
+_ALLENNLP_MIRROR = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo"
 _ORIGINAL = "2x4096_512_2048cnn_2xhighway"
 
 
@@ -53,7 +56,7 @@ CATALOGUE = {
     ),
     "portuguese": _pair(f"{_ALLENNLP}/contributed/pt/elmo_pt_"),
     "german": _pair(f"{_GERMAN}/"),
-    "seqvec": Entry(("https://rostlab.org/~deepppi/seqvec.zip",)),
+    "seqvec": Entry((_SEQVEC,)),
     "starter": Entry((STARTER_PATH,)),
     **{f"nlpl-{n}": Entry((f"{_NLPL}/11/{n}.zip",)) for n in range(136, 180)},
     **{f"nlpl-{n}": Entry((f"{_NLPL}/20/{n}.zip",)) for n in (195, 199, 210, 211, 217, 218)},
@@ -63,3 +66,10 @@ NAMES = ", ".join([*(name for name in CATALOGUE if not name.startswith("nlpl-"))
 
 # A checksum is listed only if the file's publisher gives one.
 MD5 = {f"{_GERMAN}/weights.hdf5": "f3ab3a68caae6d42bac47c230b3a65bf"}
+
+
+def is_official_options(location: str) -> bool:
+    """Whether this is the name of one of the paper's authors' models, or its options' address."""
+    address = location.replace(_ALLENNLP_MIRROR, _ALLENNLP)
+    names = "small", "medium", "original", "5.5b"
+    return any(address == CATALOGUE[x].files[0] or address.lower() == x for x in names)

@@ -1,17 +1,23 @@
 """Which of a folder's files make up a checkpoint."""
 
+import logging
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..model.errors import InputError
 from .bilm_tf.reader import BilmTfFiles
+from .bilm_tf.training_checkpoints import latest_index
+
+logger = logging.getLogger(__name__)
 
 Listing = Mapping[str, Path]  # a folder's files by lower-case name
 
 _MAX_DEPTH = 3
-_OPTIONS = ["*options.json", "*options*.json"]
-_WEIGHTS = ["*weights*.hdf5", "*.hdf5", "*.h5"]
+# bio_embeddings keeps SeqVec under the last name of each list.
+_OPTIONS = ["*options.json", "*options*.json", "options_file"]
+_WEIGHTS = ["*weights*.hdf5", "*.hdf5", "*.h5", "weights_file"]
+_ALLENNLP = ("weights.th", "best.th", "model.tar.gz")  # in an archive, and in a training folder
 _MANYLANGS = {"encoder.pkl", "token_embedder.pkl"}
 
 
@@ -25,6 +31,13 @@ def is_model_folder(files: Listing) -> bool:
 
 def is_manylangs(files: Listing) -> bool:
     return bool(_MANYLANGS & files.keys())
+
+
+def allennlp_file(files: Listing) -> Path | None:
+    """Return AllenNLP's weights or archive, unless the folder is a bilm-tf checkpoint."""
+    if _has(files, _OPTIONS) and _has(files, _WEIGHTS):
+        return None
+    return next((files[name] for name in _ALLENNLP if name in files), None)
 
 
 def checkpoint_folder(root: Path) -> Path:
@@ -43,8 +56,8 @@ def checkpoint_folder(root: Path) -> Path:
             )
         level = [path for folder in level for path in _visible(folder) if path.is_dir()]
     raise InputError(
-        f"{root} has no options.json (bilm-tf) and no encoder.pkl (ELMoForManyLangs). Put all of "
-        "the checkpoint's files in one folder."
+        f"{root} has no options.json (bilm-tf), weights.th (AllenNLP) or encoder.pkl "
+        "(ELMoForManyLangs). Put all of the checkpoint's files in one folder."
     )
 
 
@@ -58,10 +71,13 @@ def bilm_tf_files(folder: Path, given: Mapping[str, Path]) -> BilmTfFiles:
     options = options or _match_one(model, _OPTIONS)
     weights = weights or _sibling(given.get("options"), "options.json", "weights.hdf5")
     weights = weights or _match_one(model, _WEIGHTS)
+    if (index := latest_index(folder)) and weights and "weights" not in given:
+        logger.warning(f"{weights.name} is read. For the softmax too, give {index} in its place.")
+    weights = weights or index
     if options is None or weights is None:
         raise InputError(
-            f"{folder} has no {'HDF5 weights' if options else 'options.json'}. Put all of the "
-            "checkpoint's files in this folder, or name both files."
+            f"{folder} has no {'HDF5 weights or model.ckpt' if options else 'options.json'}. Put "
+            "all of the checkpoint's files in this folder, or name both files."
         )
 
     # Few models need a vocabulary, so finding several is not an error here, and none is chosen.
@@ -84,8 +100,12 @@ def _sibling(path: Path | None, ending: str, other_ending: str) -> Path | None:
 
 
 def _holds_checkpoint(files: Listing) -> bool:
-    has_options = any(fnmatchcase(name, _OPTIONS[-1]) for name in files)
-    return has_options or is_manylangs(files) or is_model_folder(files)
+    is_other = is_manylangs(files) or is_model_folder(files) or allennlp_file(files)
+    return _has(files, _OPTIONS) or bool(is_other)
+
+
+def _has(files: Listing, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for name in files for pattern in patterns)
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -10,9 +10,10 @@ from urllib.parse import unquote, urlsplit
 
 import pooch
 from filelock import FileLock
-from huggingface_hub import cached_assets_path, constants
+from huggingface_hub import constants
 from tqdm.auto import tqdm
 
+from ..caches import cache_folder
 from ..model.errors import InputError
 from .catalogue import MD5
 
@@ -31,7 +32,7 @@ def cached_download(url: str) -> Iterator[Path]:
     """Yield the path of a local copy. A new download is cached only if the block does not raise."""
     name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path).rpartition("/")[2])[-100:]
     name = name.lstrip(".") or "download"
-    cache = cached_assets_path("modeling_elmo", "downloads", "by-url")
+    cache = cache_folder("downloads", "by-url", "Set it to another folder.")
     folder = cache / hashlib.sha256(url.encode("utf-8", "replace")).hexdigest()[:32]
     if not (folder / name).exists():
         with FileLock(folder.with_suffix(".lock")):  # Only one of several processes downloads.

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..data.formats.signatures import first_bytes, refuse_lfs_pointer
 from ..model.errors import InputError
 
 
 @contextmanager
 def reading_options(path: Path, tool: str) -> Iterator[Any]:
     """Yield the parsed JSON. A missing key or wrong type in the block is blamed on the file."""
+    refuse_lfs_pointer(path, first_bytes(path))
     try:
         options = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

@@ -12,6 +12,7 @@ import h5py
 import torch
 from torch import Tensor
 
+from ..data.formats.signatures import first_bytes, refuse_lfs_pointer
 from ..model.errors import InputError
 from .limits import check_unpacked_size
 
@@ -74,6 +75,7 @@ def _as_floats(array: Any) -> Tensor | None:
 
 @contextmanager
 def open_hdf5(path: Path, described_by: str) -> Iterator[Weights]:
+    refuse_lfs_pointer(path, first_bytes(path))
     damaged = f"{path} is cut off or is not an HDF5 file. Download it again."
     try:
         with h5py.File(path, "r") as file:
@@ -90,7 +92,12 @@ def open_hdf5(path: Path, described_by: str) -> Iterator[Weights]:
 
 
 def read_pickle(path: Path, described_by: str) -> Weights:
+    return Weights(read_state_dict(path), path, described_by)
+
+
+def read_state_dict(path: Path) -> dict[str, Tensor]:
     """Read a saved state dict without running any code in the file."""
+    refuse_lfs_pointer(path, first_bytes(path))
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -105,8 +112,11 @@ def read_pickle(path: Path, described_by: str) -> Weights:
             f"{path} is cut off, or holds something other than tensors, which is never run. "
             "Download it again."
         ) from error
+    for key in ("state_dict", "model_state_dict", "model"):  # Training loops wrap it in these.
+        if isinstance(tensors, dict) and isinstance(tensors.get(key), dict):
+            tensors = tensors[key]
     if not isinstance(tensors, dict) or not all(
         isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in tensors.items()
     ):
         raise InputError(f"{path} is not a state dict. Use the file as it was published.")
-    return Weights(tensors, path, described_by)
+    return tensors

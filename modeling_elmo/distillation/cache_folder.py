@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from ..caches import cache_folder
 from ..data.corpus.cache import cache_key
 from ..model.errors import InputError
 from ..output_folder import rename_durably
@@ -26,7 +26,7 @@ class CacheFolder:
 
     def __init__(self, cache: Path | None, key: object) -> None:
         """`key` is a JSON value that holds everything on which the outputs depend."""
-        cache = cache or cached_assets_path("modeling_elmo", "teachers", "outputs")
+        cache = cache or cache_folder("teachers", "outputs", "Set --cache_dir.")
         self.path = cache / f"teacher-{cache_key(key)}"
 
     def check_room(self, total_bytes: int) -> None:

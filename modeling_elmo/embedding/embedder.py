@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..data.batching import BATCH_WORDS
-from ..data.formats.sentences import SentenceInput, word_lists
+from ..data.sentences import SentenceInput, word_lists
 from ..loading import Source, import_encoder, is_loaded
 from ..model.base_model import ElmoModel
 from ..model.errors import InputError

@@ -11,7 +11,7 @@ import numpy as np
 
 Labelled = Iterable[tuple[Any, str]]  # Each is a place, such as an example's number, and its class.
 
-ENTITY_TAG = re.compile(r"([BIESLU])-(.+)")
+ENTITY_TAG = re.compile(r"([BIMESLU])-(.+)")
 
 
 def accuracy(predicted: Sequence[Any], expected: Sequence[Any]) -> float:
@@ -87,9 +87,9 @@ def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
     for place, tag in enumerate(tags):
         part, kind = match.groups() if (match := ENTITY_TAG.fullmatch(tag)) else ("O", None)
         if kind is not None:
-            start = found.pop()[0] if part in "IEL" and kind == open_kind else place
+            start = found.pop()[0] if part in "IMEL" and kind == open_kind else place
             found.append((start, place + 1, kind))
-        open_kind = kind if part in "BI" else None
+        open_kind = kind if part in "BIM" else None
     return found
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.batching import BATCH_WORDS
-from ..data.formats.sentence_files import FORMATS
-from ..data.tasks.task_files import TASK_FORMATS, TASKS
+from ..data.formats.columns import TASKS
+from ..data.formats.detection import FORMATS
 from ..flags import Parser, mixed_precision, parse_json_object, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
@@ -32,14 +32,14 @@ def declare_flags(parser: Parser) -> None:
     flag("test_split", "Score this split once, at the end.")
     text = "Hold each label out in proportion. --no_stratify holds out at random."
     parser.switch("stratify", text, True)
-    flag("input_format", "Read the files in this format.", choices=TASK_FORMATS)
-    text = "Take the text from this column, or a pair from two. CoNLL's are numbered from 1."
+    parser.input_flags()
+    text = "Take the text from this column, or a pair from two: names, or numbers from 1."
     flag("column", text, nargs="+", action="extend", default=())
     text = (
         "Take the labels from this column. The default is `label` or the like, UPOS, or the last."
     )
     flag("label_column", text)
-    parser.labels_file_flag()
+    parser.label_flags()
     flag("problem_type", "Set the kind of label, instead of inferring it.", choices=PROBLEM_TYPES)
 
     parser.start_group("model")

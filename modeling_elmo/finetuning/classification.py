@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.formats.sentences import LineError
+from ..data.formats.records import LineError
 from ..data.tasks.examples import Example, checked_label
 from ..evaluation.task_metrics import accuracy, class_f1, f1, regression_scores
 from ..model.sequence_classification import ElmoForSequenceClassification

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from ..data.corpus.sources import NamedDataset
-from ..data.formats.sentences import errors_with_filename
+from ..data.formats.records import errors_with_filename
 from ..data.tasks.examples import Example
-from ..data.tasks.named_dataset import read_dataset
-from ..data.tasks.task_files import read_examples
+from ..data.tasks.labels import LabelRules
+from ..data.tasks.task_files import read_dataset, read_examples
 from ..data.tasks.unlabelled import UnlabelledTexts
 from ..distillation.task_teacher import LogitCache, TaskTeacher, load_task_config
 from ..model.errors import InputError
@@ -84,7 +84,13 @@ class TaskData:
             self.metric_for_best_model()
         if not arguments.teacher:
             return
-        options = arguments.task, rule, arguments.unlabelled_format, arguments.column
+        options = (
+            arguments.task,
+            rule,
+            arguments.unlabelled_format,
+            arguments.column,
+            arguments.encoding,
+        )
         texts = stack.enter_context(closing(UnlabelledTexts(arguments.unlabelled_file, *options)))
         if len(texts) < 2 and "eval" not in self.splits:
             raise too_few_texts(texts.path)
@@ -167,13 +173,19 @@ class TaskData:
 
     def _read(self, name: str, path: Path | None, split: str | None) -> None:
         given = self._arguments
+        earlier = (example.label for _, found in self._files.values() for example in found)
+        known = {label for label in earlier if isinstance(label, str)}
+        rules = LabelRules(given.problem_type, given.missing_labels, known)
         if path is not None:
             options = given.task, given.input_format, given.column, given.label_column
-            self._files[name] = path, read_examples(path, *options, given.labels_file)
+            examples = read_examples(path, *options, given.labels_file, given.encoding, rules)
+            self._files[name] = path, examples
         elif given.dataset_name and split:
             where = given.dataset_config_name, given.dataset_revision, given.data_dir
             dataset = NamedDataset(given.dataset_name, split, *where)
-            examples, names = read_dataset(dataset, given.task, given.column, given.label_column)
+            examples, names = read_dataset(
+                dataset, given.task, given.column, given.label_column, rules
+            )
             self._files[name], self._class_names = (dataset, examples), self._class_names or names
 
     def _labelled_task(self, path: Path | NamedDataset, examples: list[Example]) -> Task:

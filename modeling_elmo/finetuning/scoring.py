@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
-from ..data.formats.sentences import errors_with_filename
+from ..data.formats.records import errors_with_filename
+from ..data.tasks.entity_tags import respelled
 from ..data.tasks.examples import Example
 from ..evaluation import task_metrics as metrics
 from ..prediction.task_outputs import Prediction
@@ -80,18 +81,15 @@ def _expected(example: Example, kind: str, labels: LabelEncoder) -> Any:
     if kind == _WORD_NUMBERS:
         return word_numbers(example)
     if kind == "token":
-        has_entities = metrics.are_entity_tags(labels.names)
-        found, lines = (
-            metrics.as_bio(example.label) if has_entities else example.label,
-            example.lines,
-        )
+        found, lines = example.label, example.lines
+        if metrics.are_entity_tags(labels.names):
+            found = metrics.as_bio(respelled(found, labels.names))
     else:
         found = all_labels(example) if kind == MULTI else [only_label(example)]
         if kind == MULTI and _is_multi_hot(found, labels.names):
             found = [name for name, is_on in zip(labels.names, found, strict=True) if is_on == "1"]
         lines = [example.line] * len(found)
-    for name, line in zip(found, lines, strict=True):
-        labels.encode(name, line)
+    found = [labels.names[number] for number in map(labels.encode, found, lines)]
     return found[0] if kind == "class" else found
 
 

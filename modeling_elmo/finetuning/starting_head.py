@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from ..convert.word_vectors import WordTable
+from ..memory import check_fits
 from ..model.configuration import ElmoConfig
 from ..model.options import HEAD_OPTIONS, label_names
 from ..model.task_model import ElmoTaskModel
@@ -49,7 +50,9 @@ def with_head(
     kept = {key: x for key, x in start.config.to_dict().items() if key not in dropped}
     if table is not None:
         kept["head_word_vectors"] = table.shape
-    model = task.model_class(ElmoConfig(**(kept | task.options | arguments.config_options())))
+    config = ElmoConfig(**(kept | task.options | arguments.config_options()))
+    check_fits(task.model_class, config, arguments.device)
+    model = task.model_class(config)
     model.elmo.load_state_dict(start.base_model.state_dict())
     if table is not None:
         model.get_parameter("head_vectors.weight").copy_(table.weight)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..data.formats.sentences import LineError
+from ..data.formats.records import LineError
+from ..data.tasks.entity_tags import are_entities_respelled, respelled
 from ..data.tasks.examples import Example
 from ..evaluation.task_metrics import accuracy, are_entity_tags, as_bio, class_f1, entity_f1
 from ..model.language_model import IGNORED_LABEL
@@ -21,7 +22,10 @@ class Tagging:
 
     def __init__(self, examples: Sequence[Example], more_names: Sequence[str] = ()) -> None:
         all_tags = [*more_names, *(tag for example in examples for tag in example.label)]
-        self._has_entities = are_entity_tags(all_tags)
+        self._respells = are_entities_respelled([example.label for example in examples])
+        if self._respells:
+            more_names = respelled(more_names)
+        self._has_entities = self._respells or are_entity_tags(all_tags)
         if self._has_entities:  # Other tag sets may really distinguish "n" from "N".
             _check_spelling(examples)
         tags = [tag for example in examples for tag in self._tags(example)]
@@ -37,7 +41,8 @@ class Tagging:
 
     def _tags(self, example: Example) -> list[str]:
         """Return entity tags in BIO, which the CRF predicts."""
-        return as_bio(example.label) if self._has_entities else list(example.label)
+        tags = respelled(example.label) if self._respells else list(example.label)
+        return as_bio(tags) if self._has_entities else tags
 
     def target(self, example: Example, word_splitting: str) -> list[int]:
         return list(map(self._labels.encode, self._tags(example), example.lines))

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+from unicodedata import normalize
 
 from torch import Tensor
 
 from ..data.corpus.sources import NamedDataset
-from ..data.formats.sentences import LineError, errors_with_filename
+from ..data.formats.records import LineError, errors_with_filename
 from ..data.tasks.examples import Example
 from ..evaluation.task_metrics import sorted_labels
 from ..model.task_model import ElmoTaskModel
@@ -77,9 +78,13 @@ class LabelEncoder:
     def __init__(self, names: Sequence[str], ordered: Sequence[str] = ()) -> None:
         self.names = list(dict.fromkeys([*ordered, *sorted_labels(set(names))]))
         self._numbers = {name: number for number, name in enumerate(self.names)}
+        # Files are read in composed Unicode, which a model's own labels may not be in.
+        self._composed = {normalize("NFC", name): n for name, n in self._numbers.items()}
         self.options = {"id2label": dict(enumerate(self.names)), "label2id": self._numbers}
 
     def encode(self, name: str, line: int) -> int:
+        if name not in self._numbers and name in self._composed:
+            return self._composed[name]
         if name not in self._numbers:
             known = ", ".join(repr(known[:20]) for known in self.names[:8])
             raise LineError(

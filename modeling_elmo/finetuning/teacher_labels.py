@@ -13,7 +13,7 @@ from ..model.errors import InputError
 from ..model.options import label_names
 from .classification import MULTI, REGRESSION, SINGLE
 
-_BIO_PARTS = {"B": "B", "S": "B", "U": "B", "I": "I", "E": "I", "L": "I"}
+_BIO_PARTS = {"B": "B", "S": "B", "U": "B", "I": "I", "M": "I", "E": "I", "L": "I"}
 
 
 class TeacherLabels:

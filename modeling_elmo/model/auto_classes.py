@@ -18,6 +18,7 @@ from .errors import InputError
 from .extensions import accelerated
 from .generation import ElmoGenerationMixin
 from .language_model import ElmoForLanguageModeling
+from .limits import LIMITS
 from .lstm import LstmLayer
 from .options import PRESETS
 from .packing import Packing

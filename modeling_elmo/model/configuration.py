@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from transformers import PreTrainedConfig
 
 from .errors import InputError
+from .limits import check_limits, check_parameters
 from .options import PRESETS, SOFTMAXES
 from .remote_code import MODEL_AUTO_MAP, SavesOwnCode, copy_code
 from .spelling import BYTE_CHAR_VOCAB_SIZE, MIN_CHAR_VOCAB_SIZE, MIN_WORD_LENGTH
@@ -130,6 +131,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     provenance: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
+        check_limits(kwargs)  # transformers names each of `num_labels` labels at once.
         super().__post_init__(**kwargs)
         self.check()
 
@@ -176,8 +178,10 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
                 f"This model has format version {self.format_version}, and this modeling_elmo "
                 f"reads up to {FORMAT_VERSION}. Upgrade modeling_elmo."
             )
+        check_limits(vars(self))
         self._check_each_option()
         self._check_combinations()
+        check_parameters(self)
 
     def _check_each_option(self) -> None:
         for name in ("num_hidden_layers", "cell_size", "projection_size", "num_negatives"):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from .words import MARKERS
 # These arguments of `from_pretrained` say where the files are, and which weights to take.
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
 _WEIGHT_OPTIONS = ("state_dict", "use_safetensors", "variant")
+_ALLOWS_NEW_SHAPES = ContextVar("allows_new_shapes", default=False)
 _UNUSED_LAYER = -1e4  # This is a weight of the mix whose share is exactly zero.
 
 
@@ -147,6 +149,7 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
         """
         wants_report = kwargs.pop("output_loading_info", False)
         allows_new_shapes = kwargs.pop("ignore_mismatched_sizes", False)
+        _ALLOWS_NEW_SHAPES.set(allows_new_shapes)
         loaded: Any = super().from_pretrained(
             pretrained_model_name_or_path,
             *args,
@@ -163,6 +166,14 @@ class ElmoPreTrainedModel(SavesOwnCode, PreTrainedModel):
             place = os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
             model._origin = place, {key: kwargs[key] for key in _HUB_OPTIONS if key in kwargs}
         return loaded if wants_report else model
+
+    @staticmethod
+    def _finalize_model_loading(model: Any, load_config: Any, loading_info: Any) -> Any:
+        """Refuse a wrong config before transformers fills memory with weights of its sizes."""
+        report = {**loading_info.to_dict(), "unexpected_keys": ()}
+        if problem := model._loading_problem(report, _ALLOWS_NEW_SHAPES.get()):
+            raise InputError(f"{load_config.pretrained_model_name_or_path}: {problem}")
+        return PreTrainedModel._finalize_model_loading(model, load_config, loading_info)
 
     def _finish_loading(
         self, place: str | os.PathLike[str] | None, report: dict[str, Any], options: dict[str, Any]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+from .limits import MAX_WORD_LENGTH
 from .words import BOS, EOS
 
 
@@ -46,10 +47,13 @@ class Speller:
         bos: str = BOS,
         eos: str = EOS,
     ) -> None:
-        if type(max_word_length) is not int or max_word_length < MIN_WORD_LENGTH:
+        if (
+            type(max_word_length) is not int
+            or not MIN_WORD_LENGTH <= max_word_length <= MAX_WORD_LENGTH
+        ):
             raise InputError(
                 f"max_word_length is {max_word_length!r}, but must be a whole number from "
-                f"{MIN_WORD_LENGTH}."
+                f"{MIN_WORD_LENGTH} to {MAX_WORD_LENGTH}."
             )
         self.max_word_length = max_word_length
         self.bos, self.eos = bos, eos

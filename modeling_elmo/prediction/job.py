@@ -11,9 +11,9 @@ from typing import IO
 import fsspec
 from tqdm.auto import tqdm
 
-from ..data.formats.sentence_files import format_of
-from ..data.formats.sentences import errors_with_filename
-from ..data.tasks.records import Record, RecordFile
+from ..data.formats.detection import format_of
+from ..data.formats.input_file import InputFile
+from ..data.formats.records import Record, errors_with_filename
 from ..model.errors import InputError
 from ..output_folder import atomic_file, check_output_file
 from .options import OUTPUT_FORMATS
@@ -28,21 +28,23 @@ def check_output(
     """Return the output's format. None stands for standard output or input."""
     if output is None:
         return given or "jsonl"
-    if (kind := given or format_of(output)) not in OUTPUT_FORMATS:
+    kind = given or {"json": "jsonl"}.get(named := format_of(output), named)
+    if kind not in OUTPUT_FORMATS:
         endings = ", ".join(f".{name}" for name in OUTPUT_FORMATS)
         raise InputError(f"{output} must end in one of {endings}. Or set --output_format.")
     check_output_file(output, source, overwrite)
     return kind
 
 
-def predict_file(predictor: TaskPredictor, file: RecordFile, output: Path | None, kind: str) -> int:
+def predict_file(predictor: TaskPredictor, file: InputFile, output: Path | None, kind: str) -> int:
     """Write the predictions in the format `kind`, and return how many there are."""
     if kind in ("conll", "conllu") and predictor.task != "token":
         raise InputError(f"{kind} holds a tag for each word. Write .jsonl, .csv or .tsv.")
     # Reading the input once first reports a bad line now, and not hours into the run.
-    can_reread = file.path is not None and file.path.is_file()
-    if (total := sum(1 for _ in file.read(file.open())) if can_reread else None) == 0:
+    if (total := sum(1 for _ in file) if file.can_reread else None) == 0:
         raise InputError(f"{file.name} holds no examples. Give a file with text.")
+    if file.can_reread:
+        file.report()
     lines = file.open()
     is_copy = kind in ("conll", "conllu") and kind == file.format
     lines, to_copy = tee(lines) if is_copy else (lines, lines)
@@ -66,6 +68,8 @@ def predict_file(predictor: TaskPredictor, file: RecordFile, output: Path | None
             write_json_lines(results(), stream)
         else:
             write_table(results(), stream, "," if kind == "csv" else "\t")
+    if not file.can_reread:
+        file.report()
     return count
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..data.formats.sentences import SentenceInput, word_lists
+from ..data.sentences import SentenceInput, word_lists
 from ..loading import Source, import_language_model
 from ..model.errors import InputError
 from ..model.tokenization import ElmoTokenizer

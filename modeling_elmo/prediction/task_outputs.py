@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..data.formats.tables import Text
+from ..data.formats.records import Text
 from ..evaluation.task_metrics import are_entity_tags, entities
 from ..model.question_answering import best_span
 from ..model.words import warn_if_protein, word_offsets

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from ..data.batching import BATCH_WORDS, plan_batches, read_ahead
-from ..data.formats.tables import ColumnError, as_text, texts_of
-from ..data.tasks.columns import TaskColumns
+from ..data.formats.columns import ColumnError, Columns
+from ..data.formats.tables import as_text, texts_of
 from ..embedding.batches import encode_words
 from ..loading import Source, import_task_model, is_loaded
 from ..model.errors import InputError
@@ -111,8 +111,7 @@ class TaskPredictor:
         count = 2 if self.task in ("pair", "qa") else 1
         try:
             if isinstance(example, Mapping):
-                columns = TaskColumns("text" if count == 1 else self.task)
-                given = texts_of(example, columns.text_columns(list(example)))
+                given = texts_of(example, Columns("text" if count == 1 else self.task))
             else:
                 given = [example] if count == 1 else example
             if not isinstance(given, list | tuple) or len(given) != count:

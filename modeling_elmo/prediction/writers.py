@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from ..data.formats.sentences import LineError
+from ..data.formats.conllu import FIELDS, PLUS_HEADER
+from ..data.formats.records import LineError, Record
 from ..data.formats.text import NumberedLines
-from ..data.tasks.records import Record
 from .task_outputs import Prediction
 
 Results = Iterable[tuple[Record, Prediction]]
@@ -80,12 +80,16 @@ def as_cell(value: object) -> str:
 
 def copy_with_tags(results: Results, lines: NumberedLines, file: IO[str], is_conllu: bool) -> None:
     """Copy a CoNLL file's lines, comments included, and add each word's tag."""
-    add = _with_misc if is_conllu else _with_column
     for record, prediction in results:
+        # CoNLL-U Plus may have no place for other annotation, and then gets a column for the tags.
+        adds_column = not is_conllu or list(record.fields)[-1] != FIELDS[-1]
+        add = _with_column if adds_column else _with_misc
         tags = dict(zip(record.word_lines, _tags(prediction), strict=True))
         for number, line in lines:
             if number in tags:
                 line = add(line, tags[number])
+            elif is_conllu and adds_column and PLUS_HEADER.match(line):
+                line = f"{line.rstrip()} ELMO:PREDICTION"
             elif line.startswith("-DOCSTART-") and line.split()[1:]:
                 line = add(line, "O")
             file.write(f"{line}\n")
@@ -136,8 +140,8 @@ def _with_misc(line: str, tag: str) -> str:
     )
 
 
-def _as_field(text: str) -> str:
-    return re.sub("[\t\r\n]", " ", text) or "_"
+def _as_field(cell: object) -> str:
+    return re.sub("[\t\r\n]", " ", "" if cell is None else str(cell)) or "_"
 
 
 def _as_word(text: str) -> str:

@@ -5,7 +5,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ..data.formats.sentence_files import FORMATS
 from ..flags import Parser, mixed_precision, parse_overrides, training_device
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
@@ -38,7 +37,7 @@ def _data_flags(parser: Parser) -> None:
     parser.start_group("data")
     flag("train_file", "Train on these files, globs or folders.", type=Path, **_MANY)
     flag("validation_file", "Score this held-out text at each checkpoint.", type=Path, **_MANY)
-    flag("input_format", "Read the text in this format, whatever its ending.", choices=FORMATS)
+    parser.input_flags()
     flag("column", "Take the text from these columns of a table.", **_MANY)
     parser.dataset_flags()
     parser.switch("streaming", "Read the dataset without storing the download.")

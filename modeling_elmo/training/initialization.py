@@ -4,7 +4,6 @@ import copy
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 
@@ -13,6 +12,7 @@ from ..convert.word_vectors import WordTable
 from ..data.corpus.storage import Corpus
 from ..data.corpus.vocabulary import frequent_characters, frequent_words, given_words
 from ..data.corpus.writer import Preprocessing
+from ..memory import check_fits
 from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.language_model import ElmoForLanguageModeling
@@ -86,7 +86,7 @@ def starting_model(
             "--tie_word_embedding needs a full or adaptive softmax, and a word_embedding_size of "
             f"{config.projection_size}, the projection_size. Set them, or --no_tie_word_embedding."
         )
-    _check_fits(config)
+    check_fits(ElmoForLanguageModeling, config, arguments.device)
 
     torch.manual_seed(arguments.seed)
     model = ElmoForLanguageModeling(config)
@@ -143,14 +143,3 @@ def _copy_weights(
 
 def _shapes(module: torch.nn.Module) -> dict[str, torch.Size]:
     return {name: weight.shape for name, weight in module.named_parameters()}
-
-
-def _check_fits(config: ElmoConfig) -> None:
-    """Raise if the weights exceed main memory, where the model is built for any device."""
-    with torch.device("meta"):
-        needed = 4 * ElmoForLanguageModeling(config).num_parameters()
-    if needed > psutil.virtual_memory().total:
-        raise InputError(
-            f"This model does not fit in memory: its weights alone are {needed / 1e9:,.0f} GB. "
-            "Choose smaller sizes."
-        )

@@ -101,11 +101,17 @@ def _sources(arguments: PretrainingArguments) -> tuple[Files | NamedDataset, Sou
     # A folder of text often holds the held-out file too.
     others = [*written, *held_out_paths, *filter(None, [arguments.vocab_file])]
     paths = find_files(arguments.train_file, without=others)
-    has_tables = Files([*paths, *held_out_paths], arguments.input_format).has_tables
+    has_tables = (
+        bool(arguments.column)
+        and Files(
+            [*paths, *held_out_paths], arguments.input_format, arguments.column, arguments.encoding
+        ).has_tables
+    )
     files = partial(
         Files,
         format=arguments.input_format,
         columns=arguments.column,
+        encoding=arguments.encoding,
         allow_missing_columns=has_tables or not paths,
     )
     held_out: Source | None = files(held_out_paths) if held_out_paths else None

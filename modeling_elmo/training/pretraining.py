@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..data.formats.report import report
 from ..evaluation.perplexity import unigram_perplexity
 from ..evaluation.window_scorer import DIRECTIONS
 from ..hub import upload
@@ -36,6 +37,8 @@ def pretrain(arguments: PretrainingArguments) -> None:
         arguments.early_stopping = folder.saved_settings().get("early_stopping", True)
     # This comes before the process group starts, which would time out on a large corpus.
     inputs = read_inputs(arguments)
+    for text in filter(None, (inputs.training, inputs.validation)):
+        report(text.corpus.description)
     processes = start_processes(arguments)
     model = inputs.model
     model.to(processes.device)  # type: ignore[arg-type]

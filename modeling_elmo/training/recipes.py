@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from ..data.formats.records import LineError
 from ..data.formats.text import all_lines
 from ..flags import Parser, parse_overrides
 from ..model.errors import InputError
@@ -59,9 +61,28 @@ def with_recipe(name: str | None, flags: dict[str, Any]) -> PretrainingArguments
     return PretrainingArguments(**settings)
 
 
+class _RecipeLoader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            line, name = key.start_mark.line + 1, _flag_name(key.value)
+            if name in lines:
+                raise LineError(line, f"{name[:60]} is set on line {lines[name]} too. Keep one.")
+            lines[name] = line
+        return super().construct_mapping(node, deep)
+
+
+def _flag_name(key: object) -> str:
+    return str(key).lower().lstrip("-").replace("-", "_")
+
+
 def read_recipe(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load("\n".join(line for _, line in all_lines(path)))
+        content = yaml.load("\n".join(line for _, line in all_lines(path)), _RecipeLoader)
+    except LineError as error:
+        raise InputError(f"{path}, {error}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -71,7 +92,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
     declare_flags(parser := Parser())
     recipe = {}
     for key, value in content.items():
-        flag = parser.flags.get(str(key).lower().lstrip("-").replace("-", "_"))
+        flag = parser.flags.get(_flag_name(key))
         # A recipe says `streaming: false`, not `no_streaming`.
         if flag is None or flag.const is False:
             raise InputError(f"{path}: there is no flag {key!r}. See `elmo pretrain --help`.")
@@ -104,11 +125,21 @@ def _converted(flag: argparse.Action, value: Any) -> Any:
         is_odd = isinstance(one, list | dict) or isinstance(one, bool) != (kind is bool)
         if is_odd or (choices and one not in choices):
             raise ValueError(one)
-    converted = tuple(one if kind is bool else kind(str(one)) for one in values)
+    converted = tuple(one if kind is bool else _of_type(kind, one) for one in values)
     return converted if takes_many else converted[0]
+
+
+def _of_type(kind: Any, value: Any) -> Any:
+    if kind is int and isinstance(number := _as_number(value), float | int) and number % 1 == 0:
+        return int(number)
+    # No shell reads a recipe, so none has expanded a path's "~".
+    is_path = kind is Path or str(value).startswith("~/")
+    return kind(os.path.expanduser(str(value)) if is_path else str(value))
 
 
 def _as_number(value: Any) -> Any:
     """Convert a number such as 4e-3, which YAML parses as a string."""
     is_number = isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+", value)
-    return float(value) if is_number else value
+    if not is_number:
+        return value
+    return int(number) if (number := float(value)).is_integer() else number

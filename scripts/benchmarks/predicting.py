@@ -10,8 +10,8 @@ import torch
 from machine import describe, seconds
 
 from modeling_elmo import Embedder, TaskPredictor
+from modeling_elmo.data.formats.input_file import InputFile
 from modeling_elmo.data.formats.text import read_lines
-from modeling_elmo.data.tasks.records import RecordFile
 from modeling_elmo.ops.devices import precisions_of
 from modeling_elmo.prediction.job import predict_file
 
@@ -19,7 +19,7 @@ from modeling_elmo.prediction.job import predict_file
 def best_times(model: str, path: Path, precision: str, rounds: int) -> list[float]:
     lines = [line for _, line in read_lines(path)]
     embedder, predictor = Embedder(model, None, precision), TaskPredictor(model, None, precision)
-    file = RecordFile(path, predictor.task, "text")
+    file = InputFile(path, "text")
     with tempfile.TemporaryDirectory() as scratch:
         works = (
             lambda: deque(embedder.embed_lazily(lines), 0),

@@ -8,7 +8,7 @@ import pytest
 from modeling_elmo import Embedder
 from modeling_elmo.analysis.senses import cluster
 from modeling_elmo.analysis.uses import find_uses
-from modeling_elmo.data.formats.sentence_files import SentenceFile
+from modeling_elmo.data.formats.input_file import InputFile
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_the_clearest_number_of_groups_is_chosen():
 
 def test_the_sample_is_from_the_whole_corpus_and_of_whole_words(tmp_path):
     (tmp_path / "text").write_text("a Bank banker\n" * 1000)
-    uses, total = find_uses("bank", SentenceFile(tmp_path / "text"), str.split, 100)
+    uses, total = find_uses("bank", InputFile(tmp_path / "text"), str.split, 100)
     assert (len(uses), total, {use.position for use in uses}) == (100, 1000, {1})
     assert min(Counter(use.line > 500 for use in uses).values()) in range(35, 51)
 

@@ -12,7 +12,16 @@ import pytest
 import torch
 
 from modeling_elmo import Embedder
-from modeling_elmo.compat.allennlp import Elmo, ElmoEmbedder, batch_to_ids
+from modeling_elmo.compat.allennlp import (
+    Elmo,
+    ELMoCharacterMapper,
+    ElmoEmbedder,
+    ElmoTokenEmbedder,
+    _ElmoBiLm,
+    _ElmoCharacterEncoder,
+    batch_to_ids,
+)
+from modeling_elmo.compat.allennlp.carried_state import CarriedState
 from tests.support.models import SENTENCES, WORDS, assert_same_vectors
 
 CACHED = ["@@PADDING@@", *WORDS]
@@ -202,3 +211,70 @@ def test_embed_file(files, tmp_path):
     embedder.embed_file(io.StringIO(text), out, use_sentence_keys=True)
     with h5py.File(out) as file:
         assert {key: x.shape for key, x in file.items()} == {"a %2F b": (3, 3, 16), "c": (3, 1, 16)}
+
+
+def test_the_parts_called_one_by_one_match_allennlps(real, files):
+    ours, theirs = _ElmoBiLm(*files), real._ElmoBiLm(*files)
+    alone = _ElmoCharacterEncoder(*files)
+    assert list(alone.state_dict()) == list(theirs._token_embedder.state_dict())
+    for ids in map(batch_to_ids, batches()):
+        expected = theirs._token_embedder(ids)
+        tokens, mask = expected["token_embedding"], expected["mask"]
+        for found in (ours._token_embedder(ids), alone(ids)):
+            assert found["mask"].equal(mask)
+            assert_same_vectors(found["token_embedding"][mask], tokens[mask])
+        torch.testing.assert_close(ours._elmo_lstm(tokens, mask), theirs._elmo_lstm(tokens, mask))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_hooks_see_and_change_what_allennlps_do(real, files, requires_grad):
+    results = []
+    for kind in (_ElmoBiLm, real._ElmoBiLm):
+        bilm, shift, seen = kind(*files, requires_grad), torch.ones(1, requires_grad=True), []
+        bilm._token_embedder.register_forward_hook(
+            lambda _, __, out, x=shift: {**out, "token_embedding": out["token_embedding"] + x}
+        )
+        bilm._elmo_lstm.register_forward_hook(lambda _, __, out, seen=seen: seen.append(out))
+        layers = torch.stack(bilm(batch_to_ids(batches()[0]))["activations"])
+        layers.square().mean().backward()
+        gradients = [weight.grad for weight in bilm.parameters()]
+        results.append([layers, seen, shift.grad, gradients[1:]])
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+def test_the_embedder_calls_a_hook_too(files):
+    embedder, calls = ElmoEmbedder(*files, stateful=False), []
+    expected = embedder.embed_batch(batch := [*batches()[0], []])
+    embedder.elmo_bilm._elmo_lstm.register_forward_hook(lambda *_: calls.append(1))
+    torch.testing.assert_close(embedder.embed_batch(batch), expected)
+    assert calls == [1]
+
+
+def test_a_pickle_whose_parts_had_no_forward_still_runs(files):
+    bilm, ids = _ElmoBiLm(*files, stateful=False), batch_to_ids(batches()[0])
+    expected = bilm(ids)
+    bilm._token_embedder.__class__, bilm._elmo_lstm.__class__ = torch.nn.Module, CarriedState
+    del bilm._token_embedder._frame, bilm._token_embedder._markers, bilm._elmo_lstm._frame
+    loaded = pickle.loads(pickle.dumps(bilm))
+    loaded._token_embedder.register_forward_hook(lambda *_: None)
+    torch.testing.assert_close(loaded(ids), expected)
+
+
+def test_the_character_mapper_is_allennlps(real):
+    theirs = real.ELMoCharacterMapper
+    constants = {name: x for name, x in vars(theirs).items() if isinstance(x, int | list)}
+    assert constants == {name: getattr(ELMoCharacterMapper, name) for name in constants}
+    for word in ["", "<S>", "</S>", "<new>", "é" * 30, "a\ud800"]:
+        expected = theirs({"<new>": 1}).convert_word_to_char_ids(word)
+        assert ELMoCharacterMapper({"<new>": 1}).convert_word_to_char_ids(word) == expected
+    assert ELMoCharacterMapper.convert_word_to_char_ids("a") == theirs().convert_word_to_char_ids(
+        "a"
+    )
+
+
+def test_the_token_embedder_projects_one_mix(files):
+    embedder = ElmoTokenEmbedder(*files, projection_dim=3, dropout=0)
+    ids = batch_to_ids(batches()[0])[None]
+    (mixed,) = Elmo(*files, 1, dropout=0)(ids)["elmo_representations"]
+    torch.testing.assert_close(embedder(ids), embedder._projection(mixed))
+    assert embedder.get_output_dim() == 3

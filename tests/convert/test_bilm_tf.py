@@ -66,7 +66,7 @@ def test_a_word_level_model_keeps_each_words_row(tmp_path):
     [
         ("lstm", "n_layers", 1, "no place for RNN_0/RNN/MultiRNNCell/Cell1"),
         ("lstm", "n_layers", 3, "has no RNN_0/RNN/MultiRNNCell/Cell2"),
-        ("lstm", "dim", 10**9, r"has shape \(16, 96\)"),
+        ("lstm", "dim", 60_000, r"has shape \(16, 96\)"),
         ("lstm", "dim", -1, r"options\.json: cell_size is -1"),
         ("char_cnn", "n_highway", 1, "no place for CNN_high_1"),
         ("char_cnn", "n_highway", 3, "has no CNN_high_2"),
@@ -168,6 +168,46 @@ def test_a_softmax_of_any_other_layout_is_refused(published, name, value, messag
         file[name] = value
     with pytest.raises(ValueError, match=message):
         import_checkpoint(published)
+
+
+@pytest.mark.parametrize("name", ["weights.hdf5", "options.json"])
+def test_a_git_lfs_pointer_is_called_one(published, name):
+    (published / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+    for source in (published, published / name):
+        with pytest.raises(ValueError, match=f"{name} is a Git LFS pointer.* `git lfs pull`"):
+            import_checkpoint(source)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [("a\n\nb\n\n", {"a": 3, "b": 5}), ("a\n\nb\nc\n", {"a": 3, "c": 5}), ("\n\nb\n", {"b": 5})],
+)
+def test_a_blank_line_in_a_vocabulary_keeps_any_row_that_it_has(tmp_path, text, rows):
+    write_random_checkpoint(tmp_path, {"lstm": SMALL_BILM_TF["lstm"], "n_tokens_vocab": 6})
+    (tmp_path / "vocab.txt").write_text(f"<S>\n</S>\n<UNK>\n{text}")
+    model, tokenizer = import_checkpoint(tmp_path)
+    with h5py.File(tmp_path / "weights.hdf5") as file:
+        for word, row in rows.items():
+            found = model.token_encoder.word_embedding.weight[tokenizer.look_up(word)]
+            assert found.tolist() == file["embedding"][row].tolist()
+
+
+@pytest.mark.parametrize(
+    ("folder", "names", "rule"),
+    [
+        ("cache/x", ("options_file", "weights_file"), "character"),
+        ("SeqVec/model", ("options.json", "weights.hdf5"), "character"),
+        ("data/uniref50_v2", ("options.json", "weights.hdf5"), "character"),
+        ("english/model", ("options.json", "weights.hdf5"), "punctuation"),
+    ],
+)
+def test_seqvec_as_its_tools_leave_it(published, tmp_path, folder, names, rule):
+    (folder := tmp_path / folder).mkdir(parents=True)
+    files = [folder / name for name in names]
+    for old, new in zip(("options.json", "weights.hdf5"), files, strict=True):
+        (published / old).rename(new)
+    for source in (folder, files, *files):
+        assert import_checkpoint(source)[1].word_splitting == rule
 
 
 def test_a_small_file_that_declares_a_huge_tensor(published):

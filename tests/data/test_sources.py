@@ -9,8 +9,7 @@ from pyarrow import parquet
 from modeling_elmo.data.corpus.cache import cached_corpus
 from modeling_elmo.data.corpus.sources import NamedDataset, find_files
 from modeling_elmo.data.corpus.writer import Preprocessing
-from modeling_elmo.data.formats.sentence_files import SentenceFile
-from tests.support.corpora import corpus_of, lines_of
+from tests.support.corpora import corpus_of, lines_of, texts_in
 
 LINES = ['" no , " she said', "café ; ok"]
 CSV = 'id,text\n1,""" no , "" she said"\n2,café ; ok\n'
@@ -52,7 +51,7 @@ def test_every_format_gives_the_same_lines(tmp_path, name, ending):
 def test_embedding_reads_tables_too(tmp_path, name):
     (tmp_path / name).write_text(FILES.get(name, ""), "utf-8")
     parquet.write_table(pyarrow.table({"text": [*LINES, None]}), tmp_path / "a.parquet")
-    found = [sentence.content for sentence in SentenceFile(tmp_path / name)]
+    found = texts_in(tmp_path / name)
     assert found == LINES + [""] * (name == "a.parquet")  # a row keeps its number
 
 
@@ -82,7 +81,7 @@ def test_columns_are_named_and_may_be_nested(tmp_path):
         ("a.tsv", "id\ttext\n1\n", "line 2: this row has 1 columns"),
         ("a.tsv", "text\tlabel\none\tx\ntwo\n", "line 3: this row has 1 columns"),
         ("a.jsonl", '{"text": "x"}\n{"text": 3}', "line 2: text is not a string"),
-        ("a.json", '[{"text": "x"}]', "a list of records. Save the file with one on each line"),
+        ("a.json", '[{"text": "x"}, {"text": 1}]', "a.json, row 2: text is not a string"),
         ("a.parquet", "<html>", "Give a whole Parquet file"),
     ],
 )

@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from modeling_elmo.data.tasks.examples import Example
+from modeling_elmo.data.tasks.labels import LabelRules
 from modeling_elmo.data.tasks.task_files import read_examples
+from modeling_elmo.finetuning.tagging import Tagging
 from modeling_elmo.model.errors import InputError
 
 CONLLU = "# text = Don't\n" + "".join(
@@ -74,6 +77,108 @@ def test_a_list_in_a_cell(read):
     assert rows == [(["[1]"], ["a", "b"]), (["x"], []), (["y"], ["0", "1"])]
 
 
+def test_a_column_of_lists_has_lists_of_one(read):
+    assert [label for _, label in read("text,labels\na,[1]\nb,[0 2]\n", "text")] == [
+        ["1"],
+        ["0", "2"],
+    ]
+    assert read("tokens,tags\n['It'],[1]\n", "token") == [([["It"]], ["1"])]
+
+
+def test_fasttext_lines(read):
+    found = read("__label__a one\n\n__label__b __label__c\ttwo words\n", "text")
+    assert found == [(["one"], "a"), (["two words"], ["b", "c"])]
+
+
+@pytest.mark.parametrize(
+    "header", ["", "label|question1|b|id\n", "0|1|2|3\n", "Pairs\nlabel|a|b|c\n"]
+)
+@pytest.mark.parametrize("separator", "\t;|")
+def test_numbered_columns_need_no_header(read, header, separator):
+    rows = f"{header}1|a, b, c, d, e|f|2\n0|g|h|3\n".replace("|", separator)
+    first = 0 if header.startswith("0") else 1  # These are pandas' names.
+    options = {"columns": [str(first + 1), str(first + 2)], "label_column": str(first)}
+    assert read(rows, "pair", **options) == [(["a, b, c, d, e", "f"], "1"), (["g", "h"], "0")]
+
+
+def test_comments_above_numbered_words(read):
+    text = "#\tsource\t[2001]\t\n1\t#\tO\tO\n2\tUlm\tB-LOC\tO\n\n" * 2
+    found = read(text, "token", columns=["2"], label_column="3")
+    assert found == [([["#", "Ulm"]], ["O", "B-LOC"])] * 2
+
+
+@pytest.mark.parametrize(
+    ("header", "flags"),
+    [
+        ("sequence,labels", {}),
+        ("seq,sst3", {"label_column": "sst3"}),
+        ("input,dssp3", {"columns": ["input"], "label_column": "dssp3"}),
+    ],
+)
+def test_a_label_for_each_residue(read, header, flags):
+    found = read(f"{header}\nMKT,CHH\nGH,CE\n", "token", **flags)
+    assert found == [([[*"MKT"]], [*"CHH"]), ([[*"GH"]], [*"CE"])]
+
+
+@pytest.mark.parametrize(
+    ("labels", "rules", "kept", "note"),
+    [
+        ("a b - NA", {}, "a b", "2 rows labelled '-' or 'NA' are left out"),
+        ("a b - NA", {"missing": []}, "a b - NA", ""),
+        ("a NA", {"known": ["a", "b"]}, "a", "1 rows"),
+        ("a b NA", {"known": ["a", "NA"]}, "a b NA", ""),
+        ("+ - 0", {}, "+ - 0", ""),
+        ("EU NA", {}, "EU NA", ""),
+        ("0 1 -1", {}, "0 1 -1", "pass --missing_labels -1"),
+        ("0 1 -1", {"missing": ["-1"]}, "0 1", "left out"),
+        ("0.5 1 -1", {}, "0.5 1 -1", ""),
+        ("caf\xe9 cafe\u0301", {}, "caf\xe9 caf\xe9", ""),
+    ],
+)
+def test_labels_that_are_none(read, caplog, labels, rules, kept, note):
+    text = "text,label\n" + "".join(f"x,{label}\n" for label in labels.split())
+    assert [label for _, label in read(text, "text", rules=LabelRules(**rules))] == kept.split()
+    assert note in caplog.text
+    assert bool(note) == any(record.levelname == "WARNING" for record in caplog.records)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem_type", "expected"),
+    [
+        ("text;score\nx;4,5", None, "4.5"),
+        ("text;score\nx;4,5", "multi_label_classification", "4,5"),
+        ("text;labels\nx;4,5", None, "4,5"),
+        ("text\tscore\nx\t4,5", None, "4,5"),
+        ("text\tscore\nx\t4,5", "regression", "4.5"),
+        ("text\tscore\nx\t4,500", "regression", "4,500"),
+    ],
+)
+def test_decimal_commas(read, text, problem_type, expected):
+    assert read(text, "text", rules=LabelRules(problem_type)) == [(["x"], expected)]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("O B-X M-X E-X S-Y", "O B-X I-X E-X S-Y"),
+        ("O B I O", "O B-ENTITY I-ENTITY O"),
+        ("B M E S", "B-ENTITY I-ENTITY E-ENTITY S-ENTITY"),
+        ("B_PER I_PER O", "B-PER I-PER O"),
+        ("b-per i-per o", "B-per I-per O"),
+        ("PER-B PER-I O", "B-PER I-PER O"),
+        ("B E E I B I", None),
+        ("B E B E", None),
+        ("I I O M", None),
+        ("H B E I S", None),
+        ("NN S_X VB", None),
+    ],
+)
+def test_entity_tags_in_any_spelling(tags, expected):
+    task = Tagging([example := Example(1, [tags.split()], tags.split())])
+    assert [task.names[n] for n in task.target(example, "")] == (expected or tags).split()
+    assert task.options["use_crf"] == bool(expected)
+
+
 def test_flags_choose_the_columns(read):
     assert read(CONLLU, "token", label_column="XPOS")[0][1] == ["X", "Y"]
     assert read("1 Do A x\n", "token", columns=["2"], label_column="3") == [([["Do"]], ["A"])]
@@ -109,12 +214,11 @@ def test_an_answer_is_the_nearest_one_with_its_text(read):
         ("body,label\na,1\n", "text", "line 1: .* Name it with --column"),
         ("text,class,score\na,1,2\n", "text", "line 1: it has both class and score"),
         (squad([], [{"text": "dog"}]), "qa", "line 14: the answer 'dog' to 'Q1.' is not in its"),
-        ("// notes\n" + squad([]), "qa", "line 1: this is not JSON"),
-        ("text,labels\nx,['a' 'b']\n", "text", "line 2: .* is not a list with commas"),
-        ('[\n{"text": "a", "label": 1}]', "text", "line 1: this is one JSON array"),
+        ("text,labels\nx,['a' ... 'b']\n", "text", "line 2: .* is not a whole list"),
+        ('[\n{"text": "a"}]', "text", "row 1: the label's column is not among"),
         ("Word,POS,Tag\na,N,O\n", "token", "line 1: it has both tag and pos"),
         (squad([])[:-5], "qa", r"line \d+: this is not JSON"),
-        ('{"data": [{}]}', "qa", "line 1: from here on this is not SQuAD's layout"),
+        ('{"data": [{"paragraphs": 1}]}', "qa", "line 1: from here on this is not SQuAD's layout"),
     ],
 )
 def test_a_fault_is_named_with_its_line(read, text, task, message):

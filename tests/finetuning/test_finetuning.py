@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
 
-from modeling_elmo.data.formats.sentences import LineError
+from modeling_elmo.data.formats.records import LineError
 from modeling_elmo.data.tasks.task_files import read_examples
 from modeling_elmo.finetuning.batches import Batches
 from modeling_elmo.finetuning.best_epoch import BestEpochCallback

@@ -5,6 +5,13 @@ import numpy as np
 from modeling_elmo.data.corpus.cache import temporary_corpus
 from modeling_elmo.data.corpus.sources import Files, find_files
 from modeling_elmo.data.corpus.writer import Preprocessing
+from modeling_elmo.data.formats.columns import Columns
+from modeling_elmo.data.formats.input_file import InputFile
+
+
+def texts_in(path, kind=None, *columns, **options):
+    file = InputFile(path, kind, Columns(texts=columns), **options)
+    return [text for _, text in file.single_texts()]
 
 
 def corpus_of(*patterns, columns=(), **preprocessing):

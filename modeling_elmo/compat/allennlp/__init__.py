@@ -1,7 +1,22 @@
 """AllenNLP's ELMo classes, with the same arguments, shapes, numbers and parameter names."""
 
-from .character_ids import batch_to_ids
+from ...convert.catalogue import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
+from .bilm import ElmoBiLm as _ElmoBiLm
+from .character_encoder import ElmoCharacterEncoder as _ElmoCharacterEncoder
+from .character_ids import ELMoCharacterMapper, batch_to_ids
 from .elmo import Elmo
-from .embedder import ElmoEmbedder
+from .embedder import DEFAULT_BATCH_SIZE, ElmoEmbedder
+from .token_embedder import ElmoTokenEmbedder
 
-__all__ = ["Elmo", "ElmoEmbedder", "batch_to_ids"]
+__all__ = [
+    "DEFAULT_BATCH_SIZE",
+    "DEFAULT_OPTIONS_FILE",
+    "DEFAULT_WEIGHT_FILE",
+    "ELMoCharacterMapper",
+    "Elmo",
+    "ElmoEmbedder",
+    "ElmoTokenEmbedder",
+    "_ElmoBiLm",
+    "_ElmoCharacterEncoder",
+    "batch_to_ids",
+]

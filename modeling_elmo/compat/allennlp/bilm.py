@@ -6,13 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...loading import Location, import_encoder
+from ...loading import Location
 from ...model.base_model import ElmoModel
 from ...model.errors import InputError
 from ...model.words import BOS, EOS
+from ...ops.guards import are_unmodified
 from .carried_state import CarriedState
-from .character_ids import MAX_WORD_LENGTH, add_markers, batch_to_ids
-from .weights import bind_weights, move_weights
+from .character_encoder import ElmoCharacterEncoder
+from .character_ids import batch_to_ids, with_markers
+from .lstm import ElmoLstm
+from .weights import bind_weights, is_trained, load_character_model
 
 _ALLENNLP_TABLE, _OFFSETS = "_word_embedding.weight", "_word_offsets"
 
@@ -21,10 +24,17 @@ class ElmoBiLm(nn.Module):
     """The biLM, with its parameters under AllenNLP's names.
 
     For `vocab_to_cache` it stores character ids, because cached vectors could go stale. Each
-    distinct word of a batch is encoded only once in any case.
+    distinct word of a batch is encoded only once in any case. `_token_embedder` and `_elmo_lstm`
+    can be called, hooked and replaced. The arguments are those of `Elmo`.
+
+    Examples:
+        >>> from modeling_elmo.compat.allennlp import _ElmoBiLm, batch_to_ids
+        >>> bilm = _ElmoBiLm("published/options.json", "published/weights.hdf5")
+        >>> len(bilm(batch_to_ids([["Hello"]]))["activations"])
+        3
     """
 
-    _elmo_lstm: CarriedState
+    _elmo_lstm: ElmoLstm
     _spellings: Tensor | None  # [cached words, 50]
     _word_offsets: Tensor | None  # [cached words, P]: what training in AllenNLP added to its table
 
@@ -37,62 +47,82 @@ class ElmoBiLm(nn.Module):
         stateful: bool = True,
     ) -> None:
         super().__init__()
-        model, self.tokenizer = import_encoder((options_file, weight_file))
-        config = model.config
-        if config.word_embedding_size or config.max_word_length != MAX_WORD_LENGTH:
-            raise InputError(
-                f"{options_file}: AllenNLP's interface needs a model that spells words in "
-                f"{MAX_WORD_LENGTH} characters. Use modeling_elmo.Embedder or import_checkpoint."
-            )
-        self.num_layers = config.num_hidden_layers + 1
-        self._token_embedder = nn.Module()
-        self._elmo_lstm = CarriedState(stateful)
-        move_weights(model, self, requires_grad)
+        model, self.tokenizer = load_character_model(options_file, weight_file)
+        self.num_layers, self._requires_grad = model.config.num_hidden_layers + 1, requires_grad
+        self._token_embedder = ElmoCharacterEncoder(
+            options_file, weight_file, requires_grad, model=model
+        )
+        self._elmo_lstm = ElmoLstm(model, requires_grad, stateful)
         # The tuple keeps this weightless model from becoming a submodule, so it stays in
         # evaluation mode. AllenNLP has no dropout inside the biLM.
-        self._frame = (model,)
+        self._frame = (model.to("meta"),)  # type: ignore[arg-type]
 
-        spellings = batch_to_ids([vocab_to_cache])[0].int() if vocab_to_cache else None
         self.register_buffer("_markers", batch_to_ids([[BOS, EOS]])[0], persistent=False)
-        self.register_buffer("_spellings", spellings, persistent=False)
+        self.register_buffer("_spellings", None, persistent=False)
         self.register_buffer(_OFFSETS, None)
         self._loaded_table: Tensor | None = None
         self.register_load_state_dict_post_hook(_keep_trained_table)
+        if vocab_to_cache:
+            self.create_cached_cnn_embeddings(vocab_to_cache)
 
     def get_output_dim(self) -> int:
+        """Return the width of each layer, which is twice the LSTMs' projection size."""
         return self._frame[0].config.hidden_size
 
+    def create_cached_cnn_embeddings(self, tokens: Sequence[str]) -> None:
+        """Set the words that the ids in `word_inputs` stand for."""
+        self._spellings = batch_to_ids([tokens])[0].int().to(self.get_buffer("_markers").device)
+        self._word_offsets = None
+
     def as_model(self) -> ElmoModel:
+        """Return an `ElmoModel` that shares these weights."""
         return bind_weights(self._frame[0], self)
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
-        """`activations`, each [batch, words + 2, width], and their `mask`, with the markers."""
-        words = self._cached(word_inputs)
+        """Run the biLM on character ids [batch, words, 50], or on cached `word_inputs`.
+
+        Returns:
+            A dict of `activations`, each [batch, words + 2, width], and their `mask`.
+        """
+        words, offsets = self._cached(word_inputs), None
         if words is not None and self._spellings is not None:
             inputs = self._spellings[words].long() * (words > 0)[..., None]
-        if inputs.dim() != 3 or inputs.shape[2] != MAX_WORD_LENGTH:
-            raise InputError(
-                f"inputs is {list(inputs.shape)}, but must be [batch, words, {MAX_WORD_LENGTH}], "
-                "as from batch_to_ids."
-            )
-        is_word = (inputs > 0).any(dim=2)
-        char_ids, mask = add_markers(inputs.long(), is_word, self.get_buffer("_markers"))
+        if words is not None and self._word_offsets is not None:
+            offsets = self._word_offsets[words] * (words > 0)[..., None]
+            offsets = nn.functional.pad(offsets, (0, 0, 1, 1))
+        if offsets is None and self._can_join_parts():
+            return self._in_one_pass(inputs)
+        encoded = self._token_embedder(inputs)
+        tokens, mask = encoded["token_embedding"], encoded["mask"]
+        tokens = tokens if offsets is None else tokens + offsets
+        lowest = tokens.repeat(1, 1, 2) * mask[..., None]
+        return {"activations": [lowest, *self._elmo_lstm(tokens, mask)], "mask": mask}
 
+    def _can_join_parts(self) -> bool:
+        """Whether nobody could tell that the two parts are not called, as a hook could."""
+        parts = (self._token_embedder, ElmoCharacterEncoder), (self._elmo_lstm, ElmoLstm)
+        return all(are_unmodified([part], kind) for part, kind in parts)
+
+    def _in_one_pass(self, inputs: Tensor) -> dict[str, Any]:
+        """This is faster, as the first LSTM layer does its work once for each distinct word."""
+        char_ids, mask = with_markers(inputs, self.get_buffer("_markers"))
         model = self.as_model()
-        is_tuned = any(weight.requires_grad for weight in model.parameters())
-        # Frozen weights get the fast path even while the layers above them train.
-        with torch.set_grad_enabled(is_tuned and torch.is_grad_enabled()):
+        with torch.set_grad_enabled(is_trained(self)):
             fresh = model.bilm.fresh_state(len(mask), next(model.parameters()))
-            state, tokens = self._elmo_lstm.load(fresh), None
-            if words is not None and self._word_offsets is not None:
-                offsets = nn.functional.pad(
-                    self._word_offsets[words] * is_word[..., None], (0, 0, 1, 1)
-                )
-                tokens = model.token_encoder(None, char_ids) + offsets
-            layers, end = model.compute_layers(None, char_ids, mask, None, state, True, tokens)
+            state = self._elmo_lstm.load(fresh)
+            layers, end = model.compute_layers(None, char_ids, mask, None, state, True)
         assert end is not None
         self._elmo_lstm.store(end)
         return {"activations": list(layers), "mask": mask}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if type(self._elmo_lstm) is CarriedState:  # An earlier release pickled these.
+            encoder: Any = self._token_embedder
+            encoder.__class__, self._elmo_lstm.__class__ = ElmoCharacterEncoder, ElmoLstm
+            encoder._frame = self._elmo_lstm._frame = self._frame
+            encoder.output_dim = self.get_output_dim() // 2
+            encoder.register_buffer("_markers", self.get_buffer("_markers"), persistent=False)
 
     def _cached(self, word_inputs: Tensor | None) -> Tensor | None:
         """Return `word_inputs` if all are cached, or else None: AllenNLP then reads characters."""

@@ -8,7 +8,7 @@ from ...model.packing import State
 
 
 class CarriedState(nn.Module):
-    """Stands in for AllenNLP's `ElmoLstm`, on which users find `stateful` and `reset_states`."""
+    """The base of `ElmoLstm`, on which users find `stateful` and `reset_states`."""
 
     def __init__(self, stateful: bool) -> None:
         super().__init__()

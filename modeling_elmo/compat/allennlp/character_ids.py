@@ -1,14 +1,56 @@
 """Converting between AllenNLP's input, which has no <S> and </S> markers, and the model's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...model.errors import InputError
 from ...model.spelling import Speller
+from ...model.words import BOS, EOS
 
 MAX_WORD_LENGTH = 50
+_SPELLER = Speller(MAX_WORD_LENGTH)
+
+
+class ELMoCharacterMapper:
+    """Convert a word to its 50 character ids. The constants are one lower than the ids.
+
+    Args:
+        tokens_to_add: Words to spell as one character, each with that character's number.
+
+    Examples:
+        >>> from modeling_elmo.compat.allennlp import ELMoCharacterMapper
+        >>> ELMoCharacterMapper().convert_word_to_char_ids("Hi")[:5]
+        [259, 73, 106, 260, 261]
+    """
+
+    max_word_length = MAX_WORD_LENGTH
+    beginning_of_sentence_character = 256
+    end_of_sentence_character = 257
+    beginning_of_word_character = 258
+    end_of_word_character = 259
+    padding_character = 260
+    bos_token, eos_token = BOS, EOS
+    beginning_of_sentence_characters, end_of_sentence_characters = (
+        _SPELLER.spell([BOS, EOS]).astype(int) - 1
+    ).tolist()
+
+    def __init__(self, tokens_to_add: Mapping[str, int] | None = None) -> None:
+        self.tokens_to_add = tokens_to_add or {}
+
+    # Before 1.0 this was a static method, and code calls it in both ways.
+    def convert_word_to_char_ids(self: Any, word: str | None = None) -> list[int]:
+        """Return the word's ids: an opening mark, its UTF-8 bytes, a closing mark and padding."""
+        added, word = ({}, self) if word is None else (self.tokens_to_add, word)
+        ids = _SPELLER.spell([BOS if word in added else word])[0].tolist()
+        if word in added:
+            ids[1] = added[word] + 1
+        return ids
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ELMoCharacterMapper) and vars(self) == vars(other)
 
 
 def batch_to_ids(batch: Iterable[Sequence[str]]) -> Tensor:
@@ -53,6 +95,16 @@ def as_word_lists(batch: Iterable[Sequence[str]]) -> list[list[str]]:
             raise InputError(f"Sentence {index} must be a list of strings.")
         sentences.append(words)
     return sentences
+
+
+def with_markers(inputs: Tensor, markers: Tensor) -> tuple[Tensor, Tensor]:
+    """Check AllenNLP's character ids, and return the model's with their mask."""
+    if inputs.dim() != 3 or inputs.shape[2] != MAX_WORD_LENGTH:
+        raise InputError(
+            f"inputs is {list(inputs.shape)}, but must be [batch, words, {MAX_WORD_LENGTH}], "
+            "as from batch_to_ids."
+        )
+    return add_markers(inputs.long(), (inputs > 0).any(dim=2), markers)
 
 
 def add_markers(values: Tensor, mask: Tensor, markers: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,15 +1,25 @@
 """AllenNLP's `Elmo` module."""
 
+import copy
+import logging
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
+from ...convert.allennlp.reader import build_model, normalise_mix
+from ...convert.weight_files import Weights
+from ...hub.cards import record_provenance
 from ...loading import Location
 from ...model.errors import InputError
+from ...output_folder import save_model
 from .bilm import ElmoBiLm
 from .character_ids import remove_markers
 from .scalar_mix import ScalarMix
+
+logger = logging.getLogger(__name__)
 
 
 class Elmo(nn.Module):
@@ -92,6 +102,32 @@ class Elmo(nn.Module):
     def reset_states(self) -> None:
         """Forget the LSTM state of earlier batches, so that the next one starts from zero."""
         self._elmo_lstm._elmo_lstm.reset_states()
+
+    def save_pretrained(self, folder: str | os.PathLike[str], mix: int = 0) -> None:
+        """Save the biLM as it is now, one mix and a tokenizer, for `AutoModel` and the commands.
+
+        Args:
+            folder: Where to write the model folder.
+            mix: Which of the `num_output_representations` mixes to save, from 0.
+        """
+        if not isinstance(bilm := self._elmo_lstm, ElmoBiLm):
+            raise InputError("A `module` of your own cannot be saved as a model folder.")
+        if not 0 <= mix < self._num_mixes:
+            raise InputError(f"mix is {mix}, but must be from 0 to {self._num_mixes - 1}.")
+        chosen: Any = self._scalar_mixes[mix]
+        weights, mixed = (
+            Weights(
+                {name: x.cpu() for name, x in part.state_dict().items()}, Path("Elmo"), "itself"
+            )
+            for part in (bilm, chosen)
+        )
+        model = build_model(copy.deepcopy(bilm._frame[0].config), weights, mixed)
+        if chosen.do_layer_norm:
+            normalise_mix(model, chosen.batch_layer_norm)
+        if bilm._word_offsets is not None:
+            logger.warning("The trained vectors of vocab_to_cache are left out.")
+        record_provenance(model, "Saved from an `Elmo` module, with its biLM and its learned mix.")
+        save_model(model, bilm.tokenizer, Path(folder))
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """Run the biLM and mix its layers.

@@ -1,7 +1,7 @@
 """The `ElmoEmbedder` of AllenNLP 0.9."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, tee
 from pathlib import Path
 from typing import IO
@@ -19,10 +19,16 @@ from ...embedding.layer_selection import LayerSelection
 from ...loading import Location
 from ...model.errors import InputError
 from ...ops.devices import check_device, guard_forks
+from ...ops.guards import are_unmodified
 from .bilm import ElmoBiLm
 from .character_ids import as_word_lists, batch_to_ids, remove_markers
 
 DEFAULT_BATCH_SIZE = 64
+_SELECTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "all": lambda layers: layers,
+    "top": lambda layers: layers[-1],
+    "average": lambda layers: layers.mean(dim=0),
+}
 
 
 class ElmoEmbedder:
@@ -140,7 +146,7 @@ class ElmoEmbedder:
             use_sentence_keys: Name each dataset by its sentence, not by its line number from 0.
                 Blank and repeated lines are then skipped, and "sentence_to_index" is left out.
         """
-        if output_format not in ("all", "top", "average"):
+        if output_format not in _SELECTIONS:
             raise InputError(
                 f"output_format is {output_format!r}, but must be all, top or average."
             )
@@ -171,6 +177,12 @@ class ElmoEmbedder:
 
     @torch.no_grad()
     def _embed(self, batch: list[list[str]], selection: LayerSelection) -> list[Vectors]:
+        if batch != [[]] and not (
+            are_unmodified([self.elmo_bilm], ElmoBiLm) and self.elmo_bilm._can_join_parts()
+        ):
+            vectors, mask = self.batch_to_embeddings(batch)
+            rows = (row[:, is_word] for row, is_word in zip(vectors, mask, strict=True))
+            return [_SELECTIONS[str(selection.layers)](row).cpu().numpy() for row in rows]
         # Rows are independent, so the batch can run in chunks of bounded size, each with its state.
         model, carried = self.elmo_bilm.as_model(), self.elmo_bilm._elmo_lstm
         state = carried.load(model.bilm.fresh_state(len(batch), next(model.parameters())))

@@ -9,36 +9,34 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
-from ...convert.allennlp.layout import highway_names, join_highway, lstm_names, split_highway
+from ...convert.allennlp.layout import join_highway, parameter_layout, split_highway
+from ...loading import Location, import_encoder
 from ...model.base_model import ElmoModel
-from ...model.configuration import ElmoConfig
+from ...model.errors import InputError
+from ...model.tokenization import ElmoTokenizer
+from .character_ids import MAX_WORD_LENGTH
 
 Module = TypeVar("Module", bound=nn.Module)
-Names = Iterator[tuple[str, tuple[str, ...]]]  # an AllenNLP name, and one or two `ElmoModel` names
 
 
-def parameter_names(config: ElmoConfig) -> Names:
-    """Yield AllenNLP's parameter names in its order, each with those of the tensors it holds."""
-    prefix, cnn = "_token_embedder", "token_encoder.char_cnn"
-    kinds = "weight", "bias"
-    yield f"{prefix}._char_embedding_weights", (f"{cnn}.embedding.weight",)
-    for i in range(len(config.char_filters)):
-        for kind in kinds:
-            yield f"{prefix}.char_conv_{i}.{kind}", (f"{cnn}.convolutions.{i}.{kind}",)
-    for i in range(config.num_highways):
-        for kind in kinds:
-            yield f"{prefix}._highways._layers.{i}.{kind}", highway_names(i, kind)
-    for kind in kinds if config.token_projection else ():
-        yield f"{prefix}._projection.{kind}", (f"token_encoder.projection.{kind}",)
-    for name, model_name, _ in lstm_names(config):
-        yield f"_elmo_lstm.{name}", (model_name,)
+def load_character_model(
+    options_file: Location, weight_file: Location
+) -> tuple[ElmoModel, ElmoTokenizer]:
+    model, tokenizer = import_encoder((options_file, weight_file))
+    if model.config.word_embedding_size or model.config.max_word_length != MAX_WORD_LENGTH:
+        raise InputError(
+            f"{options_file}: AllenNLP's interface needs a model that spells words in "
+            f"{MAX_WORD_LENGTH} characters. Use modeling_elmo.Embedder or import_checkpoint."
+        )
+    return model, tokenizer
 
 
-def move_weights(model: ElmoModel, holder: nn.Module, requires_grad: bool) -> None:
-    """Make the model's weights parameters of `holder`, and move the model to the meta device."""
-    for allennlp_name, model_names in parameter_names(model.config):
+def take_weights(model: ElmoModel, holder: nn.Module, prefix: str, requires_grad: bool) -> None:
+    """Make the weights whose AllenNLP names start with `prefix` parameters of `holder`."""
+    for allennlp_name, model_names, _ in _layout(model, prefix):
         parts = [model.get_parameter(name).detach() for name in model_names]
         *path, leaf = allennlp_name.split(".")
         module = holder
@@ -48,16 +46,15 @@ def move_weights(model: ElmoModel, holder: nn.Module, requires_grad: bool) -> No
             module = module.get_submodule(step)
         weight = join_highway(*parts) if len(parts) == 2 else parts[0]
         module.register_parameter(leaf, nn.Parameter(weight, requires_grad))
-    model.to("meta")
 
 
-def bind_weights(template: ElmoModel, holder: nn.Module) -> ElmoModel:
+def bind_weights(template: ElmoModel, holder: nn.Module, prefix: str = "") -> ElmoModel:
     """Return a copy of `template` that uses the weights of `holder` and passes gradients to them.
 
     A copy is made for each call, so it cannot go stale, and threads do not share it.
     """
     model = _copy_modules(template)
-    for allennlp_name, model_names in parameter_names(template.config):
+    for allennlp_name, model_names, _ in _layout(template, prefix):
         weight: Tensor = attrgetter(allennlp_name)(holder)
         parts = split_highway(weight) if len(model_names) == 2 else [weight]
         for name, part in zip(model_names, parts, strict=True):
@@ -67,6 +64,18 @@ def bind_weights(template: ElmoModel, holder: nn.Module) -> ElmoModel:
     mix["weights"] = weight.new_zeros(template.config.num_hidden_layers + 1)  # type: ignore[assignment]
     mix["gamma"] = weight.new_ones(1)  # type: ignore[assignment]
     return model
+
+
+def is_trained(module: nn.Module) -> bool:
+    """Whether to track gradients. Frozen weights get the fast path while the layers above train."""
+    return torch.is_grad_enabled() and any(weight.requires_grad for weight in module.parameters())
+
+
+def _layout(model: ElmoModel, prefix: str) -> Iterator[tuple[str, tuple[str, ...], object]]:
+    layout = parameter_layout(model.config)
+    return (
+        (x.removeprefix(prefix), names, shape) for x, names, shape in layout if x.startswith(prefix)
+    )
 
 
 def _copy_modules(module: Module) -> Module:

@@ -1,26 +1,21 @@
 """Reading bilm-tf checkpoints, the format of AllenNLP's, NLPL's and SeqVec's models."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ...data.corpus.vocabulary import read_vocabulary_file
-from ...data.formats.text import exact_lines
 from ...hub.cards import record_provenance
 from ...model.configuration import ElmoConfig
 from ...model.errors import InputError
 from ...model.tokenization import ElmoTokenizer
-from ...model.words import AMINO_ACIDS, MARKERS, PAD
+from ...model.words import MARKERS, PAD
 from ..assembly import NO_RECORD, ModelAndTokenizer, NamedTensors, assemble
-from ..options_files import reading_options
 from ..weight_files import Weights, open_hdf5
 from .options import read_options
 
-# A protein model has the 20 amino acids, three markers, and perhaps some rare letters.
-_RESIDUE_VOCABULARY_SIZES = range(23, 33)
 LSTM_GROUP = "RNN_{}/RNN/MultiRNNCell/Cell{}/LSTMCell"  # the direction, then the layer
 _PADDING_LOGIT = -1e4  # This gives padding no probability, and fits in half precision.
 
@@ -46,7 +41,9 @@ def read_bilm_tf(
         # Some dumps keep the softmax among the other weights.
         embedded_softmax = files.weights if files.vocabulary and "softmax/W" in weights else None
         softmax_path = (files.softmax or embedded_softmax) if with_softmax else None
-        words = _read_vocabulary(files) if softmax_path or config.word_embedding_size else []
+        words = []
+        if softmax_path or config.word_embedding_size:
+            words = _read_vocabulary(files, _word_rows(weights, softmax_path))
         tokenizer = ElmoTokenizer(words, word_splitting, config.max_word_length)
         config.vocab_size = len(tokenizer)
         ids = tokenizer.convert_tokens_to_ids(words)  # The tokenizer moves the markers first.
@@ -54,8 +51,9 @@ def read_bilm_tf(
 
         def take_word_rows(file: Weights, name: str, *width: int, padding: float = 0.0) -> Tensor:
             file.described_by = f"{files.options.name} or {listed}"
+            rows = file.take(name, len(words), *width)  # This checks the sizes before any is used.
             table = torch.full((config.vocab_size, *width), padding)
-            table[ids] = file.take(name, len(words), *width)
+            table[ids] = rows
             return table
 
         tensors = dict(_lstms(weights, config))
@@ -88,27 +86,32 @@ def read_bilm_tf(
     return model, tokenizer
 
 
-def has_residue_vocabulary(files: BilmTfFiles) -> bool:
-    """Whether the words are amino acids, by their list or else by their number in the options."""
-    if files.vocabulary is not None:
-        words = {line.strip() for _, line in islice(exact_lines(files.vocabulary), 100)}
-        return words >= set(AMINO_ACIDS) and len(words) in _RESIDUE_VOCABULARY_SIZES
-    with reading_options(files.options, "bilm-tf") as options:
-        return options.get("n_tokens_vocab") in _RESIDUE_VOCABULARY_SIZES
-
-
-def _read_vocabulary(files: BilmTfFiles) -> list[str]:
-    """Return the words in the order of the rows of the embedding and the softmax."""
+def _read_vocabulary(files: BilmTfFiles, rows: int) -> list[str]:
+    """Return the words in the order of the `rows` of the embedding and the softmax."""
     path = files.vocabulary
     if path is None:
         raise InputError(
             f"{files.softmax or files.weights} has a row for each word, but its folder has no "
             "vocab.txt, or several. Put the right one there, or name it with --vocab_file."
+            + " For vectors alone, convert it with --no_softmax."
+            * (files.softmax == files.weights)
         )
-    words = read_vocabulary_file(path)
+    words = read_vocabulary_file(path, keeps_blank_lines=True)
+    # bilm-tf gives a blank line a row, but an editor may have added some since.
+    if rows == len(words) - words.count(""):
+        words = list(filter(None, words))
+    while len(words) > rows and not words[-1]:
+        words.pop()
     if missing := [marker for marker in MARKERS if marker != PAD and marker not in words]:
         raise InputError(f"{path} has no {missing[0]}. Use the vocabulary of these weights.")
-    return words
+    return [word or f"<blank {row}>" for row, word in enumerate(words)]
+
+
+def _word_rows(weights: Weights, softmax: Path | None) -> int:
+    if softmax is None or "embedding" in weights:
+        return weights.shape("embedding", 2)[0]
+    with open_hdf5(softmax, weights.described_by) as file:
+        return file.shape("softmax/W", 2)[0]
 
 
 def _linear(name: str, weights: Weights, tf_name: str, inputs: int, outputs: int) -> NamedTensors:

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-import h5py
 import torch
 from torch import Tensor
 
 from ... import output_folder
+from ...hdf5_output import new_hdf5
 from ...model.base_model import ElmoModel
 from ...model.errors import InputError
 from ...model.language_model import ElmoForLanguageModeling
@@ -79,10 +79,11 @@ def _notes(model: ElmoModel) -> list[str]:
 
 
 def _write(path: Path, *parts: NamedTensors) -> None:
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as (file, check):
         for part in parts:
             for name, tensor in part:
                 file[name] = tensor.detach().float().cpu().numpy()
+                check()
 
 
 def _token_encoder(model: ElmoModel, weights: dict[str, Tensor]) -> NamedTensors:

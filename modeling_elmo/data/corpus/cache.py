@@ -10,15 +10,15 @@ from dataclasses import astuple
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
 
+from ...caches import cache_folder
 from ...model.errors import InputError
 from ...output_folder import rename_durably
 from .sources import Source
 from .storage import Corpus
 from .writer import Preprocessing, write_corpus
 
-_FORMAT_VERSION = 1  # Increase this if the same source and preprocessing would give other files.
+_FORMAT_VERSION = 2  # Increase this if the same source and preprocessing would give other files.
 
 
 def cached_corpus(
@@ -27,7 +27,7 @@ def cached_corpus(
     """Return the corpus from the cache, building it if needed. Older versions are deleted."""
     if (version := source.version()) is None:
         return temporary_corpus(source, preprocessing)
-    cache = cache or cached_assets_path("modeling_elmo", "corpora", "prepared")
+    cache = cache or cache_folder("corpora", "prepared", "Set --cache_dir.")
     source_folder = cache / cache_key([source.address(), astuple(preprocessing)])
     folder = source_folder / cache_key([version, _FORMAT_VERSION])
     try:
@@ -53,8 +53,11 @@ def temporary_corpus(source: Source, preprocessing: Preprocessing) -> Corpus:
     temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     try:
         write_corpus(source, preprocessing, Path(temporary.name))
-    except BaseException:
+    except BaseException as error:
         temporary.cleanup()
+        if isinstance(error, OSError | sqlite3.Error):
+            problem = f"{source.name} cannot be prepared in {tempfile.gettempdir()} ({error})."
+            raise InputError(f"{problem} Check its disk, or set TMPDIR.") from error
         raise
     corpus = Corpus(Path(temporary.name))
     weakref.finalize(corpus, temporary.cleanup)

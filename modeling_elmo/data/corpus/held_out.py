@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from ..formats.tables import Text
+from ..formats.records import Text
 from .sources import Source
 from .writer import stream_words
 
@@ -36,6 +36,9 @@ class Part:
 
     def version(self) -> object:
         return self.source.version()
+
+    def describe(self) -> str:
+        return "" if self.is_held_out else self.source.describe()
 
     def texts(self) -> Iterator[Text]:
         held_out, words = set(), 0

@@ -1,19 +1,22 @@
 """Where a corpus comes from: files, globs and folders, or a name that `datasets` knows."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from ...model.errors import InputError
-from ..formats import tables
-from ..formats.json_lines import json_values
-from ..formats.sentence_files import TABLES, SentenceFile
-from ..formats.sentences import LineError
-from ..formats.tables import ColumnError, Text
-from ..formats.text import all_lines, check_readable
+from ..formats.columns import Columns
+from ..formats.detection import format_of
+from ..formats.input_file import TABLES, InputFile
+from ..formats.records import Record, RowNumber, Text, errors_with_filename
+from ..formats.report import Tally
+from ..formats.tables import table_records
+from ..formats.text import check_readable
 
 _MAX_FILES_IN_NAME = 3
 
@@ -48,14 +51,16 @@ def _file_stats(paths: Sequence[Path]) -> list[tuple[int, int, int]]:
     return [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Files:
     paths: Sequence[Path]
-    format: str | None = None  # By default, each file's extension decides.
+    format: str | None = None  # By default, each file's is detected.
     columns: Sequence[str] = ()
-    allow_missing_columns: bool = (
-        False  # If true, `columns` may be meant for the run's other files.
-    )
+    encoding: str | None = None
+    allow_missing_columns: bool = False  # If so, `columns` may be meant for the run's other files.
+
+    def __post_init__(self) -> None:
+        self._opened: list[InputFile] = []
 
     @property
     def name(self) -> str:
@@ -64,20 +69,35 @@ class Files:
         names = ", ".join(path.name for path in self.paths[:_MAX_FILES_IN_NAME])
         return f"{names} and {more:,} more" if more > 0 else names
 
-    @property
+    @cached_property
     def holds_proteins(self) -> bool:
-        return all(self._format_of(path) == "fasta" for path in self.paths)
+        return all(kind == "fasta" for kind in self._formats())
 
     @property
     def has_tables(self) -> bool:
-        return any(self._format_of(path) in (*TABLES, "jsonl") for path in self.paths)
+        return any(kind in TABLES for kind in self._formats())
 
     def address(self) -> object:
-        return [[str(path.resolve()) for path in self.paths], self.format, self.columns]
+        paths = [str(path.resolve()) for path in self.paths]
+        return [paths, self.format, self.columns, *filter(None, [self.encoding])]
 
     def version(self) -> object:
         """Return a value that changes whenever the text may have, or None if a path is a pipe."""
         return _file_stats(self.paths) if all(path.is_file() for path in self.paths) else None
+
+    def describe(self) -> str:
+        """Describe the first few files of each format, and count the others."""
+        shown: list[InputFile] = []
+        others: list[InputFile] = []
+        seen: Counter[str | None] = Counter()
+        for file in self._opened:
+            seen[file.shown_format] += 1
+            (shown if seen[file.shown_format] <= _MAX_FILES_IN_NAME else others).append(file)
+        lines = [file.describe() for file in shown]
+        if others:
+            count = sum(file.tally.count for file in others)
+            lines.append(f"Read {len(others):,} more files of those formats: {count:,} texts.")
+        return "\n".join(lines)
 
     def texts(self) -> Iterator[Text]:
         """Stream the texts through `datasets`, using this package's parsers.
@@ -86,51 +106,42 @@ class Files:
         """
         from datasets import IterableDataset  # It is slow to import, and embedding never uses it.
 
-        return (row["text"] for row in IterableDataset.from_generator(self._rows))
+        self._opened = []
+        return (row["text"] for row in IterableDataset.from_generator(lambda: self._rows()))
 
     def _rows(self) -> Iterator[dict[str, Text]]:
-        hint = " If it is not meant to be read, move it or use a glob." * (len(self.paths) > 1)
-        for path in self.paths:
-            try:
-                yield from ({"text": text} for text in self._read(path))
-            except LineError as error:
-                raise InputError(f"{path}, {error}{hint}") from error
-            except InputError as error:
-                raise InputError(f"{error}{hint}") from error
+        for file in map(self._file, self.paths):
+            self._opened.append(file)
+            with self._advising():
+                yield from ({"text": text} for text in _texts_of(file))
 
-    def _format_of(self, path: Path) -> str:
-        return str(SentenceFile(path, self.format).format)
+    def _formats(self) -> Iterator[str | None]:
+        for file in map(self._file, self.paths):
+            if file.can_reread and self.format is None:
+                with self._advising():
+                    file.open()
+            yield file.format or format_of(file.path)
 
-    def _read(self, path: Path) -> Iterator[Text]:
-        kind = self._format_of(path)
-        may_be_table = kind == "text" and self.format is None and path.is_file()
-        if may_be_table and tables.has_header(all_lines(path), self.columns):
-            kind = "tsv"
-        if kind in TABLES:
-            return (text for _, row in SentenceFile(path, kind).rows(self.columns) for text in row)
-        if kind == "jsonl":
-            return self._read_json_lines(path)
-        is_numbered = kind == "conll" and len(self.columns) == 1 and self.columns[0].isdecimal()
-        if self.columns and not (is_numbered or self.allow_missing_columns):
-            raise InputError(
-                f"{path} is read as {kind}, and has no column {self.columns[-1]!r}. Leave out "
-                "--column, or set --input_format."
-            )
-        file = SentenceFile(path, self.format, self.columns[0] if is_numbered else None)
-        return (sentence.content for sentence in file.without_checking_ids())
+    def _file(self, path: Path) -> InputFile:
+        columns = Columns(texts=tuple(self.columns))
+        return InputFile(
+            path, self.format, columns, self.encoding, may_lack_columns=self.allow_missing_columns
+        )
 
-    def _read_json_lines(self, path: Path) -> Iterator[Text]:
-        for number, value in json_values(all_lines(path)):
-            try:
-                if isinstance(value, dict):
-                    yield from tables.texts_of(value, self.columns)
-                else:
-                    yield tables.as_text(value, "this")
-            except ColumnError as error:
-                raise LineError(number, str(error)) from error
+    @contextmanager
+    def _advising(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            hint = " If it is not meant to be read, move it or use a glob." * (len(self.paths) > 1)
+            raise InputError(f"{error}{hint}") from error
 
 
-@dataclass(frozen=True)
+def _texts_of(records: Iterable[Record]) -> Iterator[Text]:
+    return (text for record in records if not record.is_filler for text in record.texts)
+
+
+@dataclass
 class NamedDataset:
     """A corpus given by the arguments of `datasets.load_dataset` and the columns to read."""
 
@@ -143,6 +154,9 @@ class NamedDataset:
     columns: Sequence[str] = ()
 
     holds_proteins = False
+
+    def __post_init__(self) -> None:
+        self._tally = Tally(Columns())
 
     @property
     def name(self) -> str:
@@ -165,13 +179,18 @@ class NamedDataset:
         return self._dataset.features
 
     def texts(self) -> Iterator[Text]:
-        for number, record in enumerate(self.rows(), start=1):
-            try:
-                yield from tables.texts_of(record, self.columns)
-            except ColumnError as error:
-                raise InputError(f"{self.name}, row {number}: {error}") from error
+        self._tally = Tally(columns := Columns(texts=tuple(self.columns)))
+        with errors_with_filename(self.name):
+            yield from _texts_of(self._tally.counting(self.records(columns)))
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def describe(self) -> str:
+        return self._tally.describe(self.name, "a dataset")
+
+    def records(self, columns: Columns) -> Iterator[Record]:
+        rows = ((RowNumber(number), row) for number, row in enumerate(self._rows(), start=1))
+        return table_records(rows, columns, has_types=True)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
         try:
             yield from self._dataset
         except Exception as error:  # The Hub, the network and each format raise different types.
@@ -210,3 +229,6 @@ class Source(Protocol):
     def version(self) -> object: ...
 
     def texts(self) -> Iterator[Text]: ...
+
+    def describe(self) -> str:
+        """Say what the last call of `texts` read."""

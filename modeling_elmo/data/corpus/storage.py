@@ -23,6 +23,7 @@ class Corpus:
         self.folder = folder
         metadata = json.loads((folder / METADATA).read_bytes())
         self.name: str = metadata["name"]
+        self.description: str = metadata["description"]  # what was read, for the user
         self.digest: str = metadata["digest"]  # a hash of the text, whatever its file format
         self.longest_line: int = metadata["longest_line"]
         self.skipped_lines: int = metadata["skipped_lines"]

@@ -39,19 +39,20 @@ def frequent_characters(corpus: Corpus, min_count: int) -> list[str]:
     return [character for character, count in totals.most_common() if count >= min_count]
 
 
-def read_vocabulary_file(path: Path) -> list[str]:
+def read_vocabulary_file(path: Path, keeps_blank_lines: bool = False) -> list[str]:
     """Read a vocabulary in bilm-tf's format, which has one word or marker on each line."""
-    words: dict[str, None] = {}
+    words, seen = [], {PAD}
     for number, line in exact_lines(path):
         word = line.strip(" \t")  # A no-break space can be a word, so it is not stripped.
-        if word in ("", "!!!MAXTERMID"):  # bilm-tf skips "!!!MAXTERMID" too.
+        if word == "!!!MAXTERMID" or not (word or keeps_blank_lines):  # bilm-tf skips the first.
             continue
-        if word in words or word == PAD:
+        if word and word in seen:
             raise InputError(
                 f"{path}, line {number}: {word!r} is already a word. Give this row another name."
             )
-        words[word] = None
-    return list(words)
+        words.append(word)
+        seen.add(word)
+    return words
 
 
 def given_words(path: Path, corpus: Corpus) -> list[str]:

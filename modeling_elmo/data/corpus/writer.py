@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 
 from ...model.errors import InputError
 from ...model.words import MARKERS, split_words, without_surrogates
-from ..formats.tables import Text
+from ..formats.records import Text
 from .sources import Source
 from .storage import BLOCKS, GAP, METADATA, TEXT, WORDS
 
@@ -63,6 +63,7 @@ def write_corpus(source: Source, preprocessing: Preprocessing, folder: Path) -> 
     np.save(folder / BLOCKS, np.reshape([*writer.blocks, *writer.end()], (-1, 2)))
     metadata = {
         "name": source.name,
+        "description": source.describe(),
         "digest": writer.digest.hexdigest(),
         "longest_line": writer.longest_line,
         "skipped_lines": skipped,

@@ -1,1 +1,1 @@
-"""One reader for each text format. `sentence_files.py` chooses among them."""
+"""The one reader of users' text, `input_file.InputFile`, and a file for each format it knows."""

@@ -1,69 +1,31 @@
-"""Files with a word on each line and a blank line after each sentence."""
+"""Files of columns with no names: a word on each line, and a blank line after each sentence."""
 
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, groupby
 
-from .sentences import LineError, Sentence
-from .text import NumberedLines
-
-_CONLLU_COLUMNS = 10
-_CONLLU_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
-# Tweets have the word "#" and hashtags, so only these forms are comments in a file of columns.
-_COMMENT = re.compile(r"# [^\t=]+ =( |$)|# (id|newdoc|newpar)\b|#(begin|end) document")
+from .columns import Columns
+from .records import LineError, Record
 
 Rows = list[tuple[int, list[str]]]  # one sentence: each word's line number and fields
+Lines = Iterable[tuple[int, str]]
+
+# Tweets have the word "#" and hashtags, so only these forms are comments wherever they stand.
+_COMMENT = re.compile(r"# [^\t=]+ =( |$)|# (id|newdoc|newpar)\b|#(begin|end) document")
+_HEADER = re.compile(r"(?i)(word|token|form)s? (\S+ )*((ner_|pos_)?tag|label|ner|u?pos)s?")
+_ENTITY_TAG = re.compile(r"[BIMESLU]|(?i:[BIMESLU][-_]\S+|\S+[-_][BIMESLU])")
+_CAPITAL_TAG = re.compile(r"[A-Z][-A-Z0-9$_:+|]*|[-!\"#$'(),.:;?`]+")
+_SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f\u0964]+")
 
 
-def read_conllu(lines: NumberedLines) -> Iterator[Sentence]:
-    return (_sentence(rows, 2) for rows in conllu_rows(lines))
-
-
-def read_columns(lines: NumberedLines, column: int | None) -> Iterator[Sentence]:
-    """Read words from `column`, counted from 1. The default is 1, unless that numbers the words."""
-    return (_sentence(rows, column or 1) for rows in column_rows(lines, column))
-
-
-def _sentence(rows: Rows, column: int) -> Sentence:
-    return Sentence(rows[0][0], [fields[column - 1] for _, fields in rows])
-
-
-def conllu_rows(lines: NumberedLines) -> Iterator[Rows]:
-    """Yield the rows of each sentence, leaving out multiword ranges and empty nodes."""
-    rows: Rows = []
-    for number, line in lines:
-        if not line.strip() or line.startswith("#"):
-            continue
-        fields = line.strip().split("\t")
-        if len(fields) != _CONLLU_COLUMNS or not _CONLLU_ID.fullmatch(fields[0]):
-            raise LineError(
-                number,
-                f"a CoNLL-U row has a number and {_CONLLU_COLUMNS - 1} more fields, with tabs "
-                "between them. Mend it, or read the file with --input_format conll.",
-            )
-        if not fields[0].isdecimal():
-            continue
-        # The numbers say where a sentence starts, even if blank lines were lost or added.
-        if fields[0] == "1":
-            if rows:
-                yield rows
-            rows = []
-        if fields[0] != str(len(rows) + 1):
-            raise LineError(number, f"word {len(rows) + 1} should come next. Mend the numbering.")
-        rows.append((number, fields))
-    if rows:
-        yield rows
-
-
-def column_rows(lines: NumberedLines, column: int | None) -> Iterator[Rows]:
-    width = None
-    for is_sentence, group in groupby(lines, key=lambda numbered: bool(numbered[1].strip())):
-        rows = [(n, _fields(line)) for n, line in group if is_sentence and not _is_heading(line)]
-        if not rows:
-            continue
-        if width is None:
+def read_conll(lines: Lines, columns: Columns) -> Iterator[Record]:
+    width = 0
+    for rows in _sentences(lines):
+        if not width:
             width, first_line = len(rows[0][1]), rows[0][0]
-            _check_column(rows, column, width)
+            names = [f"column_{number + 1}" for number in range(width)]
+            picked = _picked(rows, columns)
         for number, fields in rows:
             if len(fields) != width:
                 raise LineError(
@@ -71,7 +33,86 @@ def column_rows(lines: NumberedLines, column: int | None) -> Iterator[Rows]:
                     f"this row has {len(fields)} columns, but line {first_line} has {width}. Mend "
                     "or remove the odd one.",
                 )
-        yield rows
+        yield sentence_record(rows, names, picked, [str(index + 1) for index in picked])
+
+
+def sentence_record(
+    rows: Rows, names: Sequence[str], picked: Sequence[int], shown: Sequence[str]
+) -> Record:
+    """`picked` are the indices of the words' column and of any tags'."""
+    lines = [line for line, _ in rows]
+    columns = [list(cells) for cells in zip(*(fields for _, fields in rows), strict=True)]
+    tags = columns[picked[1]] if picked[1:] else None
+    fields = dict(zip(names, columns, strict=True))
+    return Record(lines[0], [columns[picked[0]]], fields, shown, tags, lines)
+
+
+def column_index(column: str, flag: str, names: Sequence[str]) -> int:
+    if column and column.lower() in names:
+        return names.index(column.lower())
+    if column.isdecimal() and 1 <= int(column) <= len(names):
+        return int(column) - 1
+    or_name = f" or one of {', '.join(names)}" if any(names) else ""
+    raise LineError(1, f"{flag} is {column!r}, but must be from 1 to {len(names)}{or_name}.")
+
+
+def has_tags(head: Lines) -> bool:
+    """Whether the lines are tagged words. Verse has short lines too, but no column of tags."""
+    sentences = [[fields for _, fields in rows] for rows in _sentences(head)]
+    if not (rows := _regular([row for sentence in sentences for row in sentence])):
+        return False
+    word = int(len(rows[0]) > 2 and _is_numbered([row[0] for row in sentences[0]]))
+    words, *others = list(zip(*rows, strict=True))[word:]
+    if any(map(are_entity_column, others)):
+        return True
+    if len(sentences) < 2 or not all(words):
+        return False
+    ends = sum(bool(_SENTENCE_END.fullmatch("".join(s[-1][word : word + 1]))) for s in sentences)
+    has_tabs = all("\t" in line for _, line in head if line.strip() and not _is_heading(line))
+    is_shouted = all(map(_CAPITAL_TAG.fullmatch, words))
+    has_capital_tags = not is_shouted and any(map(_are_capital_tags, others))
+    return (
+        has_capital_tags or 2 * ends > len(sentences) or (has_tabs and len(rows) > len(sentences))
+    )
+
+
+def has_regular_columns(head: Lines) -> bool:
+    return bool(_regular([fields for rows in _sentences(head) for _, fields in rows]))
+
+
+def are_entity_column(cells: Sequence[str]) -> bool:
+    inside = [cell for cell in cells if cell != "O"]
+    is_typed = any(cell[1:] and "B" in (cell[0].upper(), cell[-1].upper()) for cell in inside)
+    has_enough = (is_typed and len(cells) > 1) or (len(inside) < len(cells) > 2)
+    return has_enough and all(map(_ENTITY_TAG.fullmatch, inside))
+
+
+def _are_capital_tags(cells: Sequence[str]) -> bool:
+    are_tags = all(map(_CAPITAL_TAG.fullmatch, cells)) and any(map(str.isupper, cells))
+    return are_tags and len(set(cells)) < len(cells)
+
+
+def _regular(rows: list[list[str]]) -> list[list[str]]:
+    """Return the rows of the usual width if nearly all have it. The reader names the others."""
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+    usual = [row for row in rows if len(row) == width > 1]
+    single_words = sum(" " not in row[0] + row[1] for row in usual)
+    return usual if len(usual) >= 0.9 * len(rows) and single_words >= 0.7 * len(rows) else []
+
+
+def _sentences(lines: Lines) -> Iterator[Rows]:
+    is_first = True
+    for is_sentence, group in groupby(lines, key=lambda numbered: bool(numbered[1].strip())):
+        rows = [(n, _fields(line)) for n, line in group if is_sentence and not _is_heading(line)]
+        # Above numbered words, any line that starts with "#" is a comment.
+        words = list(dropwhile(lambda row: row[1][0].startswith("#"), rows))
+        if words and len(words[0][1]) > 2 and _is_numbered([fields[0] for _, fields in words]):
+            rows = words
+        if rows and is_first and _HEADER.fullmatch(" ".join(rows[0][1])):
+            rows = rows[1:]
+        if rows:
+            is_first = False
+            yield rows
 
 
 def _is_heading(line: str) -> bool:
@@ -84,12 +125,18 @@ def _fields(line: str) -> list[str]:
     return line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
 
 
-def _check_column(rows: Rows, column: int | None, width: int) -> None:
-    number, first = rows[0][0], [fields[0] for _, fields in rows]
-    if column is not None and column > width:
-        raise LineError(number, f"there are only {width} columns. Lower --column.")
-    counts = [[str(n) for n in range(start, start + len(rows))] for start in (0, 1)]
-    if column is None and width > 1 and first in counts:
-        raise LineError(
-            number, "the first column seems to number the words. Name theirs, as in --column 2."
-        )
+def _is_numbered(cells: list[str]) -> bool:
+    return any(cells == [str(n) for n in range(start, start + len(cells))] for start in (0, 1))
+
+
+def _picked(rows: Rows, columns: Columns) -> list[int]:
+    line, width = rows[0][0], len(rows[0][1])
+    if not columns.texts and width > 1 and _is_numbered([fields[0] for _, fields in rows]):
+        problem = "the first column seems to number the words. Name theirs, as in --column 2."
+        raise LineError(line, problem)
+    picked = [column_index(next(iter(columns.texts), "1"), "--column", [""] * width)]
+    if columns.is_labelled and width < 2:
+        raise LineError(line, "there is a word, but no tag. Put a tab between the two.")
+    if columns.is_labelled:
+        picked.append(column_index(columns.label or str(width), "--label_column", [""] * width))
+    return picked

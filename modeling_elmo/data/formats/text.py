@@ -1,5 +1,6 @@
 """Lines from a user's text file or standard input, compressed or not."""
 
+import codecs
 import io
 import re
 import sys
@@ -10,16 +11,16 @@ from typing import IO
 import fsspec
 
 from ...model.errors import InputError, require_extra
+from .signatures import compression_of, refuse_other_kinds
 
 NumberedLines = Iterator[tuple[int, str]]  # line numbers from 1, and text without the newline
 
 STANDARD_INPUT = "standard input"
 _BAD_BYTE = re.compile("[\udc80-\udcff]")  # "surrogateescape" decodes invalid bytes to these.
-_SIGNATURES = {
-    b"\x1f\x8b": "gzip",
-    b"BZh91AY": "bz2",
-    b"\xfd7zXZ": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
+_DECLARED = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
 }
 
 
@@ -34,48 +35,62 @@ def check_readable(path: Path) -> None:
         require_extra("zstd", "zstandard", str(path))
 
 
-def read_lines(path: Path) -> NumberedLines:
+def read_lines(path: Path, encoding: str | None = None) -> NumberedLines:
     """Yield each line that is not blank, with its number."""
-    return ((number, line) for number, line in all_lines(path) if line.strip())
+    return ((number, line) for number, line in all_lines(path, encoding) if line.strip())
 
 
-def all_lines(path: Path | None) -> NumberedLines:
-    """Yield each line with its number, from the file or, if `path` is None, standard input."""
-    for number, line in exact_lines(path):
-        if "\0" in line:  # UTF-16 text is full of null bytes.
-            raise _not_text(path, number)
+def all_lines(path: Path | None, encoding: str | None = None) -> NumberedLines:
+    """Yield each line with its number, from the file or, if `path` is None, standard input.
+
+    `encoding` is the value of --encoding, or None for a file that the flag is not for.
+    """
+    for number, line in exact_lines(path, encoding):
+        if "\0" in line:  # UTF-16 without its byte order mark is full of null bytes.
+            raise _not_text(path, number, encoding)
         # Concatenated files can have a byte order mark at the start of each part.
         yield number, line.lstrip("\ufeff")
 
 
-def exact_lines(path: Path | None) -> NumberedLines:
+def exact_lines(path: Path | None, encoding: str | None = None) -> NumberedLines:
     """Yield numbered lines with every code point kept, since a vocabulary may list any of them."""
     if path is not None:
         check_readable(path)
-    for number, line in enumerate(_decoded(path), start=1):
+    for number, line in enumerate(_decoded(path, encoding or "utf-8"), start=1):
         if _BAD_BYTE.search(line):
-            raise _not_text(path, number)
+            raise _not_text(path, number, encoding)
         yield number, line.rstrip("\n")
 
 
-def _not_text(path: Path | None, number: int) -> InputError:
+def _not_text(path: Path | None, number: int, encoding: str | None) -> InputError:
+    flag = ", or name its encoding, as in --encoding cp1252" if encoding else ""
     return InputError(
-        f"{path or STANDARD_INPUT}, line {number}: this is not UTF-8 text. Save the file as UTF-8."
+        f"{path or STANDARD_INPUT}, line {number}: this is not {(encoding or 'utf-8').upper()} "
+        f"text. Save the file as UTF-8{flag}."
     )
 
 
-def _decoded(path: Path | None) -> Iterator[str]:
+def _decoded(path: Path | None, encoding: str) -> Iterator[str]:
+    name = path or STANDARD_INPUT
     try:
         raw, compression = _open(path)
-        decompress = fsspec.compression.compr[compression]
-        with raw, io.TextIOWrapper(decompress(raw, mode="rb"), "utf-8-sig", "surrogateescape") as f:
-            yield from f
+        with raw:
+            data = io.BufferedReader(fsspec.compression.compr[compression](raw, mode="rb"))
+            refuse_other_kinds(name, head := data.peek())
+            # A byte order mark is the file's own word, and --encoding may be for a run's others.
+            encoding = next((e for mark, e in _DECLARED.items() if head.startswith(mark)), encoding)
+            with io.TextIOWrapper(data, encoding, "surrogateescape") as file:
+                yield from file
     except InputError:
         raise
+    except LookupError as error:
+        raise InputError(f"--encoding is {encoding!r}. Name one such as cp1252.") from error
+    except UnicodeError as error:
+        raise InputError(f"{name} is not whole {encoding} text. Save it as UTF-8.") from error
     except Exception as error:  # Each compression library raises its own types.
         raise InputError(
-            f"{path or STANDARD_INPUT} cannot be read ({error}). Check its permissions, that it is "
-            "whole, and that its ending names its compression."
+            f"{name} cannot be read ({error}). Check its permissions, that it is whole, and that "
+            "its ending names its compression."
         ) from error
 
 
@@ -84,8 +99,6 @@ def _open(path: Path | None) -> tuple[IO[bytes], str | None]:
         return path.open("rb"), fsspec.utils.infer_compression(path.name)
     # A pipe has no file extension, so its first bytes have to identify the compression.
     raw = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
-    head = raw.peek()
-    compression = next((name for s, name in _SIGNATURES.items() if head.startswith(s)), None)
-    if compression == "zstd":
+    if (compression := compression_of(raw.peek())) == "zstd":
         require_extra("zstd", "zstandard", STANDARD_INPUT)
     return raw, compression

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from ...model.errors import InputError
-from .sentences import LineError, errors_with_filename
+from .records import LineError, errors_with_filename
 from .text import NumberedLines, all_lines
 
 _HEADER = re.compile(r"([0-9]+)[ \t]+([0-9]+)")

@@ -2,11 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..formats.sentences import LineError
-from ..formats.tables import Text
+from ..formats.records import LineError, Text
 
 
 class Answer(NamedTuple):
@@ -37,8 +37,14 @@ def checked_text(value: object, what: str, line: int) -> Text:
 
 
 def checked_label(value: object, line: int) -> str:
-    label = str(value).strip() if isinstance(value, str | int | float) else ""
-    if not label or (isinstance(value, float) and not math.isfinite(value)):
+    if not (label := normal_label(value)):
         raise LineError(line, "the label is missing. Fill it in, or remove the example.")
+    return label
+
+
+def normal_label(value: object) -> str:
+    """Return the one spelling of a label, which is empty if there is no label."""
+    if not (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
+        return ""
     # A table that has been through pandas or a spreadsheet may write the class 1 as 1.0.
-    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", label)
+    return unicodedata.normalize("NFC", re.sub(r"^(-?[0-9]+)\.0+$", r"\1", str(value).strip()))

@@ -1,37 +1,39 @@
 """Labelled proteins: FASTA, with labels in its headers or in another file, by id."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from ..formats.fasta import FastaEntry, fasta_entries
-from ..formats.sentences import LineError, errors_with_filename
-from ..formats.tables import ColumnError, read_table
-from ..formats.text import NumberedLines, read_lines
-from .columns import TaskColumns
-from .examples import Example, checked_label, checked_text
+from ..formats.columns import ColumnError, Columns, plain
+from ..formats.fasta import fasta_entries, header_field, required_field
+from ..formats.input_file import InputFile
+from ..formats.records import LineError, Record, errors_with_filename
+from .examples import checked_label, checked_text
 
 _ID_COLUMNS = ("id", "accession", "entry", "identifier", "protein_id", "protein", "name")
 
 
-def read_labelled_fasta(
-    lines: NumberedLines, columns: TaskColumns, labels_file: Path | None
-) -> Iterator[Example]:
-    labels = _labels_by_id(labels_file, columns) if labels_file else None
-    for entry in fasta_entries(lines):
-        residues = checked_text(entry.residues(), "the sequence", entry.line)
+def labelled_proteins(
+    entries: Sequence[Record], file: InputFile, labels_file: Path | None
+) -> list[Record]:
+    labels = _labels_by_id(labels_file, file) if labels_file else None
+    found = []
+    for entry in entries:
+        residues, name = (
+            checked_text(entry.texts[0], "the sequence", entry.line),
+            entry.fields["id"],
+        )
         if labels is None:
-            label = _from_header(entry, columns.label)
+            label = _from_header(entry, file.columns.label)
         # A table has UniProt's sp|P12345|NAME under that, or under P12345.
-        elif found := [key for key in (entry.id, *entry.id.split("|")[1:2]) if key in labels]:
-            label = labels[found[0]]
+        elif keys := [key for key in (name, *name.split("|")[1:2]) if key in labels]:
+            label = labels[keys[0]]
         else:
-            problem = f"{labels_file} has no label for {entry.id[:60]!r}."
+            problem = f"{labels_file} has no label for {name[:60]!r}."
             raise LineError(entry.line, f"{problem} Add one, or remove the sequence.")
-        if columns.task == "token":
-            yield Example(entry.line, [residues], residue_tags(label, len(residues), entry.line))
-        else:
-            yield Example(entry.line, [residues], checked_label(label, entry.line))
+        tags = file.columns.task == "token" and residue_tags(label, len(residues), entry.line)
+        found.append(entry._replace(label=tags or label))
+    return found
 
 
 def residue_tags(label: str, count: int, line: int) -> list[str]:
@@ -44,37 +46,59 @@ def residue_tags(label: str, count: int, line: int) -> list[str]:
     return [checked_label(tag, line) for tag in tags]
 
 
-def _from_header(entry: FastaEntry, field: str | None) -> str:
+def _from_header(entry: Record, field: str | None) -> str:
     if field is not None:
-        return entry.required_field(field, "--label_column")
-    if found := entry.field("label") or entry.field("target"):
+        return required_field(entry, field, "--label_column")
+    header = entry.fields["header"]
+    if found := header_field(header, "label") or header_field(header, "target"):
         return found
-    if len(words := entry.header.split()) < 2:
+    if len(words := header.split()) < 2:
         problem = "this header has no label after its id."
         raise LineError(entry.line, f"{problem} Set --label_column, or give --labels_file.")
     return words[1]
 
 
-def _labels_by_id(path: Path, columns: TaskColumns) -> dict[str, str]:
-    def pick(names: list[str]) -> list[str]:
-        lower = [name.strip().lower() for name in names]
-        if (key := next((key for key in _ID_COLUMNS if key in lower), None)) is None:
-            raise ColumnError("no column is called id. Add a header such as id,label.")
-        others = [name for name in names if name != names[lower.index(key)]]
-        is_clear = len(others) == 1 and not columns.label
-        return [names[lower.index(key)], *(others if is_clear else columns.label_column(others))]
+class _LabelsById(Columns):
+    """The columns of a table in which a protein's id stands for its text."""
 
+    def text_columns(self, names: Sequence[str]) -> list[str]:
+        for key in _ID_COLUMNS:
+            if found := [name for name in names if plain(name) == key]:
+                return found[:1]
+        raise ColumnError("no column is called id. Add a header such as id,label.")
+
+    def label_column(self, names: Sequence[str], texts: Sequence[str]) -> str:
+        others = [name for name in names if name not in texts]
+        return (
+            others[0] if len(others) == 1 and not self.label else super().label_column(names, texts)
+        )
+
+    def names_a_text(self, cells: Sequence[str]) -> bool:
+        return any(plain(cell) in _ID_COLUMNS for cell in cells)
+
+    def is_clearly_header(self, cells: Sequence[str]) -> bool:
+        return self.names_a_text(cells) and len(cells) > 1
+
+
+def _labels_by_id(path: Path, sequences: InputFile) -> dict[str, str]:
+    wanted = sequences.columns
+    columns = _LabelsById(wanted.task, (), wanted.label, is_labelled=True)
+    lines = (file := InputFile(path, None, columns, sequences.encoding)).open()
+    first = next((numbered for numbered in lines if numbered[1].strip()), (1, ""))
+    lines = chain([first], lines)
+    if first[1].startswith(">"):  # Its lines may hold any tags, and not only letters.
+        entries = fasta_entries(lines)
+        rows = ((e.line, e.fields["id"], " ".join(x for _, x in body)) for e, body in entries)
+    else:
+        rows = (
+            (r.line, str(r.texts[0]).strip(), r.label) for r in file.read(lines) if not r.is_filler
+        )
     labels: dict[str, str] = {}
-    lines = read_lines(path)
-    lines = chain([first := next(lines, (1, ""))], lines)
     with errors_with_filename(path):
-        if first[1].startswith(">"):
-            entries = fasta_entries(lines)
-            rows = ((e.line, e.id, " ".join(text for _, text in e.body)) for e in entries)
-        else:
-            rows = ((n, str(a).strip(), str(b)) for n, (a, b) in read_table(lines, pick, ","))
         for line, key, label in rows:
-            checked_label(label, line)
+            label = checked_label(
+                " ".join(map(str, label)) if isinstance(label, list) else label, line
+            )
             if labels.setdefault(key, label) != label:
                 raise LineError(line, f"{key[:60]!r} has another label above. Remove one.")
     return labels

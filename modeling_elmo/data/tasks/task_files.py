@@ -1,27 +1,26 @@
-"""Labelled examples from CoNLL-U, CoNLL columns, CSV, TSV, JSON lines and SQuAD files."""
+"""Labelled examples, from a file in any format or from a split of a dataset of `datasets`."""
 
-import ast
-import json
+import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...model.errors import InputError
-from ..formats.json_lines import json_values
-from ..formats.sentences import LineError, errors_with_filename
-from ..formats.tables import ColumnError, table_rows
-from ..formats.text import NumberedLines, all_lines
-from .columns import RESIDUES_COLUMN, TaskColumns
+from ..corpus.sources import NamedDataset
+from ..formats.columns import RESIDUES, WORDS, Columns, plain
+from ..formats.input_file import InputFile
+from ..formats.parquet import stored_features
+from ..formats.records import LineError, Record, errors_with_filename
+from ..formats.report import Tally, report
 from .examples import Example, checked_label, checked_text
-from .proteins import read_labelled_fasta, residue_tags
-from .squad import question_example, read_squad
-from .tagged_words import join_words, read_tagged_columns, read_tagged_conllu
+from .labels import LabelRules, with_class_names, with_decimal_points, without_unlabelled
+from .proteins import labelled_proteins, residue_tags
+from .questions import question_example
 
-TASKS = ("token", "text", "pair", "qa")
-TASK_FORMATS = ("conllu", "conll", "csv", "tsv", "jsonl", "squad", "fasta")
+logger = logging.getLogger(__name__)
+
+_AS_THEY_ARE = LabelRules()
 
 
 def read_examples(
@@ -31,130 +30,103 @@ def read_examples(
     columns: Sequence[str] = (),
     label_column: str | None = None,
     labels_file: Path | None = None,
+    encoding: str | None = None,
+    rules: LabelRules = _AS_THEY_ARE,
 ) -> list[Example]:
-    """Read a task file. Extensions vary widely, so by default its first lines decide the format."""
-    chosen = TaskColumns(task, columns, label_column)
-    chosen.check_count()
-    lines = all_lines(path)
-    head = list(islice(lines, 200))
+    file = InputFile(
+        path, input_format, Columns(task, tuple(columns), label_column, True), encoding
+    )
+    lines = file.open()
+    if labels_file and file.format != "fasta":
+        raise InputError(f"--labels_file is for FASTA, but {path} is read as {file.format}.")
+    records = [record for record in file.read(lines) if not record.is_filler]
     with errors_with_filename(path):
-        kind = input_format or _detect_format([line for _, line in head if line.strip()], chosen)
-        if labels_file and kind != "fasta":
-            raise InputError(f"--labels_file is for FASTA, but {path} is read as {kind}.")
-        examples = list(_read(chain(head, lines), kind, chosen, labels_file))
+        if file.format == "fasta":
+            records = labelled_proteins(records, file, labels_file)
+        if file.format == "parquet":
+            records, _ = _named(records, stored_features(path), path)
+        records = [with_decimal_points(record, file.separator, rules) for record in records]
+        examples = _examples(records, task, path, rules)
     if not examples:
         raise InputError(f"{path} holds no examples. Give a file with labelled text.")
+    report(file.tally.describe(path, file.shown_format, examples[0]))
     return examples
 
 
-def _detect_format(head: list[str], columns: TaskColumns) -> str:
-    text, task = "\n".join(line.strip() for line in head), columns.task
-    if re.match(r"(;.*\n)*>.*\n[A-Za-z*.-]+(\n|$)", text):
-        return "fasta"
-    if re.match(r"\[\s*\{", text):
-        raise LineError(1, "this is one JSON array. Put each example on a line of its own.")
-    if re.match(r'(.*\n)?\{\s*"[^"]*"\s*:', text):
-        return "squad" if task == "qa" and re.search(r'"data"\s*:\s*\[\s*\{', text) else "jsonl"
-    if re.search(r"^1(\t[^\t\n]+){9}$", text, re.MULTILINE) and (task == "token" or text[0] == "#"):
-        return "conllu"
-    is_table = task != "token" or any(map(columns.is_header, head[:5]))
-    return "tsv" if is_table else "conll"  # This covers CSV: the header shows the separator.
+def read_dataset(
+    dataset: NamedDataset,
+    task: str,
+    columns: Sequence[str],
+    label_column: str | None,
+    rules: LabelRules = _AS_THEY_ARE,
+) -> tuple[list[Example], list[str]]:
+    """Return the examples, and the labels' names in their order if they are a `ClassLabel`."""
+    tally = Tally(wanted := Columns(task, tuple(columns), label_column, True))
+    with errors_with_filename(dataset):
+        records = [x for x in tally.counting(dataset.records(wanted)) if not x.is_filler]
+        records, names = _named(records, dataset.features or {}, dataset)
+        examples = _examples(records, task, dataset, rules)
+    if not examples:
+        raise InputError(f"{dataset} holds no examples. Choose another split.")
+    report(tally.describe(dataset, "a dataset", examples[0]))
+    return examples, names
 
 
-def _read(
-    lines: NumberedLines, kind: str, columns: TaskColumns, labels_file: Path | None
-) -> Iterable[Example]:
-    task = columns.task
-    format_task = {"conllu": "token", "conll": "token", "squad": "qa"}.get(kind, task)
-    if format_task != task:
-        raise LineError(1, f"this is read as {kind}, which is for --task {format_task}.")
-    if kind == "fasta" and task in ("pair", "qa"):
-        raise LineError(1, "this is read as fasta, which is for --task text or token.")
-    match kind:
-        case "fasta":
-            return read_labelled_fasta(lines, columns, labels_file)
-        case "squad":
-            return read_squad(lines)
-        case "conllu":
-            return read_tagged_conllu(lines, columns)
-        case "conll":
-            return read_tagged_columns(lines, columns)
-        case "jsonl":
-            return (example_of(line, values, task) for line, values in _json_rows(lines, columns))
-    rows = [
-        (
-            line,
-            by_residue(
-                line, header.columns, [row[header.names.index(x)] for x in header.columns], task
-            ),
-        )
-        for line, header, row in table_rows(lines, columns, "," if kind == "csv" else "\t")
-    ]
-    examples = [
-        example_of(line, _parse_list_cells(line, cells, task), task) for line, cells in rows
-    ]
-    if task == "token" and all(len(example.label) == 1 for example in examples):
-        sentence_ids = (str(cells[2]).strip() if cells[2:] else None for _, cells in rows)
-        return join_words(zip(examples, sentence_ids, strict=True))
-    return examples
+def _named(
+    records: list[Record], features: Mapping[str, Any], source: object
+) -> tuple[list[Record], list[str]]:
+    feature = features.get(records[0].columns[-1]) if records else None
+    names = list(getattr(getattr(feature, "feature", feature), "names", ()))  # It may be a list's.
+    if not names:
+        return records, names
+    named = [x for x in (with_class_names(r, names) for r in records) if x.label is not None]
+    if not named:
+        problem = "the label is hidden or missing. Choose a split that has labels."
+        raise LineError(records[0].line, problem)
+    if count := len(records) - len(named):
+        logger.warning(f"{source}: {count:,} rows have no label, and are left out.")
+    return named, names
 
 
-def _json_rows(lines: NumberedLines, columns: TaskColumns) -> Iterator[tuple[int, list[Any]]]:
-    for line, record in json_values(lines):
-        if not isinstance(record, dict):
-            raise LineError(line, "this is not a JSON object. Put one example on each line.")
-        try:
-            names = columns(list(record))
-            yield line, by_residue(line, names, [record[name] for name in names], columns.task)
-        except ColumnError as error:
-            raise LineError(line, str(error)) from error
+def _examples(records: list[Record], task: str, source: object, rules: LabelRules) -> list[Example]:
+    if task in ("text", "pair"):
+        records = without_unlabelled(records, source, rules)
+    return [_example(record, task) for record in records]
 
 
-def by_residue(line: int, names: Sequence[str], values: list[Any], task: str) -> list[Any]:
-    """Put spaces between the letters of a protein that has a label for each residue."""
-    text, label = values[:2]
-    is_protein = task == "token" and names[0].strip().lower() == RESIDUES_COLUMN
-    if not (is_protein and isinstance(text, str) and text.strip().isalpha()):
-        return values
-    residues = text.strip().upper()
-    if isinstance(label, str):
-        is_list = label.startswith("[")
-        label = parse_literal(line, label) if is_list else residue_tags(label, len(residues), line)
-    return [" ".join(residues), label]
-
-
-def _parse_list_cells(line: int, cells: Sequence[Any], task: str) -> list[Any]:
-    """Parse the cells that hold a list or a dict, which pandas writes as Python prints them."""
-    values, label = list(cells), 2 if task in ("pair", "qa") else 1  # the label's column index
-    if isinstance(cells[label], str) and re.fullmatch(
-        r"""\[\]|\[(['"{]|[-0-9.]+[, ]).*\]|\{['"].*\}""", cells[label], re.DOTALL
-    ):
-        for index in (0, label) if task == "token" else (label,):
-            values[index] = parse_literal(line, cells[index])
-    return values
-
-
-def parse_literal(line: int, cell: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell)
-    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        if repr(value := ast.literal_eval(cell)) == cell:  # NumPy's ['a' 'b'] parses as ['ab'].
-            return value
-    raise LineError(line, f"{cell[:40]!r} is not a list with commas. Save the file as JSON lines.")
-
-
-def example_of(line: int, values: Sequence[Any], task: str) -> Example:
+def _example(record: Record, task: str) -> Example:
+    line, label = record.line, record.label
     if task == "qa":
-        return question_example(line, *values)
+        starts = (
+            x for name, x in record.fields.items() if re.fullmatch("answer.?start", plain(name))
+        )
+        question, context = record.texts
+        return question_example(line, question, context, label, next(starts, None))
+    if record.word_lines:
+        tags = list(map(checked_label, label, record.word_lines))
+        return Example(line, record.texts, tags, record.word_lines)
     names = ["the first text", "the second text"] if task == "pair" else ["the text"]
-    texts = [checked_text(text, name, line) for text, name in zip(values, names, strict=False)]
-    label = values[len(texts)]
-    if task != "token":
-        if isinstance(label, list):
-            return Example(line, texts, [checked_label(each, line) for each in label])
-        # An empty cell means "no labels". Whether that is allowed is for the task to decide.
-        return Example(line, texts, "" if label == "" else checked_label(label, line))
-    words, tags = (x.split() if isinstance(x, str) else x for x in (texts[0], label))
+    texts = [checked_text(text, name, line) for text, name in zip(record.texts, names, strict=True)]
+    if task == "token":
+        return _tagged(record)
+    if isinstance(label, list):
+        return Example(line, texts, [checked_label(each, line) for each in label])
+    # An empty cell means "no labels". Whether that is allowed is for the task to decide.
+    return Example(line, texts, "" if label == "" else checked_label(label, line))
+
+
+def _tagged(record: Record) -> Example:
+    line, (words,), tags = record.line, record.texts, record.label
+    if isinstance(words, str) and _is_protein(words.strip(), plain(record.columns[0]), tags):
+        words = list(words.strip().upper())
+        tags = residue_tags(tags, len(words), line) if isinstance(tags, str) else tags
+    words, tags = (x.split() if isinstance(x, str) else x for x in (words, tags))
     if not isinstance(tags, list) or len(tags) != len(words):
         raise LineError(line, f"there are {len(words)} words, but not as many tags. Give each one.")
     return Example(line, [words], [checked_label(tag, line) for tag in tags])
+
+
+def _is_protein(text: str, column: str, tags: Any) -> bool:
+    """Whether a tagger should read each letter as a word."""
+    has_one_each = isinstance(tags, str | list) and len(tags) == len(text) and text.isupper()
+    return text.isalpha() and (column in RESIDUES or (has_one_each and column not in WORDS))

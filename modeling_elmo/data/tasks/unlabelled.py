@@ -11,14 +11,10 @@ from tqdm.auto import tqdm
 
 from ...model.errors import InputError
 from ...model.words import split_words
-from ..corpus.sources import Files
 from ..corpus.writer import stream_words
-from ..formats.json_lines import json_values
-from ..formats.sentence_files import SentenceFile
-from ..formats.sentences import LineError, errors_with_filename
-from ..formats.tables import ColumnError, Text, read_table, texts_of
-from ..formats.text import all_lines
-from .columns import TaskColumns
+from ..formats.columns import Columns
+from ..formats.input_file import InputFile
+from ..formats.records import Text
 
 # A tagger learns from lines of about a sentence's length, which also bounds a batch's memory.
 _LONGEST_TAGGED = 100
@@ -29,7 +25,13 @@ class UnlabelledTexts:
     """A sequence of examples. Each is a list of one text, or for a pair of two."""
 
     def __init__(
-        self, path: Path, task: str, rule: str, input_format: str | None, columns: Sequence[str]
+        self,
+        path: Path,
+        task: str,
+        rule: str,
+        input_format: str | None,
+        columns: Sequence[str],
+        encoding: str | None = None,
     ) -> None:
         self.path, self._rule = path, rule
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -37,7 +39,11 @@ class UnlabelledTexts:
         self.word_counts = array("q")
         self.texts_each = 2 if task == "pair" else 1
         digest = hashlib.sha256()
-        examples = _read(path, task, rule, input_format, columns)
+        # --column may be for the labelled files alone.
+        wanted = Columns(task if task == "pair" else None, tuple(columns))
+        examples = _read(
+            InputFile(path, input_format, wanted, encoding, may_lack_columns=True), task, rule
+        )
         for texts in tqdm(examples, f"Reading {path.name}", leave=False, disable=None):
             if all(counts := list(map(len, self._split(texts)))):
                 digest.update(line := json.dumps(texts).encode())
@@ -64,18 +70,18 @@ class UnlabelledTexts:
         return [split_words(x, self._rule) if isinstance(x, str) else x for x in texts]
 
 
-def _read(
-    path: Path, task: str, rule: str, input_format: str | None, columns: Sequence[str]
-) -> Iterator[list[Text]]:
+def _read(file: InputFile, task: str, rule: str) -> Iterator[list[Text]]:
     try:
-        if task == "pair":
-            yield from _pairs(SentenceFile(path, input_format), TaskColumns(task, columns))
-            return
-        for text in Files([path], input_format, columns, allow_missing_columns=True).texts():
-            parts = _sentences(iter(stream_words(text, rule))) if task == "token" else [text]
-            yield from ([part] for part in parts)
+        for record in (record for record in file if not record.is_filler):
+            if task == "pair":
+                yield list(record.texts)
+                continue
+            for text in record.texts:
+                parts = _sentences(iter(stream_words(text, rule))) if task == "token" else [text]
+                yield from ([part] for part in parts)
     except InputError as error:
         raise InputError(str(error).replace("--input_format", "--unlabelled_format")) from error
+    file.report()
 
 
 def _sentences(words: Iterator[str]) -> Iterator[Text]:
@@ -89,20 +95,3 @@ def _sentences(words: Iterator[str]) -> Iterator[Text]:
             held = held[cut:]
         held.append(word)
     yield held
-
-
-def _pairs(file: SentenceFile, columns: TaskColumns) -> Iterator[list[Text]]:
-    assert file.path is not None
-    with errors_with_filename(file.path):
-        if file.format != "jsonl":
-            separator = "," if file.format == "csv" else "\t"
-            rows = read_table(all_lines(file.path), columns.text_columns, separator)
-            yield from (texts for _, texts in rows)
-            return
-        for line, record in json_values(all_lines(file.path)):
-            if not isinstance(record, dict):
-                raise LineError(line, "this is not a JSON object. Put one pair on each line.")
-            try:
-                yield texts_of(record, columns.text_columns(list(record)))
-            except ColumnError as error:
-                raise LineError(line, str(error)) from error

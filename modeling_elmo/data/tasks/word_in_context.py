@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model.errors import InputError
+from ..formats.report import report
 from ..formats.text import read_lines
 
 FOLDS = 5  # Each of these cross-validation folds needs examples of both answers.
@@ -17,14 +18,14 @@ class SensePair(NamedTuple):
     is_same: bool
 
 
-def read_word_in_context(path: Path) -> list[SensePair]:
+def read_word_in_context(path: Path, encoding: str = "utf-8") -> list[SensePair]:
     start, data, end = path.name.rpartition("data")
     if not data:
         raise InputError(f"{path} must have a name like dev.data.txt, with dev.gold.txt beside it.")
     gold = path.with_name(f"{start}gold{end}")
-    rows = [_row(path, *numbered) for numbered in read_lines(path)]
+    rows = [_row(path, *numbered) for numbered in read_lines(path, encoding)]
     answers = []
-    for number, line in read_lines(gold):
+    for number, line in read_lines(gold, encoding):
         if (answer := line.strip().upper()) not in ("T", "F"):
             raise InputError(f"{gold}, line {number}: this is not T or F. Mend it.")
         answers.append(answer == "T")
@@ -32,6 +33,8 @@ def read_word_in_context(path: Path) -> list[SensePair]:
         raise InputError(f"{gold} has {len(answers)} answers for {len(rows)} pairs. Give one each.")
     if min(map(answers.count, (True, False))) < FOLDS:
         raise InputError(f"{gold} needs {FOLDS} pairs of each answer. Add more.")
+    first = " and ".join(repr(" ".join(words)[:100]) for words in rows[0][0])
+    report(f"Read {path} as WiC: {len(rows):,} pairs, from columns 4 and 5.\n  the first: {first}")
     return [SensePair(*row, answer) for row, answer in zip(rows, answers, strict=True)]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 
+from ...hdf5_output import new_hdf5
 from .records import Record, escape_key
 
 # HDF5's metadata cache grows by default, and uses many times its nominal size, so its size is set.
@@ -14,13 +15,14 @@ _METADATA_CACHE_BYTES = 2**19
 
 def write_hdf5(path: Path, records: Iterable[Record], with_sentences: bool) -> None:
     index: dict[str, str] = {}
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as (file, check):
         cache = file.id.get_mdc_config()
         cache.set_initial_size = True
         cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
         file.id.set_mdc_config(cache)
         for entry, vectors in records:
             file.create_dataset(escape_key(entry.key), data=vectors)
+            check()
             if with_sentences:
                 index[entry.text] = entry.key
         if with_sentences:

@@ -13,8 +13,7 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ...data.formats.sentence_files import SentenceFile
-from ...data.formats.sentences import Sentence
+from ...data.formats.records import Text, place
 from ...model.errors import InputError
 from ...output_folder import atomic_file, check_output_file
 from ..embedder import Embedder
@@ -23,6 +22,7 @@ from ..sharding import Sharder
 from . import safetensors
 from .hdf5 import write_hdf5
 from .journal import Journal, open_journal
+from .keys import KeyedTexts
 from .numpy_files import write_keys, write_npy, write_npz
 from .parquet import write_parquet
 from .records import Entry, Record
@@ -36,7 +36,8 @@ _FORMAT_BY_SUFFIX = {
     ".npz": "npz",
     ".npy": "npy",
 }
-_BAD_SUFFIXES = (".pt", ".pkl", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".gz")
+# These promise another format. Scripts for `allennlp elmo` do write HDF5 to a .txt file.
+_BAD_SUFFIXES = (".pt", ".pkl", ".csv", ".tsv", ".json", ".jsonl", ".gz")
 _TASK_CLASSES = ("Classification", "QuestionAnswering")
 _OPTIONS_WITHOUT_WEIGHTS = (
     "char_activation",
@@ -49,7 +50,7 @@ _OPTIONS_WITHOUT_WEIGHTS = (
 
 @dataclass
 class EmbeddingJob:
-    sentences: SentenceFile
+    sentences: KeyedTexts
     output: Path
     selection: LayerSelection
     output_format: str | None = None  # The default follows the file's suffix, or else is HDF5.
@@ -66,18 +67,22 @@ class EmbeddingJob:
                 ".safetensors, .npz or .npy, or set --output_format."
             )
         self.output_format = self.output_format or _FORMAT_BY_SUFFIX.get(suffix, "hdf5")
-        self._keys_file = None  # A .npy file has no place for its rows' keys.
+        self._keys_file: Path | None = None  # A .npy file has no place for its rows' keys.
         if self.output_format == "npy" and self.selection.pool is None:
             raise InputError("A .npy file has one row a sentence. Add --pool mean, or write .npz.")
-        if self.output_format == "npy" and (self.sentences.has_ids or self.use_sentence_keys):
-            self._keys_file = self.output.with_suffix(".json")
 
     def run(self, load: Callable[[], Embedder], sharder: Sharder | None = None) -> int:
         """Write the output and return its sentence count. The files are checked before `load`."""
-        for output in filter(None, [self.output, self._keys_file]):
-            check_output_file(output, self.sentences.path, self.overwrite)
-        # Reading the input once first reports a bad line now, and not hours into the run.
-        total = sum(1 for _ in self._keyed_sentences()) if self.sentences.can_reread else None
+        file, total = self.sentences.file, None
+        check_output_file(self.output, file.path, self.overwrite)
+        sentences = self._keyed_sentences(self.sentences.open())
+        if self.output_format == "npy" and (self.sentences.has_ids or self.use_sentence_keys):
+            self._keys_file = self.output.with_suffix(".json")
+            check_output_file(self._keys_file, file.path, self.overwrite)
+        if file.can_reread:  # This reports a bad line now, and not hours into the run.
+            total = sum(1 for _ in sentences)
+            file.report()
+            sentences = self._keyed_sentences(self.sentences.open())
         with open_journal(self.output) as journal:
             embedder = load()
             config = embedder.model.config
@@ -85,7 +90,11 @@ class EmbeddingJob:
             batcher = embedder._batcher
             settings = {"model": _fingerprint(embedder, self.selection), **vars(self.selection)}
             settings["precision"] = batcher.precision
-            done, entries = journal.resume(settings, self._entries(embedder), self.overwrite)
+            entries: Iterator[Entry] = (
+                Entry(key, text, embedder.split(content) if isinstance(content, str) else content)
+                for key, text, content in sentences
+            )
+            done, entries = journal.resume(settings, entries, self.overwrite)
             if done:
                 logger.warning(f"Going on after {done:,} sentences that are done.")
             entries, to_embed = tee(entries)
@@ -94,6 +103,8 @@ class EmbeddingJob:
             try:
                 records = zip(entries, results, strict=True)
                 journal.extend(self._progress(records, "Embedding", total, done))
+                if not file.can_reread:
+                    file.report()
                 count = sum(1 for _ in journal.entries())
                 self._write(journal, count, self.selection.shape(config, 0))
                 journal.finish(self.output)
@@ -104,13 +115,13 @@ class EmbeddingJob:
                 ) from error
         return count
 
-    def _keyed_sentences(self) -> Iterator[tuple[str, str, Sentence]]:
-        """Yield (key, text, sentence) for each sentence that will be in the output."""
+    def _keyed_sentences(
+        self, texts: Iterable[tuple[int, str, Text]]
+    ) -> Iterator[tuple[str, str, Text]]:
+        """Yield (key, text, content) for each sentence that will be in the output."""
         seen, header_bytes = {""}, 0
-        for index, sentence in enumerate(self.sentences):
-            content = sentence.content
+        for line, key, content in texts:
             text = content if isinstance(content, str) else " ".join(content)
-            key = str(index) if sentence.id is None else sentence.id
             if self.use_sentence_keys:
                 if text in seen:
                     continue
@@ -119,14 +130,10 @@ class EmbeddingJob:
                 header_bytes += safetensors.max_entry_bytes(key)
                 if header_bytes > safetensors.MAX_HEADER_BYTES:
                     raise InputError(
-                        f"{self.sentences.name}, line {sentence.line}: a safetensors file cannot "
+                        f"{self.sentences.file.name}, {place(line)}: a safetensors file cannot "
                         "list this many sentences. Write HDF5 or Parquet."
                     )
-            yield key, text, sentence
-
-    def _entries(self, embedder: Embedder) -> Iterator[Entry]:
-        for key, text, (_, content, _) in self._keyed_sentences():
-            yield Entry(key, text, embedder.split(content) if isinstance(content, str) else content)
+            yield key, text, content
 
     def _write(self, journal: Journal, count: int, shape: tuple[int, ...]) -> None:
         path = journal.unfinished_output

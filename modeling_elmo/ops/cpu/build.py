@@ -7,8 +7,11 @@ import hashlib
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 Features = tuple[str, ...]  # CPU features, named as in the compiler's -m flags
@@ -33,7 +36,7 @@ _FLAGS = (
 
 
 class BuildError(Exception):
-    """The compiler failed. The message is the first line of its error output."""
+    """There is no library. If the compiler failed, the message is its first line of output."""
 
 
 def compiler() -> list[str]:
@@ -44,32 +47,58 @@ def has_compiler() -> bool:
     return shutil.which(compiler()[0]) is not None
 
 
-def library_name(features: Features, *settings: str) -> str:
+def library_name(features: Features) -> str:
     """Return a file name that hashes the sources and flags, so that a stale build is never used."""
-    digest = hashlib.sha256(repr((_FLAGS, features, settings)).encode())
+    digest = hashlib.sha256(repr((_FLAGS, features)).encode())
     for source in sorted([*SOURCES.glob("*.cpp"), *SOURCES.glob("*.h")]):
         digest.update(hashlib.sha256(source.name.encode() + source.read_bytes()).digest())
     return f"{features[-1]}-{digest.hexdigest()[:32]}.so"
 
 
-def build(features: Features, path: Path, *, is_portable: bool) -> None:
+def build(features: Features, path: Path, *, is_portable: bool, seconds: float = 3600) -> None:
     """Compile the library and write it to `path` atomically.
 
     A portable build links only to the C library. It finds OpenMP's functions in the runtime that
     PyTorch has loaded, so the two share their threads, and a wheel need not carry another runtime.
     """
+    deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(dir=path.parent) as build_dir:
         compiled, linked = Path(build_dir, "library.o"), Path(build_dir, path.name)
         flags = [*_FLAGS, *(f"-m{feature}" for feature in features)]
-        _run_compiler(*flags, "-c", SOURCES / "library.cpp", "-o", compiled)
+        _run_compiler(deadline, *flags, "-c", SOURCES / "library.cpp", "-o", compiled)
         libraries = ["-s", "-nodefaultlibs", "-lc"] if is_portable else ["-fopenmp"]
-        _run_compiler("-shared", compiled, *libraries, "-o", linked)
+        _run_compiler(deadline, "-shared", compiled, *libraries, "-o", linked)
+        if not is_portable:  # A wheel has checksums of its own, and its tools rewrite the file.
+            linked.write_bytes((code := linked.read_bytes()) + hashlib.sha256(code).digest())
         linked.replace(path)
 
 
-def _run_compiler(*arguments: str | Path) -> None:
+def is_whole(path: Path) -> bool:
+    """Check the checksum that ends a cached library. A damaged one can crash as it is loaded."""
+    with suppress(OSError):
+        data = path.read_bytes()
+        return hashlib.sha256(data[:-32]).digest() == data[-32:]
+    return False
+
+
+def _run_compiler(deadline: float, *arguments: str | Path) -> None:
     command = [*compiler(), *map(str, arguments)]
-    process = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # The compiler starts programs of its own, which only a process group can stop together.
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=deadline - time.monotonic())
+        except subprocess.TimeoutExpired as error:
+            advice = "Name another with CXX, or allow more time with ELMO_COMPILE_SECONDS"
+            raise BuildError(f"{command[0]} did not finish in time. {advice}") from error
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
-        errors = process.stderr.strip().splitlines()
+        errors = output.decode(errors="replace").strip().splitlines()
         raise BuildError(errors[0] if errors else f"{command[0]} failed")

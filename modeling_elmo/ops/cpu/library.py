@@ -13,18 +13,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from huggingface_hub import cached_assets_path
 
 from .build import (
     INSTRUCTION_SETS,
     PREBUILT,
     BuildError,
     Features,
-    build,
-    compiler,
-    has_compiler,
     library_name,
 )
+from .cache import compiled_library
 from .features import x86_features
 
 
@@ -173,18 +170,13 @@ def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
                 return _open(path), KernelStatus(name, "wheel", str(path))
             except OSError as error:  # as under a PyTorch without OpenMP
                 reason = f"the wheel's do not load ({error})"
-        if not has_compiler():
-            advice = "Install it, or a wheel that was built with one"
-            return absent(f"{reason}, and the compiler {compiler()[0]} was not found. {advice}")
-        folder = cached_assets_path("modeling_elmo", "kernels", "cpu")
-        if not (path := folder / library_name(features, *compiler())).exists():
-            build(features, path, is_portable=False)
+        path = compiled_library(features)
         return _open(path), KernelStatus(name, "compiled here", str(path))
     except (OSError, BuildError) as error:
         logging.getLogger(__name__).warning(
             f"ELMo's CPU kernels could not be built, so it runs more slowly without them: {error}"
         )
-        return absent(f"they could not be built: {error}")
+        return absent(f"{reason}, and they could not be built: {error}")
 
 
 def _open(path: Path) -> ctypes.CDLL:

@@ -1,35 +1,11 @@
-"""The types of a sentence, as a file reader returns it and as a caller passes it in."""
+"""Sentences as a Python caller passes them in."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
 
-from ...model.errors import InputError
-from ...model.words import split_words
+from ..model.errors import InputError
+from ..model.words import split_words
 
 SentenceInput = str | Sequence[str]
-
-
-class Sentence(NamedTuple):
-    line: int  # the number of its first line in the file, counted from 1
-    content: str | list[str]  # raw text, or a list of words
-    id: str | None = None
-
-
-class LineError(Exception):
-    """A problem on one line, and how to fix it. `errors_with_filename` adds the file's name."""
-
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(f"line {line}: {problem}")
-
-
-@contextmanager
-def errors_with_filename(name: object) -> Iterator[None]:
-    """Turn a `LineError` in the block into an `InputError` that starts with the file's `name`."""
-    try:
-        yield
-    except LineError as error:
-        raise InputError(f"{name}, {error}") from error
 
 
 def word_lists(sentences: Iterable[SentenceInput], rule: str) -> Iterator[list[str]]:

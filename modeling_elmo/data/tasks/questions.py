@@ -1,47 +1,10 @@
-"""Reading questions and answers, from SQuAD's JSON file or from rows as `datasets` makes them."""
+"""A question and its answers, as SQuAD's file or a row of `datasets` gives them."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-from ..formats.sentences import LineError
-from ..formats.text import NumberedLines
+from ..formats.records import LineError
 from .examples import Answer, Example, checked_text
-
-Built = TypeVar("Built")
-
-_QUESTION = re.compile(r'"question"\s*:')  # Only keys match: in a string, quotes are escaped.
-
-
-def read_squad(lines: NumberedLines) -> Iterator[Example]:
-    def build(line: int, entry: Any, context: Any) -> Example:
-        return question_example(line, entry["question"], context, entry["answers"])
-
-    return squad_questions(lines, build)
-
-
-def squad_questions(
-    lines: NumberedLines, build: Callable[[int, Any, Any], Built]
-) -> Iterator[Built]:
-    """Yield `build(line, entry, context)` for each entry of the file's `qas`."""
-    numbered = list(lines)
-    try:
-        document = json.loads("\n".join(line for _, line in numbered))
-    except (ValueError, RecursionError) as error:
-        raise LineError(getattr(error, "lineno", 1), "this is not JSON. Mend it.") from error
-    # The parser gives no positions, but it meets the questions in the file's order.
-    question_lines = (number for number, line in numbered for _ in _QUESTION.finditer(line))
-    line = 1
-    try:
-        for article in document["data"]:
-            for paragraph in article["paragraphs"]:
-                for entry in paragraph["qas"]:
-                    line = next(question_lines, line)
-                    yield build(line, entry, paragraph["context"])
-    except (KeyError, TypeError) as error:
-        layout = "data, paragraphs with a context, and qas with a question and answers"
-        raise LineError(line, f"from here on this is not SQuAD's layout. Give {layout}.") from error
 
 
 def question_example(

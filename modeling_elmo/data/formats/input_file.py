@@ -1,0 +1,177 @@
+"""The one way in which every command reads a user's text, so that a file means the same to all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from ...model.errors import InputError
+from .columns import Columns
+from .conll import read_conll
+from .conllu import FIELDS, read_conllu
+from .delimited import read_delimited
+from .detection import detect_format, format_of, needs_more_lines
+from .fasta import read_fasta
+from .fasttext import read_fasttext
+from .headers import HEADER_LINES
+from .json_files import read_json, read_json_lines, read_squad
+from .parquet import read_parquet
+from .records import HEAD, LineError, Record, Row, Text, errors_with_filename
+from .report import Tally, report
+from .signatures import PARQUET, first_bytes, refuse_lfs_pointer
+from .tables import table_records
+from .text import STANDARD_INPUT, NumberedLines, all_lines, check_readable
+from .xlsx import read_xlsx
+
+BINARY = ("parquet", "xlsx")
+TABLES = ("csv", "tsv", "jsonl", "json", "squad", *BINARY)  # Their columns have names.
+_TASKS_OF = {  # These are the tasks that a format has labels for.
+    "text": (),
+    "conll": ("token",),
+    "conllu": ("token",),
+    "fasta": ("token", "text"),
+    "fasttext": ("text",),
+    "squad": ("qa",),
+}
+
+
+@dataclass
+class InputFile:
+    """An iterable of a file's records. Each iteration reads the file again."""
+
+    path: Path | None  # None means standard input.
+    format: str | None = None  # By default it is detected, and is set once the file is opened.
+    columns: Columns = field(default_factory=Columns)
+    encoding: str | None = None
+    needs_all_columns: bool = False  # Otherwise a record's `fields` may have only those asked for.
+    may_lack_columns: bool = False  # If so, `columns` may be meant for a run's other files.
+
+    def __post_init__(self) -> None:
+        self.name = str(self.path or STANDARD_INPUT)
+        self.separator: str | None = None
+        self.tally = Tally(self.columns)
+        self._is_detected = False
+
+    @property
+    def can_reread(self) -> bool:
+        return self.path is not None and not (self.path.is_fifo() or self.path.is_char_device())
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.read(self.open())
+
+    def open(self) -> NumberedLines:
+        """Settle the format, and return the lines to give to `read`."""
+        named = format_of(self.path)
+        if self.path is not None:
+            check_readable(self.path)
+        if self.path is not None and self.path.is_file():
+            refuse_lfs_pointer(self.name, start := first_bytes(self.path))
+            named = "parquet" if start.startswith(PARQUET) else named
+        if (self.format or named) in BINARY:
+            self.format = self.format or named
+            return iter(())
+        lines = all_lines(self.path, self.encoding or "utf-8")
+        if self.format is not None:
+            return lines
+        head = list(islice(lines, HEADER_LINES))
+        # A pipe's sentences should not wait for later ones, unless they may be a sentence's words.
+        if self.can_reread or needs_more_lines(head):
+            head += islice(lines, HEAD - HEADER_LINES)
+        with errors_with_filename(self.name):
+            self.format = detect_format(named, head, self.columns)
+        self._is_detected = named == "text"
+        return chain(head, lines)
+
+    def read(self, lines: NumberedLines) -> Iterator[Record]:
+        self.tally = Tally(self.columns)
+        try:
+            self._check_task()
+            yield from self.tally.counting(self._parse(lines))
+        except LineError as error:
+            hint = f" If it is not {self.shown_format}, set --input_format." * self._is_detected
+            raise InputError(f"{self.name}, {error}{hint}") from error
+
+    def single_texts(self, lines: NumberedLines | None = None) -> Iterator[tuple[Record, Text]]:
+        """Yield each record with its text, for a command that has no use for pairs."""
+        for record in self.read(lines or self.open()):
+            if record.texts[1:]:
+                with errors_with_filename(self.name):
+                    problem = "each row has a pair of texts. Choose one with --column."
+                    raise LineError(record.line, problem)
+            yield record, record.texts[0]
+
+    @property
+    def shown_format(self) -> str | None:
+        return {None: self.format, "\t": "tsv"}.get(self.separator, "csv")
+
+    def describe(self) -> str:
+        """Say what the last iteration read."""
+        return self.tally.describe(self.name, self.shown_format)
+
+    def report(self) -> None:
+        report(self.describe())
+
+    def _check_task(self) -> None:
+        task, tasks = self.columns.task, _TASKS_OF.get(str(self.format))
+        if (
+            tasks is None
+            or task in tasks
+            or not (self.columns.is_labelled or self.columns.has_pairs)
+        ):
+            return
+        use = f"is for --task {' or '.join(tasks)}" if tasks else "has one text on each line"
+        raise LineError(
+            1, f"this is read as {self.format}, which {use}. Give a table or JSON lines."
+        )
+
+    def _parse(self, lines: NumberedLines) -> Iterator[Record]:
+        if self.format in TABLES:
+            has_types = self.format not in ("csv", "tsv", "xlsx")
+            return table_records(self._rows(lines), self.columns, has_types)
+        columns = self._own_columns()
+        match self.format:
+            case "conll":
+                return read_conll(lines, columns)
+            case "conllu":
+                return read_conllu(lines, columns)
+            case "fasta":
+                return read_fasta(lines)
+            case "fasttext":
+                return read_fasttext(lines)
+        # Blank lines are kept, so that results and lines are numbered alike.
+        return (Record(n, [text := line.strip()], {"text": text}) for n, line in lines)
+
+    def _own_columns(self) -> Columns:
+        """Check `columns` against a format that is not a table."""
+        texts = self.columns.texts
+        is_numbered = self.format in ("conll", "conllu") and self.columns.are_numbered
+        is_named = self.format == "conllu" and (
+            not self.may_lack_columns or set(texts) <= {*FIELDS}
+        )
+        if not texts or (len(texts) == 1 and (is_numbered or is_named)):
+            return self.columns
+        if self.may_lack_columns:
+            return replace(self.columns, texts=())
+        cure = "Give one number from 1" if self.format == "conll" else "Leave out --column"
+        raise InputError(
+            f"{self.name} is read as {self.format}, and has no column {texts[-1]!r}. {cure}, or "
+            "set --input_format."
+        )
+
+    def _rows(self, lines: NumberedLines) -> Iterator[Row]:
+        if self.format in BINARY and self.path is None:
+            raise InputError(f"{self.format} cannot be read from standard input. Give its file.")
+        match self.format:
+            case "parquet" if self.path:
+                return read_parquet(self.path, self.columns, self.needs_all_columns)
+            case "xlsx" if self.path:
+                return read_xlsx(self.path, self.columns)
+            case "jsonl":
+                return read_json_lines(lines, self.columns)
+            case "json":
+                return read_json(lines, self.columns)
+            case "squad":
+                return read_squad(lines)
+        default = "," if self.format == "csv" else "\t"
+        self.separator, rows = read_delimited(lines, self.columns, default)
+        return rows
