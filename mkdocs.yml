@@ -13,6 +13,7 @@ nav:
   - Using a model:
       - The starter: modeling_elmo/starter/README.md
       - Usage: docs/usage.md
+      - Files: docs/files.md
       - Embedding: docs/embedding.md
       - Prediction: docs/prediction.md
       - A fine-tuned model: docs/serving.md

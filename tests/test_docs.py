@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import fsspec
@@ -24,8 +25,11 @@ PAGES = {
 
 def run_examples(page):
     namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
-        exec(example, namespace)
+    with pytest.MonkeyPatch.context() as patch:  # Flair's example stands in for these.
+        for name in ("allennlp", "allennlp.commands", "allennlp.commands.elmo"):
+            patch.setitem(sys.modules, name, None)
+        for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
+            exec(example, namespace)
     return namespace
 
 

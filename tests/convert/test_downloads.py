@@ -8,8 +8,8 @@ import pytest
 import torch
 from huggingface_hub import cached_assets_path
 
-from modeling_elmo import Embedder, import_checkpoint
-from modeling_elmo.convert import catalogue, downloads
+from modeling_elmo import Embedder, caches, import_checkpoint
+from modeling_elmo.convert import catalogue
 from tests.support.models import assert_same_vectors, imported_layers
 
 
@@ -32,7 +32,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(published, tmp_path, monkeypatch):
     own_cache = partial(cached_assets_path, assets_dir=tmp_path / "cache")
-    monkeypatch.setattr(downloads, "cache_folder", own_cache)
+    monkeypatch.setattr(caches, "cached_assets_path", own_cache)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     archive = Path(shutil.make_archive(tmp_path / "model", "zip", published))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

@@ -85,6 +85,7 @@ def test_prose_and_verse_stay_text(tmp_path, text):
         "Ana\tn\nvino\tv\n\nYa\td\n.\tw\n",
         "word tag\nAna B-PER\nvino O\n\nYa O\n. O\n",
         "Word\tTag\nAna\tn\nvino\tv\n\nYa\td\n.\tw\n",
+        "text\tlabel\nAna\tB-PER\nvino\tO\n\nYa\tO\n.\tO\n",
         "sentence,word,tag\n1,Ana,n\n1,vino,v\n2,Ya,d\n2,.,w\n",
         "id,word,tag\n1,Ana,n\n1,vino,v\n2,Ya,d\n2,.,w\n",
         "id,word,tag\n1,Ana,n\n2,vino,v\n1,Ya,d\n2,.,w\n",

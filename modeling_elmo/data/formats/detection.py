@@ -77,7 +77,8 @@ def _json_kind(named: str, lines: Sequence[str]) -> str | None:
     text = "\n".join(line[:_LONGEST_LINE] for line in lines).lstrip()
     has_objects = bool(re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', text))
     if not has_objects and (named not in ("json", "jsonl") or text[0] not in '[{"'):
-        return None
+        is_below_title = named in ("json", "jsonl") and re.search(r'(?m)^\[?\{\s*"', text)
+        return "jsonl" if is_below_title else None
     if re.search(r'(?s)"data"\s*:\s*\[\s*\{.*"paragraphs"\s*:', text):
         return "squad"
     if not lines[1:]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-from .columns import ONE_WORD, TAGS, WORDS, Columns, is_id, plain
+from .columns import ONE_WORD, RESIDUES, TAGS, WORDS, Columns, is_id, plain
 from .conll import are_entity_column
 from .records import LineError, Record, Row
 
@@ -22,15 +22,20 @@ def word_records(
     if not (columns.task or columns.texts):  # "sentence" may number the sentences of "word".
         picked = [name for name in filled[0] if plain(name) in ONE_WORD][:1] or picked
     word = picked[0]
-    if not _holds_single_words([row.get(word) for row in filled], word, columns):
+    if not _holds_single_words([row.get(word) for row in filled], word):
         return None
     others = [name for name in filled[0] if name not in picked]
     has_breaks = any(_is_break(a) and not _is_break(b) for (_, a), (_, b) in pairwise(head[1:]))
     sentence = _sentence_column(filled, others, has_breaks, is_tagging=bool(columns.task))
-    if sentence is None and columns.task is None:
+    if not (columns.task and (plain(word) in WORDS or columns.texts)):
         # Without a sign of sentences this is a list of words, and each wants its own result.
-        tags = [[str(row.get(x)) for row in filled] for x in others if plain(x) in TAGS]
-        if not (tags and (has_breaks or any(map(are_entity_column, tags)))):
+        tags = [[str(row.get(x)) for row in filled] for x in filled[0] if plain(x) in TAGS]
+        has_entities = any(map(are_entity_column, tags))
+        if plain(word) in WORDS:
+            has_signs = bool(sentence or has_entities or (tags and has_breaks))
+        else:
+            has_signs = bool(sentence or has_breaks) and (has_entities or columns.is_labelled)
+        if not has_signs:
             return None
     if sentence is None and has_types and plain(word) not in ONE_WORD:
         return None
@@ -47,7 +52,7 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip(" ")
 
 
-def _holds_single_words(cells: Sequence[Any], name: str, columns: Columns) -> bool:
+def _holds_single_words(cells: Sequence[Any], name: str) -> bool:
     if not all(isinstance(cell, str) for cell in cells):
         return False
     several = sum(bool(cell.split()[1:]) for cell in cells)
@@ -56,8 +61,7 @@ def _holds_single_words(cells: Sequence[Any], name: str, columns: Columns) -> bo
     are_proteins = all(cell.isalpha() and cell.isupper() for cell in cells) and any(
         cell[1:] for cell in cells
     )
-    is_given = bool(columns.task and columns.texts) and not are_proteins
-    return not several and (plain(name) in WORDS or is_given)
+    return not several and (plain(name) in WORDS or not (are_proteins or plain(name) in RESIDUES))
 
 
 def _sentence_column(
