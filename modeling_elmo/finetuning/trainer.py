@@ -10,7 +10,7 @@ from datasets import Dataset
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.utils.data import Sampler
-from transformers import Trainer, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from ..data.batching import plan_batches
@@ -39,6 +39,7 @@ class TaskTrainer(Trainer):
         self._batch_words, self._own_loss, self._share = batch_words, loss, 1.0
         rows = Dataset.from_dict({"index": range(len(training.lengths))})
         super().__init__(model, settings, self._collate, rows, **options)
+        self.add_callback(_DropOverflow())
         self._mix, self._steps_seeded = model.scalar_mix, -1
         self._checkpointed = [x for x in model.modules() if isinstance(x, CheckpointedModule)]
 
@@ -95,6 +96,15 @@ class TaskTrainer(Trainer):
         except (OSError, RuntimeError, SafetensorError) as error:
             cause, folder = str(error).partition("\n")[0], self.args.output_dir
             raise InputError(f"Saving to {folder} failed ({cause}). Check its disk.") from error
+
+
+class _DropOverflow(TrainerCallback):
+    """An LSTM's gradient can overflow on a long text. Clipping then makes NaN of it."""
+
+    def on_pre_optimizer_step(self, *_: Any, model: Any = None, **__: Any) -> None:
+        for weight in model.parameters():
+            if weight.grad is not None:
+                weight.grad.nan_to_num_(0, 0, 0)
 
 
 class _EpochOrder(Sampler[int]):

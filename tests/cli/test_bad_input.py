@@ -5,6 +5,7 @@ import pytest
 from modeling_elmo import ElmoTokenizer
 from modeling_elmo.training.loop import TrainingLoop
 from tests.support.models import SMALL_FLAGS
+from tests.support.reports import without_reports
 
 NO_TEXT = ["pretrain", "--output_dir=out", "--max_steps=1", *SMALL_FLAGS]
 GOOD = [*NO_TEXT, "--train_file=good.txt"]
@@ -56,7 +57,7 @@ def snapshot(folder):
         ([*GOOD, "--output_dir=good.txt/below"], "cannot be written"),
         ([*GOOD, '--config_overrides={"cell_size": 0}'], "cell_size is 0, but must be"),
         ([*GOOD, '--config_overrides={"cell_sise": 9}'], "cannot set 'cell_sise'. It sets"),
-        ([*GOOD, '--config_overrides={"cell_size": 1000000000000}'], "does not fit in memory"),
+        ([*GOOD, '--config_overrides={"cell_size": 1000000000000}'], "at most 65,536"),
         ([*GOOD, "--config_overrides=cell_size=9"], "must be a JSON object"),
         ([*GOOD, "--dropout=1.5"], "dropout is 1.5, but must be"),
         ([*GOOD, "--max_steps=0"], "--max_steps is 0, but must be"),
@@ -75,7 +76,7 @@ def test_one_short_error(elmo, tmp_path, monkeypatch, arguments, message):
     monkeypatch.setattr(TrainingLoop, "run", lambda *_: pytest.fail("training began"))
     before = snapshot(tmp_path)
     status, _, error = elmo(*arguments)
-    assert (status, error.count("\n")) == (1, 1)
+    assert (status, without_reports(error).count("\n")) == (1, 1)
     assert message in error
     assert snapshot(tmp_path) == before
 

@@ -17,6 +17,7 @@ from modeling_elmo import Embedder
 from modeling_elmo.embedding.files import job
 from modeling_elmo.embedding.files.journal import open_journal
 from tests.support.models import assert_same_vectors, story_lines
+from tests.support.reports import without_reports
 
 LINES = ["The bank's closed .", "", "a / a .", ".", "a / a .", "100%41 sure"]
 COMMAND = [sys.executable, "-m", "modeling_elmo", "embed"]
@@ -115,8 +116,10 @@ def test_a_killed_run_leaves_no_output_and_goes_on(embed):
     with subprocess.Popen([*COMMAND, "-", *flags], stdin=subprocess.PIPE) as process:
         process.stdin.write("\n".join(lines[:200]).encode() + b"\n")
         process.stdin.flush()
+        deadline = time.monotonic() + 300
         while not (entries.exists() and entries.read_bytes().count(b"\n") > 100):
             assert process.poll() is None
+            assert time.monotonic() < deadline
             time.sleep(0.05)
         process.kill()
     assert not Path("out.hdf5").exists()
@@ -171,14 +174,14 @@ def test_two_runs_cannot_write_one_output(embed):
         (["in.txt", "out.pkl"], ".pkl files are not written"),
         (["in.txt", "out.hdf5", "--layers=9"], "layers is 9"),
         (["in.txt", "out.hdf5", "--input-format=fasta"], "in.txt, line 1: FASTA begins"),
-        (["in.txt", "out.hdf5", "--column=2"], "--column is for"),
+        (["in.txt", "out.hdf5", "--column=2"], "has no column"),
         (["in.txt", "out.hdf5", "--weight-file=x"], "Give one"),
         (["in.txt", "out.hdf5", "--cuda-device=0"], "no device 'cuda:0'"),
     ],
 )
 def test_one_short_error_and_nothing_written(embed, arguments, message):
     status, _, error = embed(*arguments)
-    assert (status, error.count("\n")) == (1, 1)
+    assert (status, without_reports(error).count("\n")) == (1, 1)
     assert message in error
     assert sorted(os.listdir()) == ["in.txt", "published"]
 

@@ -42,7 +42,8 @@ def test_a_mistyped_flag_shows_the_commands_own(elmo, capsys):
     assert re.search(r"(?s)--check.*unrecognized arguments: --chek", capsys.readouterr().err)
 
 
-def test_it_says_why_there_are_no_kernels(elmo, compiler, monkeypatch):
+def test_it_says_why_there_are_no_kernels(elmo, compiler, monkeypatch, tmp_path):
+    monkeypatch.setenv("ELMO_KERNEL_CACHE", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setattr(cpu_library, "_load", cpu_library._load.__wrapped__)
     status, output, _ = elmo("env")

@@ -138,11 +138,11 @@ def test_prose_with_commas_is_not_a_table(predict):
         ("text", "ids.csv ids.csv --overwrite", "is the input"),
         ("text", "raw.txt ids.csv", "already exists"),
         ("text", "ids.csv out.csv", "ids.csv, line 1: the text's column is not among"),
-        ("text", "raw.txt out.csv --column=a", "has no columns"),
+        ("text", "raw.txt out.csv --column=a", "has no column"),
         ("text", "late.jsonl out.csv", "late.jsonl, line 3: this is not JSON"),
         ("text", "uneven.jsonl out.csv", "line 2: it has the field 'more'"),
         ("text", "empty.txt out.csv", "holds no examples"),
-        ("qa", "bare.conll out.csv", "the model's task is qa"),
+        ("qa", "bare.conll out.csv", "is for --task token"),
     ],
 )
 def test_bad_input_leaves_nothing(kind, words, message, predict):

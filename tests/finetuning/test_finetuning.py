@@ -13,6 +13,7 @@ from modeling_elmo.finetuning.hold_out import hold_out
 from modeling_elmo.finetuning.tagging import Tagging
 from modeling_elmo.finetuning.task import Split
 from tests.support.processes import launch_two
+from tests.support.reports import without_reports
 from tests.support.tasks import (
     QUICK,
     assert_evaluate_agrees,
@@ -184,7 +185,7 @@ def text_rows(*labels):
         ([], {"train": text_rows("2,5", "4,25")}, "line 1: '2,5' may be one label, several or a"),
         ([], {"train": text_rows("a", "b", "A")}, "line 3: the label 'A' is 'a' elsewhere"),
         ([], {"train": text_rows(1, float("nan"))}, "line 2: the label is missing"),
-        ([], {"train": text_rows(0, 1, "NA")}, "line 3: the label is missing"),
+        ([], {"train": text_rows(0, 1, "null")}, "line 3: the label is missing"),
         ([], {"train": text_rows(*range(30))}, "30 different numbers may be classes or scores"),
         (["--output_dir=."], {}, "already holds"),
         (["--learning_rate=0"], {}, "must be a number above 0"),
@@ -194,6 +195,6 @@ def text_rows(*labels):
 )
 def test_bad_input_stops_it_before_anything_is_written(flags, files, message, finetune, tmp_path):
     status, _, error = finetune("text", *flags, **files)
-    assert (status, error.count("\n")) == (1, 1)
+    assert (status, without_reports(error).count("\n")) == (1, 1)
     assert message in error
     assert not (tmp_path / "out").exists()

@@ -64,7 +64,7 @@ def test_a_class_label_names_and_orders_the_tags(elmo, untrained, tmp_path):
     flags = "--task=token", f"--model={untrained}", f"--dataset_name={tmp_path}/data", *QUICK
     flags += f"--output_dir={tmp_path}/out", "--validation_split=validation"
     assert (
-        "data (test), line 1: the label is hidden"
+        "data (test), row 1: the label is hidden"
         in elmo("finetune", *flags, "--test_split=test")[2]
     )
     status, output, error = elmo("finetune", *flags)

@@ -8,6 +8,7 @@ from modeling_elmo import ElmoForLanguageModeling, Predictor
 from modeling_elmo.prediction import surprisal
 from tests.support import plain_elmo
 from tests.support.models import SENTENCES, WORDS, small
+from tests.support.reports import without_reports
 
 
 @torch.no_grad()
@@ -53,7 +54,7 @@ def test_the_candidates_come_from_both_sides_of_the_position(trained, monkeypatc
 def test_the_commands(elmo, trained, tmp_path):
     def run(*arguments):
         status, output, error = elmo(*arguments, "--model", trained)
-        assert (status, error) == (0, "")
+        assert (status, without_reports(error)) == (0, "")
         return output
 
     assert run("generate", "the Zebra has").startswith("the Zebra has found a ")

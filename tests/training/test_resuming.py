@@ -9,6 +9,7 @@ from transformers import AutoModel
 from modeling_elmo import output_folder
 from modeling_elmo.training import checkpoint, loop, train_step
 from tests.support.processes import ROOT, start_python
+from tests.support.reports import without_reports
 from tests.support.runs import checkpoints, command, options, pretrain, stored_weights
 
 STRUCK_DOWN = ROOT / "tests/support/struck_down.py"
@@ -95,7 +96,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(elmo, stories, tmp_path, mo
     at_call(monkeypatch, checkpoint, "save_file", 2, full_disk)
     again = command(stories / "train.txt", tmp_path, *EVERYTHING, "--save_total_limit=1")
     status, _, error = elmo(*again)
-    assert (status, error.count("\n"), "No space left" in error) == (1, 1, True)
+    assert (status, without_reports(error).count("\n"), "No space left" in error) == (1, 1, True)
     assert {path.name for path in tmp_path.iterdir()} - {".lock"} == {"checkpoint-4"}
     assert "Resuming from" in elmo(*again)[1]
 
@@ -135,7 +136,7 @@ def finished(elmo, stories, tmp_path, monkeypatch):
 def test_another_run_is_refused_with_the_reason(elmo, finished, tmp_path, flag, reason):
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/**/[!.]*")}
     status, _, error = elmo(*finished, flag)
-    assert (status, error.count("\n"), reason in error) == (1, 1, True), error
+    assert (status, without_reports(error).count("\n"), reason in error) == (1, 1, True), error
     assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/**/[!.]*")} == before
 
 

@@ -2,7 +2,7 @@
 
 It runs as a program of its own, because TensorFlow logs much, can crash on a damaged file, and
 clashes with Triton when both are in one process. Its arguments are the checkpoint, the output and
-the most bytes to read. It exits with a line that says what is wrong.
+the most bytes to read. It exits with status 1 and a last line that says what is wrong.
 """
 
 import math
@@ -52,5 +52,4 @@ if __name__ == "__main__":
     try:
         dump(sys.argv[1], sys.argv[2], int(sys.argv[3]))
     except Exception as error:  # TensorFlow has an error type for each status code.
-        print(str(error).partition("\n")[0], flush=True)
-        sys.exit(1)
+        sys.exit(str(error).partition("\n")[0])

@@ -52,7 +52,8 @@ def dumped_weights(index: Path, options: Path) -> Iterator[Path]:
         command = [sys.executable, program, checkpoint.absolute(), output, str(MAX_UNPACKED_BYTES)]
         process = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if process.returncode:
-            cause = (process.stdout.strip() or "TensorFlow crashed").splitlines()[-1][:300]
+            last_line = process.stderr.strip().rpartition("\n")[2][:300]
+            cause = last_line if process.returncode == 1 else "TensorFlow crashed"
             raise InputError(
                 f"{checkpoint} cannot be read ({cause}). Check that its .index and .data files are "
                 f"whole, and that {tempfile.gettempdir()} has room for a copy."

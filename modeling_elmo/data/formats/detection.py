@@ -47,7 +47,8 @@ def format_of(path: Path | None) -> str:
 def needs_more_lines(head: Head) -> bool:
     """Whether the lines are all comments, or may be the start of one sentence's columns."""
     rows = [line for _, line in head if not line.startswith("#")]
-    return len(rows) < len(head) / 2 or conll.has_regular_columns(head)
+    are_short = all("\t" in row or len(row.split()) <= 4 for row in rows)
+    return len(rows) < len(head) / 2 or (are_short and conll.has_regular_columns(head))
 
 
 def detect_format(named: str, head: Head, columns: Columns) -> str:

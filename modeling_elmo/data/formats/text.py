@@ -75,8 +75,10 @@ def _decoded(path: Path | None, encoding: str) -> Iterator[str]:
     try:
         raw, compression = _open(path)
         with raw:
-            data = io.BufferedReader(fsspec.compression.compr[compression](raw, mode="rb"))
-            refuse_other_kinds(name, head := data.peek())
+            data = fsspec.compression.compr[compression](raw, mode="rb")
+            # A second buffer would wait for a pipe to fill it, so only zstd's reader gets one.
+            data = data if hasattr(data, "peek") else io.BufferedReader(data)
+            refuse_other_kinds(name, head := data.peek(200))
             # A byte order mark is the file's own word, and --encoding may be for a run's others.
             encoding = next((e for mark, e in _DECLARED.items() if head.startswith(mark)), encoding)
             with io.TextIOWrapper(data, encoding, "surrogateescape") as file:

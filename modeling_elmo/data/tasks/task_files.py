@@ -79,7 +79,8 @@ def _named(
     names = list(getattr(getattr(feature, "feature", feature), "names", ()))  # It may be a list's.
     if not names:
         return records, names
-    named = [x for x in (with_class_names(r, names) for r in records) if x.label is not None]
+    named = [with_class_names(record, names) for record in records]
+    named = [x for x in named if None not in (x.label if isinstance(x.label, list) else [x.label])]
     if not named:
         problem = "the label is hidden or missing. Choose a split that has labels."
         raise LineError(records[0].line, problem)
