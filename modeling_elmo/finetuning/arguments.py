@@ -8,6 +8,7 @@ from ..data.batching import BATCH_WORDS
 from ..data.formats.columns import TASKS
 from ..data.formats.detection import FORMATS
 from ..flags import Parser, mixed_precision, parse_json_object, parse_overrides, training_device
+from ..hub.provenance import recorded_facts
 from ..model.errors import InputError
 from ..model.options import HEAD_OPTIONS
 from ..model.words import SPLITTING_RULES
@@ -88,7 +89,7 @@ def _training_flags(parser: Parser) -> None:
     flag("batch_size", text, alias, dest=alias, type=int, default=32, least=1)
     text = "Let the head's rate rise to this."
     flag("learning_rate", text, type=float, default=2e-3, least=1e-12)
-    text = "Let the biLM's rate rise to this. The default is 0.002, or less if wide or taught."
+    text = "Let the biLM's rate rise to this. The default is 0.0004 or 0.002, and less if wide."
     flag("bilm_learning_rate", text, type=float, least=1e-12)
     flag("weight_decay", "Give AdamW this weight decay.", type=float, default=0.01, least=0)
     text = "Seed the head, the order and dropout."
@@ -171,13 +172,16 @@ class FinetuningArguments(argparse.Namespace):
         return options if options["freeze_bilm"] else {"dropout": _FINETUNING_DROPOUT, **options}
 
     def bilm_rate(self, config: "ElmoConfig") -> float:
-        # A biLM that has learned from a teacher knows much that the higher rate would erase.
-        rate = 4e-4 if _had_teacher(config) else 2e-3
+        rate = 4e-4 if _needs_a_low_rate(config) else 2e-3
         return self.bilm_learning_rate or rate * min(1, 128 / config.projection_size)
 
 
-def _had_teacher(config: "ElmoConfig") -> bool:
-    """Whether it, or a model that it started from, was pretrained with --teacher."""
-    sections = (config.provenance or {}).get("sections", ())
-    facts = (f"{title}, {key}" for title, pairs in sections for key, _ in pairs)
-    return any(fact.endswith("teacher, layer") for fact in facts)
+def _needs_a_low_rate(config: "ElmoConfig") -> bool:
+    """Whether it, or a model that it started from, was pretrained with a teacher or with Muon.
+
+    The higher rate erases what a teacher taught, and makes the gradients of Muon's models explode.
+    """
+    return any(
+        name.endswith("teacher, layer") or (name.endswith("optimizer") and "Muon" in str(value))
+        for name, value in recorded_facts(config).items()
+    )

@@ -7,10 +7,10 @@ import torch
 from ..convert.word_vectors import WordTable
 from ..memory import check_fits
 from ..model.configuration import ElmoConfig
-from ..model.options import HEAD_OPTIONS, label_names
+from ..model.options import HEAD_OPTIONS, label_names, problem_type_of
 from ..model.task_model import ElmoTaskModel
 from .arguments import FinetuningArguments
-from .classification import REGRESSION, SINGLE, Regression, output_layer
+from .classification import REGRESSION, Regression, output_layer
 from .task import Task
 
 _SHAPE_OPTIONS = ("head_size", "head_lstm_layers", "head_input_layer", "mix_layer_norm")
@@ -68,7 +68,7 @@ def _copy_head(start: Any, model: Any, task: Task) -> str:
     if "label2id" not in task.options:
         return whole
     old, new = label_names(start.config), label_names(model.config)
-    if (kind := _kind(model.config)) != (old_kind := _kind(start.config)):
+    if (kind := problem_type_of(model.config)) != (old_kind := problem_type_of(start.config)):
         return f"The starting model's head was for {old_kind}, so its last layer is new."
     if kind == REGRESSION and len(old) == 1:
         old = new
@@ -87,7 +87,3 @@ def _copy_head(start: Any, model: Any, task: Task) -> str:
         f"{str(x)[:200]} {what}" for x, what in ((added, "are new"), (removed, "are dropped")) if x
     ]
     return f"{whole[:-1]}, but of its labels {' and '.join(changes)}." if changes else whole
-
-
-def _kind(config: ElmoConfig) -> str:
-    return config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..data.tasks.examples import Example
 from ..evaluation.task_metrics import ENTITY_TAG, are_entity_tags
 from ..model.errors import InputError
-from ..model.options import label_names
-from .classification import MULTI, REGRESSION, SINGLE
+from ..model.options import label_names, problem_type_of
+from .classification import MULTI, REGRESSION
 
 _BIO_PARTS = {"B": "B", "S": "B", "U": "B", "I": "I", "M": "I", "E": "I", "L": "I"}
 
@@ -27,8 +27,7 @@ class TeacherLabels:
         self.names = label_names(config)
         self.problem_type: str | None = None
         if not self._tags_words:
-            default = REGRESSION if config.num_labels == 1 else SINGLE
-            self.problem_type = config.problem_type or default
+            self.problem_type = problem_type_of(config)
             if self.problem_type == REGRESSION and config.num_labels > 1:
                 raise InputError(f"{teacher} predicts several numbers. Choose one that gives one.")
         if unknown := sorted(renames.keys() - {*self.names, *map(self._kind, self.names)}):

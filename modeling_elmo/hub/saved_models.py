@@ -10,6 +10,7 @@ from ..model.configuration import ElmoConfig
 from ..model.errors import InputError
 from ..model.pretrained import ElmoPreTrainedModel
 from ..model.tokenization import ElmoTokenizer
+from .provenance import recorded_facts
 
 Model = TypeVar("Model", bound=ElmoPreTrainedModel)
 
@@ -55,9 +56,7 @@ def describe_start(name: str | None, config: ElmoConfig) -> dict[str, Any]:
         return {}
     is_private = Path(name).exists() or "://" in name  # A URL may hold a password.
     facts = {"name": Path(urlsplit(name).path).resolve().name if is_private else name}
-    for title, pairs in (config.provenance or {}).get("sections", []):
-        facts.update({f"{title}, {key}": value for key, value in pairs})
-    return facts
+    return facts | recorded_facts(config)
 
 
 def _unloadable(name: str, error: Exception) -> InputError:

@@ -29,6 +29,12 @@ def label_names(config: Any) -> list[str]:
     return [str(config.id2label[number]) for number in range(config.num_labels)]
 
 
+def problem_type_of(config: Any) -> str:
+    """Return what any task model predicts. As in transformers, one label means a number."""
+    unstated = "regression" if config.num_labels == 1 else "single_label_classification"
+    return config.problem_type or unstated
+
+
 def check_implementation(name: str) -> None:
     if name not in IMPLEMENTATIONS:
         raise InputError(

@@ -9,9 +9,10 @@ from ..data.batching import BATCH_WORDS, plan_batches, read_ahead
 from ..data.formats.columns import ColumnError, Columns
 from ..data.formats.tables import as_text, texts_of
 from ..embedding.batches import encode_words
+from ..hub.provenance import recorded_facts
 from ..loading import Source, import_task_model, is_loaded
 from ..model.errors import InputError
-from ..model.options import label_names
+from ..model.options import label_names, problem_type_of
 from ..model.tokenization import ElmoTokenizer
 from ..model.words import word_splitter
 from ..ops.devices import Device, check_device, check_precision, computing_in, guard_forks
@@ -80,7 +81,7 @@ class TaskPredictor:
         self._rule = word_splitting or tokenizer.word_splitting
         config = model.config
         self.labels = label_names(config)
-        self._problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else None)
+        self._problem_type = problem_type_of(config)
         guard_forks()
 
     def predict(self, examples: Iterable[Any]) -> list[dict[str, Any]]:
@@ -183,6 +184,5 @@ def task_of(model: Any, wanted: str | None) -> str:
 
 def recorded_task(model: Any) -> str | None:
     """Return the `--task` that `elmo finetune` trained this head for, if it did."""
-    sections = dict((model.config.provenance or {}).get("sections", ()))
-    recorded = dict(sections.get("training", ())).get("task")
+    recorded = recorded_facts(model.config).get("training, task")
     return recorded if recorded in _TASKS[model.pipeline_tag] else None

@@ -7,6 +7,7 @@ import pytest
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from modeling_elmo import TaskPredictor
+from tests.support.runs import pretrain
 from tests.support.tasks import QUICK, TAGS, assert_evaluate_agrees, records, results
 from tests.support.teachers import write_glove
 
@@ -35,6 +36,14 @@ def test_a_head_that_fits_is_kept_whole(kind, finetune):
         key = "scores" if kind == "token" else "score"
         assert found[key] == pytest.approx(expected[key], rel=1e-4)
         assert found.get("label") == expected.get("label")
+
+
+@pytest.mark.parametrize(("optimizer", "rate"), [("muon", "0.0004"), ("adamw", "0.002")])
+def test_the_bilms_rate_follows_how_it_was_pretrained(optimizer, rate, elmo, finetune):
+    Path("text.txt").write_text("the cat saw a dog .\n" * 50)
+    pretrain(elmo, "text.txt", "first", f"--optim={optimizer}", "--max_steps=2")
+    assert finetune("token", "--model=first", "--num_train_epochs=1")[0] == 0
+    assert f"tuned at {rate}" in Path("out/README.md").read_text("utf-8")
 
 
 def test_it_says_what_it_does_with_a_head_that_does_not_fit(finetune):
