@@ -61,7 +61,10 @@ CATALOGUE = {
     **{f"nlpl-{n}": Entry((f"{_NLPL}/11/{n}.zip",)) for n in range(136, 180)},
     **{f"nlpl-{n}": Entry((f"{_NLPL}/20/{n}.zip",)) for n in (195, 199, 210, 211, 217, 218)},
 }
-DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = _official_pair(_ORIGINAL)  # as in AllenNLP
+DEFAULT_OPTIONS_FILE = _official_pair(_ORIGINAL)[0]
+"""The address of the original model's options, as in AllenNLP."""
+DEFAULT_WEIGHT_FILE = _official_pair(_ORIGINAL)[1]
+"""The address of the original model's weights."""
 NAMES = ", ".join([*(name for name in CATALOGUE if not name.startswith("nlpl-")), "nlpl-ID"])
 
 # A checksum is listed only if the file's publisher gives one.

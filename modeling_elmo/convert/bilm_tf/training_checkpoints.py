@@ -45,11 +45,10 @@ def dumped_weights(index: Path, options: Path) -> Iterator[Path]:
             refuse_lfs_pointer(path, first_bytes(path))
     require_extra("tensorflow", "tensorflow", f"Reading {checkpoint}")
     with tempfile.TemporaryDirectory(prefix="elmo-") as folder:
-        output, program = (
-            Path(folder, checkpoint.name),
-            Path(__file__).with_name("checkpoint_dump.py"),
-        )
-        command = [sys.executable, program, checkpoint.absolute(), output, str(MAX_UNPACKED_BYTES)]
+        output = Path(folder, checkpoint.name)
+        program = Path(__file__).with_name("checkpoint_dump.py")
+        parts = sys.executable, program, checkpoint.absolute(), output, MAX_UNPACKED_BYTES
+        command = list(map(str, parts))
         process = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if process.returncode:
             last_line = process.stderr.strip().rpartition("\n")[2][:300]
