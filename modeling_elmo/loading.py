@@ -159,8 +159,8 @@ def _import(
     _reject_revision(revision, label)
     with ExitStack() as stack:
         fetch = cache(partial(_local_path, stack=stack))
-        given = {role: fetch(location) for role, location in extras.items() if location}
-        folder = _locate(locations, list(map(fetch, locations)), given, stack)
+        given = {role: fetch(os.fspath(x)) for role, x in extras.items() if x}
+        folder = _locate(locations, [fetch(os.fspath(x)) for x in locations], given, stack)
         files = discovery.list_files(folder)
         is_bilm_tf = "weights" in given or "options" in given.get("options", Path()).name
         if not is_bilm_tf and (discovery.is_model_folder(files) or discovery.is_manylangs(files)):
