@@ -28,7 +28,7 @@ from modeling_elmo.loading import import_encoder
 from modeling_elmo.output_folder import save_model
 
 WITHOUT, ALL = "without ELMo", "all layers"
-_LEAST_EXAMPLES = 1500  # A smaller share is repeated up to this, so that it gets enough steps.
+_LEAST_EXAMPLES = 4500  # A smaller share is repeated up to this, so that it gets enough steps.
 
 Scores = dict[tuple[str, float], list[float]]  # by contender and share of the labels
 
