@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 from machine import describe, seconds
-from transformers import AutoModelForTokenClassification, AutoTokenizer
+from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
 
 from modeling_elmo import TaskPredictor
 from modeling_elmo.data.batching import plan_batches
@@ -25,7 +25,9 @@ from modeling_elmo.ops.linear import use_low_precision
 Sentences = Sequence[Sequence[str]]
 Tagger = Callable[[Sentences], list[list[str]]]
 
-_BATCH_WORDS = 512, 4096  # Each model gets the size that suits it better.
+# Each model gets the size that suits it better. ELMo encodes a batch's distinct words once, so it
+# gains from larger batches than a transformer does.
+_TRANSFORMER_BATCH_WORDS, _ELMO_BATCH_WORDS = (512, 4096), (4096, 16384)
 
 
 class Result(NamedTuple):
@@ -72,11 +74,13 @@ def in_each_precision(source: str) -> Iterator[tuple[str, Callable[..., list[lis
     yield f"{name}, packed", partial(tag, packed, tokenizer)
 
 
-def fastest(source: str, sample: Sentences) -> tuple[str, Tagger]:
+def fastest(source: str, sentences: Sentences) -> tuple[str, Tagger]:
+    is_elmo = AutoConfig.from_pretrained(source).model_type == "elmo"
+    sample = sentences if is_elmo else sentences[::12]
     taggers: list[tuple[str, Tagger]] = [
         (precision, partial(tagger, batch_words))
         for precision, tagger in in_each_precision(source)
-        for batch_words in _BATCH_WORDS
+        for batch_words in (_ELMO_BATCH_WORDS if is_elmo else _TRANSFORMER_BATCH_WORDS)
     ]
     return min(taggers, key=lambda pair: min(seconds(partial(pair[1], sample)) for _ in range(2)))
 
@@ -107,7 +111,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     examples = read_examples(arguments.test_file, "token")
     sentences = [example.texts[0] for example in examples]
     sources = dict(model.split("=", 1) for model in arguments.models)
-    taggers = {name: fastest(source, sentences[::12]) for name, source in sources.items()}
+    taggers = {name: fastest(source, sentences) for name, source in sources.items()}
     times: dict[str, list[float]] = {name: [] for name in taggers}
     for _ in range(arguments.rounds):
         for name, (_, tagger) in taggers.items():
