@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -79,3 +79,15 @@ def log_to_console() -> Iterator[None]:
             logger.addHandler(handler)
             logger.propagate = False
         yield
+
+
+def format_scores(scores: Mapping[str, Any]) -> str:
+    """Return "accuracy 0.7000 (95% interval 0.481 to 0.855), f1 ..." for the single numbers."""
+    shown = []
+    for name, value in scores.items():
+        if isinstance(value, float | int) and not name.endswith(("_low", "_high")):
+            text = f"{name.replace('_', ' ')} {value:{'.4f' if isinstance(value, float) else ''}}"
+            if (low := scores.get(f"{name}_low")) is not None:
+                text += f" (95% interval {low:.3f} to {scores[f'{name}_high']:.3f})"
+            shown.append(text)
+    return ", ".join(shown)

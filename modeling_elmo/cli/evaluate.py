@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..console import markdown_table, printable, to_json
+from ..console import format_scores, markdown_table, printable, to_json
 from ..inference.options import EvaluationSettings
 from ..settings import setting
 
@@ -29,14 +29,10 @@ def _describe_task(scores: dict[str, Any]) -> str:
             value = ", ".join(map(str, value))
         return f"{value:.4f}" if isinstance(value, float) else printable(str(value))[:80]
 
-    def summary(found: dict[str, Any]) -> str:
-        figures = (
-            f"{name} {cell(x)}" for name, x in found.items() if not isinstance(x, dict | list)
-        )
-        return ", ".join(figures).replace("_", " ")
-
-    splits = (f"  {name}: {summary(found)}" for name, found in scores.get("per_split", {}).items())
-    parts = ["\n".join([summary(scores), *splits])]
+    splits = (
+        f"  {name}: {format_scores(found)}" for name, found in scores.get("per_split", {}).items()
+    )
+    parts = ["\n".join([format_scores(scores), *splits])]
     if by_class := scores.get("per_class"):
         rows = ([cell(name), *map(cell, found.values())] for name, found in by_class.items())
         parts.append(markdown_table(["class", "precision", "recall", "f1", "support"], rows))

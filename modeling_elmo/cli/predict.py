@@ -7,6 +7,7 @@ from pathlib import Path
 from ..data.batching import BATCH_WORDS
 from ..data.formats.columns import Columns
 from ..inference.options import PREDICTION_FORMATS, TASK_HELP, TOOLS
+from ..model.errors import InputError
 from ..model.options import PRECISIONS
 from ..model.words import SPLITTING_RULES
 from ..settings import ExampleFileSettings, ModelSettings, setting
@@ -32,6 +33,7 @@ class PredictSettings(ModelSettings, ExampleFileSettings):
         choices=PREDICTION_FORMATS + TOOLS,
     )
     overwrite: bool = setting("Replace the output.", False)
+    probabilities: bool = setting("Write a classifier's probability of every label.", False)
     task: str | None = setting(TASK_HELP, choices=list(TASKS))
     precision: str = setting("The precision of matrix multiplications.", "fp32", choices=PRECISIONS)
     batch_words: int = setting("The most words in a batch, with padding.", BATCH_WORDS, least=1)
@@ -47,12 +49,15 @@ def predict(settings: PredictSettings) -> None:
 
     source, output = (None if x == Path("-") else x for x in (settings.input, settings.output))
     kind = check_output(output, settings.output_format, source, settings.overwrite)
+    if settings.probabilities and kind in ("html", *TOOLS):
+        raise InputError(f"{kind} has no place for --probabilities. Write .jsonl or .csv.")
     predictor = TaskPredictor(
         settings.model,
         settings.device,
         settings.precision,
         task=settings.task,
         word_splitting=settings.word_splitting,
+        probabilities=settings.probabilities,
         batch_words=settings.batch_words,
         revision=settings.revision,
     )

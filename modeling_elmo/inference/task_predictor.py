@@ -39,6 +39,7 @@ class TaskPredictor:
         task: The `--task` of a model that `finetune` did not train, if it is not the head's usual
             one. A classifier of pairs needs it.
         word_splitting: How strings are cut into words, if not by the tokenizer's own rule.
+        probabilities: Give a classifier's predictions `probabilities` too, with every label's.
         batch_words: The most positions in a batch. The biLM reads a longer text in windows.
         revision: The branch, tag or commit of a Hub id.
 
@@ -64,6 +65,7 @@ class TaskPredictor:
         *,
         task: str | None = None,
         word_splitting: str | None = None,
+        probabilities: bool = False,
         batch_words: int = BATCH_WORDS,
         revision: str | None = None,
     ) -> None:
@@ -76,6 +78,9 @@ class TaskPredictor:
         model, tokenizer = load(source, revision, TASK_HEAD)
         self._task = task_of(model, task)
         self.task, self.labels = self._task.name, self._task.labels.names
+        if probabilities and not self._task.has_class_scores:
+            raise InputError("--probabilities is for a classifier of texts or pairs. Leave it out.")
+        self._has_probabilities = probabilities
         self._model, self._tokenizer = model.to(device).eval(), tokenizer
         check_precision(precision, model.device)
         self._precision, self._batch_words = precision, batch_words
@@ -139,7 +144,15 @@ class TaskPredictor:
         return [SplitText(text, self._rule) for text in texts]
 
     def _predict_batch(self, batch: Sequence[Texts]) -> list[Prediction]:
-        return self._task.decode(self._run(batch), batch)
+        output = self._run(batch)
+        predictions = self._task.decode(output, batch)
+        if self._has_probabilities:
+            rows = self._task.class_scores(output.logits.float()).tolist()
+            for found, row in zip(predictions, rows, strict=True):
+                pairs = zip(self.labels, row, strict=True)
+                is_blank = found["label"] is None
+                found["probabilities"] = {name: None if is_blank else x for name, x in pairs}
+        return predictions
 
     @torch.no_grad()
     def _run(self, batch: Sequence[Texts]) -> Any:

@@ -38,7 +38,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         num_highways: The number of highway layers after the CNN.
         word_embedding_size: The width of a word embedding. None leaves it out.
         word_vectors: The `rows`, `size` and `max_pieces` of a frozen table that the token encoder
-            reads beside the characters, or None. `elmo pretrain --word_vectors` sets it.
+            reads beside the characters, or None. A compact table also has `code_bytes`.
+            `elmo pretrain --word_vectors` sets it.
         token_projection: Project the token encoder's features to `projection_size`.
         num_hidden_layers: The number of LSTM layers in each direction.
         cell_size: The width of an LSTM's cell.
@@ -63,7 +64,8 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         head_lstm_layers: The number of those BiLSTM layers.
         head_dropout: The rate of dropout in a task head.
         head_input_layer: The one layer that a task head reads. None gives it a mix of all.
-        head_word_vectors: The same for a table that a task head reads beside the mix.
+        head_word_vectors: The same sizes for a table that only a task head reads, beside the mix.
+        share_word_vectors: Let a task head read the token encoder's table beside the mix too.
         use_crf: Give a tagger a conditional random field.
         freeze_bilm: Train only the task head.
         provenance: Where the weights came from. The model card is written from it.
@@ -127,6 +129,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
     head_dropout: float = 0.3
     head_input_layer: int | None = None
     head_word_vectors: dict[str, int] | None = None
+    share_word_vectors: bool = False
     use_crf: bool = False
     freeze_bilm: bool = False
 
@@ -169,6 +172,12 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
         """The width of `char_ids`: a word's characters, then its rows in each table of vectors."""
         tables = filter(None, [self.word_vectors, self.head_word_vectors])
         return self.max_word_length + sum(table["max_pieces"] for table in tables)
+
+    @property
+    def head_vector_size(self) -> int:
+        """The width of the word vectors that a task head reads beside the mix."""
+        tables = self.word_vectors if self.share_word_vectors else None, self.head_word_vectors
+        return sum(table["size"] for table in tables if table)
 
     def check(self) -> None:
         """Raise `InputError` unless a model can be built from these options."""
@@ -219,6 +228,7 @@ class ElmoConfig(SavesOwnCode, PreTrainedConfig):
             "mix_layer_norm",
             "mix_norm_by_sentence",
             "share_softmax",
+            "share_word_vectors",
             "use_crf",
             "freeze_bilm",
         ):
@@ -296,8 +306,9 @@ def _is_number(value: object) -> bool:
 def _is_table(sizes: object) -> bool:
     return (
         isinstance(sizes, dict)
-        and sizes.keys() == _TABLE_SIZES
+        and sizes.keys() - {"code_bytes"} == _TABLE_SIZES
         and all(type(size) is int and size > 0 for size in sizes.values())
+        and sizes.get("code_bytes", 1) <= sizes["size"]
     )
 
 

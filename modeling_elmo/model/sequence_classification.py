@@ -24,10 +24,15 @@ class SequenceHead(nn.Module):
         text_ids: Tensor | None,
         word_vectors: Tensor | None = None,
     ) -> Tensor:
+        return self.text_scores(self.features(layers, mask, text_ids, word_vectors))
+
+    def features(
+        self, layers: Tensor, mask: Tensor, text_ids: Tensor | None, word_vectors: Tensor | None
+    ) -> Tensor:
+        """Return [batch, 8 * width], which starts with the mean of the first text's vectors."""
         vectors = self.encoder(layers, mask, text_ids, word_vectors)
         first, second = (_pool(vectors, side) for side in text_masks(mask, text_ids))
-        both = torch.cat([first, second, (first - second).abs(), first * second], dim=1)
-        return self.text_scores(both)
+        return torch.cat([first, second, (first - second).abs(), first * second], dim=1)
 
 
 class ElmoForSequenceClassification(ElmoTaskModel):

@@ -92,14 +92,24 @@ class ElmoTaskModel(ElmoPreTrainedModel):
         hidden_states = layers.unbind(2) if output_hidden_states else None
         return Encoded(layers, mask, hidden_states, self._word_vectors(char_ids))
 
+    def head_tables(self) -> list[tuple[WordVectors, int]]:
+        """Return each table that the head reads, with the first of its columns in `char_ids`."""
+        config, tables = self.config, []
+        if config.share_word_vectors and (shared := self.elmo.token_encoder.frozen_vectors):
+            tables.append((shared, config.max_word_length))
+        if (own := self.head_vectors) is not None:
+            tables.append((own, config.char_ids_width - own.max_pieces))
+        return tables
+
     def _word_vectors(self, char_ids: Tensor | None) -> Tensor | None:
-        if self.head_vectors is None:
+        if not (tables := self.head_tables()):
             return None
         if char_ids is None or char_ids.shape[-1] != self.config.char_ids_width:
             raise InputError(
                 "This head reads word vectors, so it needs char_ids from the model's own tokenizer."
             )
-        return self.head_vectors(char_ids[..., -self.head_vectors.max_pieces :])
+        found = [table(char_ids.narrow(-1, first, table.max_pieces)) for table, first in tables]
+        return torch.cat(found, dim=-1)
 
     def _finish_loading(self, place: Any, report: dict[str, Any], options: dict[str, Any]) -> None:
         super()._finish_loading(place, report, options)
@@ -174,8 +184,8 @@ class TaskEncoder(nn.Module):
             config.mix_norm_by_sentence,
         )
         self.dropout = nn.Dropout(config.head_dropout)
-        beside = config.head_word_vectors["size"] if config.head_word_vectors else 0
-        widths = [config.hidden_size + beside] + [2 * config.head_size] * config.head_lstm_layers
+        widths = [config.hidden_size + config.head_vector_size]
+        widths += [2 * config.head_size] * config.head_lstm_layers
         self.lstms = nn.ModuleList(SmallBiLstm(width, config) for width in widths[:-1])
         self.width = widths[-1]
 

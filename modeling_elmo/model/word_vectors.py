@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from .words import without_surrogates
 
+CENTROIDS = 256
 _MAX_PIECES = 16  # A word with more, such as a long web address, has the mean of its first ones.
 
 
@@ -23,21 +24,37 @@ class WordVectors(nn.Module):
     """Turns row numbers [..., max_pieces] into the mean of those rows, [..., size].
 
     Row 0 fills the unused places, and is left out of the mean. A word with no row gets zeros.
+
+    With `code_bytes`, the table is product-quantised (Jégou et al. 2011). A row is cut into that
+    many parts, and each part is stored as one byte, which chooses among 256 centroids.
     """
 
-    def __init__(self, rows: int, size: int, max_pieces: int) -> None:
+    codes: Tensor | None  # [rows, code_bytes]
+
+    def __init__(self, rows: int, size: int, max_pieces: int, code_bytes: int = 0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(rows, size), requires_grad=False)
-        self.max_pieces = max_pieces
+        self.size, self.max_pieces = size, max_pieces
+        # The weight is the table itself, or else the centroids of one part after another.
+        shape = (code_bytes * CENTROIDS, -(-size // code_bytes)) if code_bytes else (rows, size)
+        self.weight = nn.Parameter(torch.empty(shape), requires_grad=False)
+        codes = torch.zeros(rows, code_bytes, dtype=torch.uint8) if code_bytes else None
+        self.register_buffer("codes", codes)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.weight)
 
     def forward(self, rows: Tensor) -> Tensor:
-        flat = rows.reshape(-1, self.max_pieces)
-        means = nn.functional.embedding_bag(flat, self.weight, mode="mean", padding_idx=0)
-        return means.view(*rows.shape[:-1], self.weight.shape[1])
+        flat, table = rows.reshape(-1, self.max_pieces), self.weight
+        if self.codes is None:
+            means = nn.functional.embedding_bag(flat, table, mode="mean", padding_idx=0)
+            return means.view(*rows.shape[:-1], self.size)
+        firsts = torch.arange(0, len(table), CENTROIDS, device=table.device)  # [code_bytes]
+        codes = nn.functional.embedding(flat, self.codes)  # [words, max_pieces, code_bytes]
+        vectors = nn.functional.embedding(codes + firsts, table).flatten(2)[..., : self.size]
+        is_used = (flat > 0).unsqueeze(2)
+        means = (vectors * is_used).sum(dim=1) / is_used.sum(dim=1).clamp(min=1)
+        return means.view(*rows.shape[:-1], self.size)
 
 
 class WordPieces:

@@ -16,6 +16,7 @@ from ..data.sentences import SplitText
 from ..model.task_model import ElmoTaskModel
 from ..model.words import Rule
 from .labels import LabelEncoder
+from .metrics import wilson_interval
 
 Texts = Sequence[SplitText]  # an example's one or two
 Prediction = dict[str, Any]  # what `TaskPredictor` returns for one example
@@ -58,6 +59,7 @@ class Task:
     can_have_teacher: ClassVar[bool] = False  # Only plain tags, classes and numbers can.
     has_classes: ClassVar[bool] = False  # Targets are labels' names, which --class_weights needs.
     has_confusions: ClassVar[bool] = False  # `score` counts them, which --confusion_matrix needs.
+    has_class_scores: ClassVar[bool] = False  # `class_scores` gives each label's probability.
     can_annotate = False  # A prediction has `entities` or `text_labels` to show or correct.
     scores_raw_text: ClassVar[bool] = False  # `score` can compare words that were split otherwise.
     metrics: Sequence[str]  # the scores that training reports. The first chooses the best epoch.
@@ -171,12 +173,16 @@ class Task:
         """Return at least the scores that `metrics` names."""
         raise NotImplementedError
 
+    def interval(self, scores: dict[str, Any]) -> tuple[str, tuple[float, float]]:
+        """Return the name of the main score, and its 95% confidence interval."""
+        return self.metrics[0], wilson_interval(scores[self.metrics[0]], scores["examples"])
+
     def text_labels(self, prediction: Prediction) -> list[str]:
         """Return the labels of the whole text, for an annotation tool or a page."""
         return []
 
     def class_scores(self, logits: Tensor) -> Tensor:
-        """Return each label's probability, [batch, labels], if a text has `text_labels`."""
+        """Return each label's probability, [batch, labels]."""
         raise NotImplementedError
 
     def columns(self, prediction: Prediction) -> dict[str, Any]:

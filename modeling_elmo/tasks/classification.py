@@ -55,7 +55,7 @@ class Classification(TextTask):
     """A target is a label's name. From a teacher, it is an array of each label's probability."""
 
     problem_type = SINGLE_LABEL
-    has_classes = has_confusions = can_annotate = True
+    has_classes = has_class_scores = has_confusions = can_annotate = True
     metrics = "accuracy", "f1", "majority_accuracy"
 
     def __init__(self, labels: Sequence[str] = (), majority: str | None = None) -> None:

@@ -82,4 +82,6 @@ class Split:
         ]
         report = self.task.score(chosen)
         report.scores["examples"] = len(chosen)
+        name, (low, high) = self.task.interval(report.scores)
+        report.scores |= {f"{name}_low": low, f"{name}_high": high}
         return report

@@ -1,5 +1,6 @@
 """Standard metrics for tagging, classification and question answering, each from 0 to 1."""
 
+import math
 import re
 import string
 from collections import Counter, defaultdict
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 
 Labelled = Iterable[tuple[Any, str]]  # Each is a place, such as an example's number, and its class.
+
+_Z = 1.96  # 95% of a normal distribution is within this many standard deviations.
 
 
 def accuracy(predicted: Sequence[Any], expected: Sequence[Any]) -> float:
@@ -71,6 +74,22 @@ def class_report(
         **baseline,
         "per_class": scores_by_class(enumerate(predicted), enumerate(expected)),
     }
+
+
+def wilson_interval(fraction: float, count: int) -> tuple[float, float]:
+    """Return the 95% interval of a fraction of `count` cases. It has a width even at 0 and 1."""
+    z2 = _Z**2
+    spread = _Z * math.sqrt(count * fraction * (1 - fraction) + z2 / 4)
+    low, high = ((count * fraction + z2 / 2 + x) / (count + z2) for x in (-spread, spread))
+    return max(low, 0.0), min(high, 1.0)
+
+
+def correlation_interval(pearson: float, count: int) -> tuple[float, float]:
+    """Return the 95% interval of a correlation, by Fisher's transformation."""
+    if count <= 3:
+        return -1.0, 1.0
+    centre, spread = math.atanh(pearson * (1 - 1e-9)), _Z / math.sqrt(count - 3)
+    return math.tanh(centre - spread), math.tanh(centre + spread)
 
 
 def regression_scores(predicted: Sequence[float], expected: Sequence[float]) -> dict[str, float]:

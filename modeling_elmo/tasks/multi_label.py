@@ -21,7 +21,7 @@ class MultiLabel(TextTask):
     """A target is a list of names. From a teacher, it is an array of each label's probability."""
 
     problem_type = MULTI_LABEL
-    has_classes = can_annotate = True
+    has_classes = has_class_scores = can_annotate = True
     metrics = "f1", "accuracy"
 
     def __init__(self, labels: Sequence[str] = (), is_multi_hot: bool | None = None) -> None:

@@ -12,7 +12,7 @@ from ..model.options import REGRESSION
 from .base import Mistake, Prediction, Report, Scored, Task, Texts, blank_if_empty
 from .classification import TextTask
 from .labels import numeric_label
-from .metrics import regression_scores
+from .metrics import correlation_interval, regression_scores
 
 
 class NumberTask(Task):
@@ -33,6 +33,9 @@ class NumberTask(Task):
     def numbers(self, output: Any) -> Tensor:
         """Return the logits in the targets' own unit."""
         return output.logits.cpu().double() * self._std + self._mean
+
+    def interval(self, scores: dict[str, Any]) -> tuple[str, tuple[float, float]]:
+        return "pearson", correlation_interval(scores["pearson"], scores["examples"])
 
     @torch.no_grad()
     def to_training_scale(self, model: Any) -> None:

@@ -33,7 +33,7 @@ from .entities import (
     respelled,
 )
 from .labels import LabelEncoder, check_case, have_fractions
-from .metrics import class_report, f1, scores_by_class, set_scores
+from .metrics import class_report, f1, scores_by_class, set_scores, wilson_interval
 from .spans import overlapping, sentences_of, spans_of, tags_of, with_spans
 
 _MAX_CRF_TAGS = 5000  # A CRF has a weight for each pair of tags.
@@ -221,6 +221,10 @@ class Tagging(WordTask):
         mistakes = [word for word in each_word(aligned) if word.predicted != word.expected]
         scores |= _splitting_scores(rows)
         return Report(scores, mistakes, Counter(zip(expected, predicted, strict=True)))
+
+    def interval(self, scores: dict[str, Any]) -> tuple[str, tuple[float, float]]:
+        count = sum(found["support"] for found in scores["per_class"].values())  # entities or words
+        return self.metrics[0], wilson_interval(scores[self.metrics[0]], count)
 
     def _on_given_words(self, row: Scored) -> Prediction:
         """Give each labelled word what was predicted at its place in the raw text."""

@@ -26,11 +26,15 @@ class TrainingSettings(Settings):
     cache_dir: Path | None = data("The folder for cached data. The default is under HF_HOME.")
     revision: str | None = starting("The branch, tag or commit of a --model on the Hub.")
     word_vectors: str | None = teaching(
-        "Add frozen word vectors: a GloVe, word2vec or fastText text file, or a Hub model.",
+        "Add frozen word vectors: a GloVe, word2vec or fastText text file, a spaCy model, or a Hub "
+        "model.",
         metavar="SOURCE",
     )
     max_word_vectors: int = teaching(
-        "How many of that file's first words to keep.", 400_000, least=1
+        "How many words to keep: the commonest in your text and in the language.", 400_000, least=1
+    )
+    compact_word_vectors: bool = teaching(
+        "Quantise the table, which makes it 24 times smaller.", False
     )
     batch_size: int = training(
         "The batch size of each process.", 32, least=1, aliases=["per_device_train_batch_size"]
@@ -63,6 +67,8 @@ class TrainingSettings(Settings):
         super().__post_init__()
         if self.validation_split and not self.dataset_name:
             raise InputError("--validation_split is for --dataset_name. Give --validation_file.")
+        if self.compact_word_vectors and not self.word_vectors:
+            raise InputError("--compact_word_vectors is for --word_vectors. Give that too.")
 
     @property
     def repository(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import cycle
 
 import h5py
 import pytest
@@ -27,6 +28,11 @@ READERS = {
     "explore": ["a", "text", "--overwrite"],
     "probe": ["--train_file=tags.jsonl", "--test_file=tags.jsonl"],
 }
+
+
+def in_fp32_and_a_half(names):
+    """Both halves take the same code, and the simulation is slow, so the names alternate."""
+    return [(name, x) for name, half in zip(names, cycle(HALVES)) for x in ("fp32", half)]
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +68,7 @@ def test_no_command_is_left_out():
     )
 
 
-@each_precision
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize(("name", "precision"), in_fp32_and_a_half(READERS))
 def test_commands_that_read_a_model(elmo, on_device, trained, name, precision):
     def arguments(device):
         folder = [f"--output_dir={device}"] if name == "probe" else []
@@ -93,8 +98,7 @@ def test_embed(elmo, on_device, trained, precision):
         assert_same_vectors(found["11"][:], expected["11"][:], TOLERANCES[precision])
 
 
-@each_precision
-@pytest.mark.parametrize("kind", ["crf", "text", "qa"])
+@pytest.mark.parametrize(("kind", "precision"), in_fp32_and_a_half(["crf", "text", "qa"]))
 def test_predict(elmo, on_device, task_models, tmp_path, kind, precision):
     write_records(tmp_path / "rows.jsonl", records("qa" if kind == "qa" else "text", 4))
     common = "predict", "rows.jsonl", "-", f"--model={task_models[kind]}"
@@ -104,7 +108,7 @@ def test_predict(elmo, on_device, task_models, tmp_path, kind, precision):
     assert found[key] == pytest.approx(expected[key], abs=TOLERANCES[precision])
 
 
-@each_precision
+@pytest.mark.parametrize("precision", HALVES)  # `cases_training.py` has float32.
 def test_pretrain(elmo, stories, tmp_path, precision):
     flags = ["--max_steps=30", "--learning_rate=0.02", f"--validation_file={stories}/valid.txt"]
     flags += [f"--{precision}"] * (precision in HALVES)
@@ -129,6 +133,14 @@ def test_finetune(on_device, untrained, tmp_path, monkeypatch, kind, precision):
     output = on_device("finetune", f"--task={task}", f"--model={untrained}", *files, *sizes, *rates)
     losses = [float(loss) for loss in re.findall(r"epoch \d: loss ([\d.]+)", output)]
     assert losses[2] < losses[0]
+
+
+def test_a_linear_probe(on_device, untrained, tmp_path):
+    write_records(tmp_path / "train.jsonl", records("text", 40))
+    files = "--train_file=train.jsonl", "--test_file=train.jsonl", "--output_dir=out"
+    assert "test: accuracy 1.0" in on_device(
+        "finetune", "--task=text", f"--model={untrained}", *files
+    )
 
 
 def test_finetune_without_a_launcher_uses_one_of_several_gpus(on_device, untrained, monkeypatch):

@@ -22,7 +22,7 @@ from transformers import (
 
 from modeling_elmo import Embedder, InputError
 from modeling_elmo.cli.main import main
-from modeling_elmo.convert.word_vectors import import_word_vectors
+from modeling_elmo.convert.word_vectors.table import import_word_vectors
 from modeling_elmo.model.word_vectors import WordVectors
 from tests.support.models import SENTENCES, assert_same_vectors, encode, layers_of, story_lines
 from tests.support.processes import run_python
@@ -37,7 +37,7 @@ HEAD = '--config_overrides={"head_size": 16, "head_dropout": 0}', "--batch_size=
 
 def vectors_of(table, words):
     module = WordVectors(**table.shape)
-    module.weight.copy_(table.weight)
+    module.load_state_dict(table.weights)
     return module(torch.from_numpy(table.pieces.rows(words)))
 
 
@@ -47,12 +47,17 @@ def run(*arguments):
 
 @pytest.fixture(scope="module")
 def folders(stories, tmp_path_factory):
-    """`lm` reads BERT's pieces, and `tagger` also a file's words. Both sources are gone."""
+    """`lm` has a compact table of BERT's pieces, and `tagger` also a file's. Both are gone."""
     root = tmp_path_factory.mktemp("vectors")
     save(root / "bert", *tiny_bert())
     run(
         *command(
-            stories / "train.txt", root / "lm", "--max_steps=8", "--word_vectors", root / "bert"
+            stories / "train.txt",
+            root / "lm",
+            "--max_steps=8",
+            "--word_vectors",
+            root / "bert",
+            "--compact_word_vectors",
         )
     )
     files = "--train_file", write_records(root / "tags.jsonl", records("token", 40))
@@ -103,7 +108,10 @@ def test_a_wide_byte_level_table_keeps_its_main_components_and_each_words_space(
         model.get_input_embeddings().weight[:, :8] = 0  # Only these need be lost.
     table = import_word_vectors(str(save(tmp_path, model, tokenizer)), 1)
     assert table.pieces.rows(["cat"])[0, :2].tolist() == [tokenizer.vocab["Ġcat"] + 1, 0]
-    before, after = torch.pdist(model.get_input_embeddings().weight), torch.pdist(table.weight[1:])
+    before, after = (
+        torch.pdist(model.get_input_embeddings().weight),
+        torch.pdist(table.weights["weight"][1:]),
+    )
     assert table.shape["size"] == 256
     torch.testing.assert_close(after / after.mean(), before / before.mean(), rtol=1e-3, atol=1e-4)
 
@@ -128,13 +136,14 @@ def test_sources_without_a_table_or_without_the_texts_words_are_refused(
 
 
 def test_training_leaves_the_tables_as_they_were(folders, tmp_path):
-    bert = import_word_vectors(str(save(tmp_path, *tiny_bert())), 1)
+    bert = import_word_vectors(str(save(tmp_path, *tiny_bert())), 1, compact=True)
     glove = import_word_vectors(str(write_glove(tmp_path / "v.txt", KNOWN)), 99)
     for name in ("lm", "tagger"):
-        assert weights(folders / name)["elmo.token_encoder.frozen_vectors.weight"].equal(
-            bert.weight
-        )
-    assert weights(folders / "tagger")["head_vectors.weight"].equal(glove.weight)
+        for part, expected in bert.weights.items():
+            assert weights(folders / name)[f"elmo.token_encoder.frozen_vectors.{part}"].equal(
+                expected
+            )
+    assert weights(folders / "tagger")["head_vectors.weight"].equal(glove.weights["weight"])
     for auto in (AutoModel, AutoModelForTokenClassification):
         loaded = auto.from_pretrained(folders / "tagger").named_parameters()
         assert {w.requires_grad for name, w in loaded if "_vectors.weight" in name} == {False}
@@ -193,6 +202,15 @@ def test_the_folder_runs_as_remote_code_without_the_package(folders, tmp_path):
     assert found == pytest.approx(
         tag.model(**batch, labels=0 * batch["input_ids"]).loss.item(), rel=1e-4
     )
+
+
+def test_a_head_reads_the_token_encoders_table_and_then_its_own(folders):
+    model = AutoModelForTokenClassification.from_pretrained(folders / "tagger")
+    batch = encode(AutoTokenizer.from_pretrained(folders / "tagger"), TEXTS)
+    rows = batch["char_ids"][..., model.config.max_word_length :]
+    shared, own = model.elmo.token_encoder.frozen_vectors, model.head_vectors
+    expected = torch.cat([shared(rows[..., :-1]), own(rows[..., -1:])], dim=2)
+    assert model.encode(**batch, token_type_ids=None).word_vectors.equal(expected)
 
 
 def test_commands_that_predict_words_work(elmo, folders):

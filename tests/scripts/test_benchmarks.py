@@ -9,6 +9,7 @@ import sys
 import corpus_scale
 import embedding_memory
 import example_data
+import few_labels
 import finetune_transformer
 import gpu
 import inference
@@ -107,6 +108,12 @@ def test_a_finetuned_transformer_can_teach(elmo, untrained, tmp_path, task):
     finetune_transformer.main([*flags, f"--model={bert}", f"--output_dir={tmp_path}/teacher"])
     taught = f"--teacher={tmp_path}/teacher", f"--unlabelled_file={file}", f"--model={untrained}"
     assert elmo("finetune", *flags, *taught, f"--output_dir={tmp_path}/out")[0] == 0
+
+
+def test_few_labels(untrained, tmp_path, capsys):
+    file = str(write_records(tmp_path / "rows.jsonl", records("text", 50)))
+    few_labels.main([str(untrained), file, file, "--labels=40", "--draws=1"])
+    assert re.search(r"\| 40 +\| 1.000 ", capsys.readouterr().out)
 
 
 def test_typed_text_keeps_its_entities():

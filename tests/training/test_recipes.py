@@ -6,7 +6,7 @@ import torch
 from modeling_elmo import ElmoConfig, ElmoModel
 from modeling_elmo.training.pretrain.recipes import shipped_recipes
 from tests.support.runs import with_recipe
-from tests.support.teachers import save, tiny_bert
+from tests.support.teachers import save, tiny_bert, write_glove
 
 OUT = {"output_dir": Path("out")}
 
@@ -14,12 +14,16 @@ OUT = {"output_dir": Path("out")}
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_each_recipe_names_its_data_and_trains_on_a_file_instead(elmo, stories, tmp_path, name):
     assert "https://" in shipped_recipes()[name].read_text()
-    # The starter's text is not a dataset of the Hub.
-    arguments = with_recipe(name, OUT | {"train_file": (Path("a"),)} if name == "starter" else OUT)
-    assert arguments.dataset_name or name == "starter"
-    ElmoConfig.from_preset(arguments.preset, **arguments.config_options())
+    has_dataset = name not in ("starter", "english")  # Their text is not on the Hub.
+    arguments = with_recipe(name, OUT if has_dataset else OUT | {"train_file": (Path("a"),)})
+    assert bool(arguments.dataset_name) == has_dataset
     files = ["--train_file", stories / "train.txt", "--output_dir", tmp_path / "out"]
-    small = ["--preset=tiny", "--max_steps=2", "--per_device_train_batch_size=2"]
+    small = ["--max_steps=2", "--per_device_train_batch_size=2"]
+    if arguments.preset:
+        ElmoConfig.from_preset(arguments.preset, **arguments.config_options())
+        small += ["--preset=tiny"]
+    if arguments.word_vectors:
+        small += ["--word_vectors", write_glove(tmp_path / "v.txt", ["the"])]
     if arguments.teacher:
         small += ["--teacher", save(tmp_path / "bert", *tiny_bert()), "--cache_dir", tmp_path]
     status, _, error = elmo("pretrain", name, *files, *small)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
@@ -35,11 +36,11 @@ class Graph:
         return outputs
 
     def constant(self, value: Any) -> str:
-        """Add a constant and return its name. Floats become float32, and integers int64."""
+        """Add a constant and return its name. Numbers become float32 or int64. Bytes stay bytes."""
         if isinstance(value, Tensor):
-            value = value.detach().float().cpu().numpy()
-        array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+            value = (value if value.dtype == torch.uint8 else value.float()).detach().cpu().numpy()
+        if (array := np.asarray(value)).dtype != np.uint8:
+            array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self._constants.append(numpy_helper.from_array(array, self.name("constant")))
         return self._constants[-1].name
 

@@ -29,9 +29,8 @@ def add_head(graph: Graph, model: Any, encoded: Encoded) -> ValueSpecs:
     """Add the head's outputs to the graph, and return their types."""
     head, config = getattr(model, model.head_name), model.config
     vectors, mask, is_second = encoded.mixed, encoded.mask, encoded.is_second
-    if (table := model.head_vectors) is not None:
-        beside = word_vectors(graph, table, config.char_ids_width - table.max_pieces)
-        vectors = graph("Concat", vectors, beside, axis=2)
+    for table, first_column in model.head_tables():
+        vectors = graph("Concat", vectors, word_vectors(graph, table, first_column), axis=2)
     for lstm in head.encoder.lstms:
         vectors = _small_bilstm(graph, lstm, vectors, mask, is_second)
 

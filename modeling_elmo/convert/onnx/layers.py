@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from ...model.elmo import ElmoModel, LstmLayer, LstmStack
 from ...model.layers import SENTENCE_EPSILON
 from ...model.spelling import special_char_ids
+from ...model.word_vectors import CENTROIDS
 from ...model.words import BOS_ID, EOS_ID
-from .graph import FLOAT, Graph, ValueSpecs
+from .graph import FLOAT, INT64, Graph, ValueSpecs
 
 
 def bilm_layers(
@@ -144,10 +145,17 @@ def _step(graph: Graph, layer: Any, restart: list[Tensor] | None) -> onnx.GraphP
 
 def word_vectors(graph: Graph, table: Any, first_column: int) -> str:
     rows = graph("Slice", "char_ids", [first_column], [first_column + table.max_pieces], [2])
-    # Row 0, which fills the unused places, is all zeros.
-    total = graph("ReduceSum", graph("Gather", table.weight, rows), [2], keepdims=0)
-    count = graph("ReduceSum", graph("Cast", graph("Sign", rows), to=FLOAT), [2])
-    return graph("Div", total, graph("Max", count, 1.0))
+    is_used = graph("Unsqueeze", graph("Cast", graph("Sign", rows), to=FLOAT), [3])
+    if table.codes is None:
+        vectors = graph("Gather", table.weight, rows)  # [batch, positions, max_pieces, size]
+    else:
+        codes = graph("Cast", graph("Gather", table.codes, rows), to=INT64)
+        firsts = list(range(0, len(table.weight), CENTROIDS))
+        parts = graph("Gather", table.weight, graph("Add", codes, firsts))
+        width = len(firsts) * table.weight.shape[1]
+        vectors = graph("Slice", graph("Reshape", parts, [0, 0, 0, width]), [0], [table.size], [3])
+    total = graph("ReduceSum", graph("Mul", vectors, is_used), [2], keepdims=0)
+    return graph("Div", total, graph("Max", graph("ReduceSum", is_used, [2], keepdims=0), 1.0))
 
 
 def mix(

@@ -5,6 +5,7 @@ Those of word2vec and fastText open with a header, which has the count of words 
 
 import re
 from array import array
+from collections.abc import Container
 from itertools import chain
 from pathlib import Path
 
@@ -20,8 +21,10 @@ _HEADER = re.compile(r"([0-9]+)[ \t]+([0-9]+)")
 _BINARY_EXTENSIONS = {".bin", ".ftz", ".kv", ".model", ".npy"}
 
 
-def read_word_vectors(path: Path, max_words: int) -> tuple[list[str], NDArray[np.float32], int]:
-    """Return the first `max_words` words, their vectors [words, size], and the file's word count.
+def read_word_vectors(
+    path: Path, max_words: int, wanted: Container[str] = ()
+) -> tuple[list[str], NDArray[np.float32], int]:
+    """Return the first `max_words` words and any `wanted` ones, their vectors, and the word count.
 
     All the lines are checked. A word that is listed twice keeps its first vector.
     """
@@ -30,10 +33,12 @@ def read_word_vectors(path: Path, max_words: int) -> tuple[list[str], NDArray[np
     # Only spaces and tabs separate, as a no-break space can be a word.
     lines = ((n, text) for n, line in all_lines(path) if (text := line.rstrip(" \t")))
     with errors_with_filename(path):
-        return _read(lines, max_words)
+        return _read(lines, max_words, wanted)
 
 
-def _read(lines: NumberedLines, max_words: int) -> tuple[list[str], NDArray[np.float32], int]:
+def _read(
+    lines: NumberedLines, max_words: int, wanted: Container[str]
+) -> tuple[list[str], NDArray[np.float32], int]:
     number, first = next(lines, (1, ""))
     promised = None
     if header := _HEADER.fullmatch(first.strip()):
@@ -48,7 +53,7 @@ def _read(lines: NumberedLines, max_words: int) -> tuple[list[str], NDArray[np.f
     for number, line in progress_bar(lines, "Reading vectors", promised, leave=False):
         word, numbers = _split(number, line, size)
         count += 1
-        if len(words) < max_words and word not in words:
+        if (len(words) < max_words or word in wanted) and word not in words:
             words[word] = None
             values.frombytes(_parse(number, numbers).tobytes())
     if promised is not None and count != promised:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from ...console import to_json
 from ...data.formats.records import Record
-from ...tasks.base import Prediction, Task
+from ...tasks.base import Prediction, Task, rounded
 
 Results = Iterable[tuple[Record, Prediction]]
 
@@ -63,6 +63,8 @@ def _write_rows(
     for index, (record, prediction) in enumerate(results):
         is_by_word = bool(record.word_lines) and task.layout.labels_words
         added = (task.word_columns if is_by_word else task.columns)(prediction)
+        chances = prediction.get("probabilities", {}).items()
+        added = added | {f"probability_{label}": rounded(chance) for label, chance in chances}
         if index == 0:
             header = header or record.fields
             writer.writerow(map(as_cell, [*header, *(_unused(name, header) for name in added)]))

@@ -1,7 +1,7 @@
 """Builds batches of labelled examples, and of raw text that a teacher has labelled."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, islice
 from random import Random
 from typing import IO, Any, NamedTuple
@@ -83,8 +83,27 @@ class LabelledBatches:
             return self.task.decode(output, [item.texts for item in items])
 
         found = iter(run_in_batches(predict, self.lengths))
-        scores = self.split.score([self.task.joined(islice(found, n)) for n in self._counts]).scores
-        return {name: scores[name] for name in self.task.metrics}
+        return self.metrics([self.task.joined(islice(found, n)) for n in self._counts])
+
+    def metrics(self, predictions: Sequence[Prediction]) -> Metrics:
+        """Return the scores that training reports, and the ends of the confidence interval."""
+        scores = self.split.score(predictions).scores
+        ends = (name for name in scores if name.endswith(("_low", "_high")))
+        return {name: scores[name] for name in (*self.task.metrics, *ends)}
+
+    @torch.no_grad()
+    def outputs(self, model: ElmoTaskModel, compute: Callable[..., Tensor]) -> Tensor:
+        """Return [examples, ...] on the CPU, from a function of the model's inputs."""
+
+        def run(indices: list[int]) -> Iterable[Tensor]:
+            return compute(**self._inputs(list(map(self.item, indices)), model.device)).cpu()
+
+        model.eval()
+        return torch.stack(run_in_batches(run, self.lengths))
+
+    def labels(self) -> Tensor:
+        """Return a classifier's labels for all of the examples."""
+        return self.task.label_tensors(self.split.targets, self.split.texts)["labels"]
 
     @torch.no_grad()
     def cache_vectors(self, model: ElmoTaskModel) -> None:

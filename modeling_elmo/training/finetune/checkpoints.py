@@ -94,13 +94,13 @@ class FinetuningFolder(RunFolder):
         # One that has only the best weights may have lost its state, and is reported as damaged.
         return max(self.steps() or self.steps(having=_BEST), default=None)
 
-    def has_run_without_augmentation(self) -> bool:
-        """Whether release 0.3.0 began the run, which must then go on with the words that it had."""
+    def saved_run(self) -> dict[str, Any]:
+        """Return the `run` of the checkpoint to resume from, or nothing."""
         if (step := self.latest()) is None:
-            return False
+            return {}
         state = self.read_state(step)
         with self.reading(step, self.state_file):
-            return "--augmentation" not in state["run"]
+            return dict(state["run"])
 
     def read(self, step: int) -> Checkpoint:
         """Read a checkpoint, and check that it is whole and belongs to this run."""

@@ -24,12 +24,13 @@ from ...model.words import Rule, refuse_proteins
 from ...settings import Data
 from ...tasks import task_class
 from ...tasks.base import Task
+from ...tasks.classification import Classification
 from ...tasks.examples import Split, read_examples
 from ...tasks.labels import as_number
 from ..teachers.labels import TeacherLabels
 from ..teachers.task_teacher import LogitCache, TaskTeacher, UnlabelledTexts, load_task_config
 from .batches import DistillationBatches, LabelledBatches
-from .settings import FinetuningSettings
+from .settings import FEW_LABELS, FinetuningSettings
 from .splitting import learned_rule
 
 _SPLITS = {"train": "train", "eval": "validation", "test": "test"}
@@ -67,10 +68,28 @@ class TaskData:
             self._first_file = next(iter(self._files.values()))
             self.task = self._labelled_task(*self._first_file)
         if "train" in self._files and "eval" not in self._files:
-            source, examples = self._files["train"]
+            source, examples = self._whole_file = self._files["train"]
             kept, held_out = hold_out(source, examples, settings.stratify)
             self._is_held_out = True
             self._files |= {"train": (source, kept), "eval": (source, held_out)}
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether any labels, and so the validation examples', are not a teacher's."""
+        return bool(self._files.keys() & {"train", "eval"})
+
+    def chooses_linear_probe(self, may_be_default: bool) -> bool:
+        """Return whether the classifier is a linear probe, which needs no examples held out."""
+        is_possible = "train" in self._files and type(self.task) is Classification
+        if (wanted := self._settings.linear_probe) and not is_possible:
+            raise InputError("--linear_probe is for --task text with one label each. Leave it out.")
+        if wanted is None and is_possible and may_be_default:
+            _, examples = self._whole_file if self._is_held_out else self._files["train"]
+            wanted = len(examples) <= FEW_LABELS and not self._settings.finetuning_flag()
+        if wanted and self._is_held_out:
+            self._files["train"], self._is_held_out = self._whole_file, False
+            del self._files["eval"]
+        return bool(wanted)
 
     def word_splitting(self, models_rule: Rule, may_learn: bool) -> Rule:
         """Return the rule for raw text. Lists of residues, as FASTA's are, make it "character"."""

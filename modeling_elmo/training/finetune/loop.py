@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import PrinterCallback, TrainerCallback, TrainingArguments
 from transformers.integrations import get_reporting_integration_callbacks
 
-from ...console import progress_bar
+from ...console import format_scores, progress_bar
 from ...distributed import Processes
 from ...model.configuration import ElmoConfig
 from ...model.errors import InputError
@@ -72,7 +72,7 @@ class BestEpochCallback(TrainerCallback):
         progress, metrics = self.progress, self._validation.evaluate(self._model)
         progress.epoch += 1
         self.log({f"eval_{name}": value for name, value in metrics.items()})
-        report = f"epoch {progress.epoch}: loss {loss:.4f}; validation {format_metrics(metrics)}"
+        report = f"epoch {progress.epoch}: loss {loss:.4f}; validation {format_scores(metrics)}"
         if progress.skipped_steps:
             report += f"; steps skipped so far: {progress.skipped_steps}"
         if not progress.best_epoch or self._is_better(metrics, progress.best_metrics):
@@ -102,10 +102,6 @@ class BestEpochCallback(TrainerCallback):
             is_augmented = settings.augmentation and task.scores_raw_text
             return is_augmented and not settings.early_stopping_patience
         return new < old if self._metric in task.error_metrics else new > old
-
-
-def format_metrics(metrics: Metrics) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in metrics.items())
 
 
 class OneDeviceArguments(TrainingArguments):

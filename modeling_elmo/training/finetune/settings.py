@@ -1,6 +1,6 @@
 """The settings of a fine-tuning run, and the checks on them that need no file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from ...model.configuration import ElmoConfig
 
 _FINETUNING_DROPOUT = 0.25  # It is high, as a task has far less text than pretraining.
+FEW_LABELS = 1000  # At about this many, fine-tuning catches up with a linear probe.
 _MIX_OPTIONS = ("mix_dropout", "mix_layer_norm", "mix_norm_by_sentence", "mix_l2_penalty")
-_OVERRIDABLE = {*HEAD_OPTIONS, "dropout", *_MIX_OPTIONS}
+_OVERRIDABLE = {*HEAD_OPTIONS, "dropout", "share_word_vectors", *_MIX_OPTIONS}
 
 
 @dataclass(kw_only=True)
@@ -44,6 +45,10 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
     model: str = starting("The folder, Hub id or checkpoint to start from.", required=True)
     new_head: bool = starting("Start a new head, even if the model has one that fits.", False)
     freeze_bilm: bool = starting("Train only the head, on vectors that are computed once.", False)
+    linear_probe: bool = starting(
+        "Classify texts by logistic regression on frozen vectors. This is on for up to "
+        f"{FEW_LABELS:,} examples, unless you set a flag of fine-tuning."
+    )
     config_overrides: dict[str, Any] = starting(
         "Options of ElmoConfig, as in '{\"head_lstm_layers\": 2}'.", {}
     )
@@ -106,6 +111,8 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
             raise InputError("--test_split is for --dataset_name. Give --test_file.")
         if not self.teacher and (self.unlabelled_file or self.teacher_labels):
             raise InputError("--unlabelled_file and --teacher_labels need a --teacher. Give one.")
+        if self.linear_probe and (name := self.finetuning_flag()):
+            raise InputError(f"--{name} is for fine-tuning, not --linear_probe. Leave one out.")
         weights = self.class_weights.values() if isinstance(self.class_weights, dict) else ()
         if not all(
             isinstance(x, Real) and not isinstance(x, bool) and 0 < float(x) < 1e9 for x in weights
@@ -117,6 +124,21 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         self.teacher_labels = {str(old): str(new) for old, new in self.teacher_labels.items()}
         if isinstance(given := self.class_weights, dict):
             self.class_weights = {str(name): float(weight) for name, weight in given.items()}
+
+    def finetuning_flag(self) -> str | None:
+        """Return the name of a flag that is set, and that a linear probe would have to ignore."""
+        flags = flags_of(type(self))
+        names = [name for name, flag in flags.items() if flag.group == "training"]
+        names += ["teacher", "freeze_bilm", "config_overrides", "report_to"]
+        changed = (name for name in names if getattr(self, name) != flags[name].default)
+        return next(
+            (x for x in changed if x not in ("seed", "class_weights", "augmentation")), None
+        )
+
+    def for_linear_probe(self) -> "FinetuningSettings":
+        """Return the settings that build its model, whose head is one layer."""
+        options = {"freeze_bilm": True, "head_lstm_layers": 0}
+        return replace(self, linear_probe=None, config_overrides=options)  # type: ignore[arg-type]
 
     def training_settings(self) -> dict[str, Any]:
         """Return the settings that decide which steps the run takes, as checkpoints store them."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ...convert.word_vectors import WordTable
+from ...convert.word_vectors.table import WordTable
 from ...model.configuration import ElmoConfig
 from ...model.options import HEAD_OPTIONS, REGRESSION, label_names, problem_type_of
 from ...model.task_model import ElmoTaskModel
@@ -19,6 +19,7 @@ _SHAPE_OPTIONS = (
     "head_size",
     "head_lstm_layers",
     "head_input_layer",
+    "share_word_vectors",
     "mix_layer_norm",
     "mix_norm_by_sentence",
 )
@@ -28,6 +29,8 @@ def why_not_kept(start: Any, settings: FinetuningSettings) -> str | None:
     """Return why a fine-tuned model's head cannot be trained further, if it cannot."""
     if settings.new_head:
         return "--new_head asks for that"
+    if settings.linear_probe:
+        return "--linear_probe asks for that"
     if type(start) is not task_class(settings.task).model_class:
         return "the starting model's is for another task"
     if settings.word_vectors:
@@ -59,7 +62,7 @@ def with_head(
     model = task.model_class(config)
     model.elmo.load_state_dict(start.base_model.state_dict())
     if table is not None:
-        model.get_parameter("head_vectors.weight").copy_(table.weight)
+        model.get_submodule("head_vectors").load_state_dict(table.weights)
     return model, _copy_head(start, model, task) if keeps_head else None
 
 

@@ -75,10 +75,9 @@ def record_run(
     sections = {"data": describe_data(inputs), "training": _readable(training)}
     if validation is not None and inputs.validation is not None:
         sections["validation"] = _readable({"text": inputs.validation.corpus.name, **validation})
-    if settings.word_vectors and inputs.word_vectors:
-        sections["word vectors"] = inputs.word_vectors
-        source = settings.word_vectors, inputs.word_vectors["name"]
-        add_credits(inputs.model.config, source_credits(*source, "word vectors"))
+    if inputs.word_vectors:
+        sections["word vectors"] = facts = dict(inputs.word_vectors)
+        add_credits(inputs.model.config, facts.pop("credits"))
     if (teacher := inputs.teacher_vectors) and settings.teacher:
         weight = settings.teacher_weight
         sections["teacher"] = {"name": teacher.name, "layer": teacher.layer, "weight": weight}

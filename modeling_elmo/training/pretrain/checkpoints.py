@@ -87,12 +87,16 @@ class PretrainingFolder(RunFolder):
             _write_record(temporary, record)
 
     def saved_run(self) -> dict[str, Any]:
-        """Return the latest checkpoint's training `settings` and `text` digest, if there is one."""
+        """Return the latest checkpoint's `describe_run`, which has `settings` and `text`."""
         if not (steps := self.steps()):
             return {"settings": {}, "text": None}
         with self.reading(steps[-1]):
             run = self.read_state(steps[-1])["run"]
-            return {"settings": {"early_stopping": False, **run["settings"]}, "text": run["text"]}
+            return {
+                **run,
+                "settings": {"early_stopping": False, **run["settings"]},
+                "text": run["text"],
+            }
 
     def read_tensors(self, step: int) -> dict[str, Tensor]:
         with self.reading(step) as folder:
@@ -196,7 +200,7 @@ def _difference(
         return f"its vocabulary is another, of {len(tokenizer):,} words"
     config = ElmoConfig.from_pretrained(folder)
     ignored = {"format_version", "provenance", *(f.name for f in fields(PreTrainedConfig))}
-    ignored.add("mix_norm_by_sentence")  # Pretraining never uses the mix.
+    ignored |= {"mix_norm_by_sentence", "share_word_vectors"}  # Pretraining has no mix or head.
     for name in (option.name for option in fields(ElmoConfig) if option.name not in ignored):
         old, new = getattr(config, name), getattr(inputs.model.config, name)
         if old != new:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from ...convert.weight_files import ModelAndTokenizer
-from ...convert.word_vectors import WordTable
+from ...convert.word_vectors.table import WordTable
 from ...data.corpus.storage import Corpus
 from ...data.corpus.vocabulary import frequent_characters, frequent_words, given_words
 from ...data.corpus.writer import Preprocessing
@@ -23,7 +23,7 @@ from .settings import PretrainingSettings
 
 _SPELLING_OPTIONS = ("max_word_length", "characters", "markers", "cut_before_lookup")
 _EMBEDDING = "token_encoder.word_embedding.weight"
-_FROZEN_VECTORS = "token_encoder.frozen_vectors.weight"
+_FROZEN_VECTORS = "token_encoder.frozen_vectors"
 _PROJECTION = "token_encoder.projection.weight"
 
 
@@ -89,7 +89,7 @@ def starting_model(
         config.update({**settings.config_options(), "warm_start": False, "vocab_padding": 0})
         config.dtype, config.head_word_vectors = torch.float32, None
     if table is not None:
-        config.word_vectors = table.shape
+        config.word_vectors, config.share_word_vectors = table.shape, True
     config.vocab_size, config.char_vocab_size = len(tokenizer), tokenizer.char_vocab_size
     check_config(settings, config)
 
@@ -104,7 +104,7 @@ def starting_model(
     if start is not None:
         _copy_weights(*start, model, tokenizer)
     if table is not None:
-        model.get_parameter(f"elmo.{_FROZEN_VECTORS}").copy_(table.weight)
+        model.elmo.get_submodule(_FROZEN_VECTORS).load_state_dict(table.weights)
     return model
 
 
@@ -130,10 +130,12 @@ def _copy_weights(
         words = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
         rows = range(len(words)) if has_same_words else map(old_tokenizer.look_up, words)
         weights[_EMBEDDING] = weights[_EMBEDDING][list(rows)]
-    if model.config.word_vectors and not old.config.word_vectors:
+    if (table := model.config.word_vectors) and not old.config.word_vectors:
         # New word vectors start with no say, so the model begins as the one that was trained.
-        weights[_FROZEN_VECTORS] = table = model.elmo.get_parameter(_FROZEN_VECTORS)
-        weights[_PROJECTION] = torch.nn.functional.pad(weights[_PROJECTION], (0, table.shape[1]))
+        weights |= model.elmo.get_submodule(_FROZEN_VECTORS).state_dict(
+            prefix=f"{_FROZEN_VECTORS}."
+        )
+        weights[_PROJECTION] = torch.nn.functional.pad(weights[_PROJECTION], (0, table["size"]))
     model.elmo.load_state_dict({name: weights[name] for name in model.elmo.state_dict()})
     if has_same_words and isinstance(old, ElmoForLanguageModeling):
         if old.config.vocab_padding:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...convert.word_vectors import import_word_vectors
+from ...convert.word_vectors.table import check_source, import_word_vectors
 from ...data.corpus.cache import cached_corpus, prepared_versions
 from ...data.corpus.held_out import Part, hold_out
 from ...data.corpus.sources import Files, Source, find_files
@@ -102,13 +102,17 @@ class Inputs:
     keeps_vocabulary: bool
     starting_weights: str | None  # a checksum, for a run that starts from a model
     teacher_vectors: VectorCache | None
-    word_vectors: dict[str, Any] | None  # the `name`, `checksum` and `coverage` of --word_vectors
+    word_vectors: dict[str, Any] | None  # their `name`, `checksum`, `coverage` and `credits`
 
 
-def read_inputs(settings: PretrainingSettings, resumed_digest: str | None = None) -> Inputs:
+def read_inputs(
+    settings: PretrainingSettings,
+    resumed_digest: str | None = None,
+    resumed_vectors: str | None = None,
+) -> Inputs:
     """Prepare the corpora, tokenizer and model. The quickest checks run first, to fail early.
 
-    `resumed_digest` is that of the training text of a run that is being continued.
+    A run that is being continued has the digest of its training text and its vectors' checksum.
     """
     config = ElmoConfig.from_preset(settings.preset or "tiny", **settings.config_options())
     source, held_out_source = _sources(settings)
@@ -130,11 +134,10 @@ def read_inputs(settings: PretrainingSettings, resumed_digest: str | None = None
         lower_case |= start[1].do_lower_case
     rule = settings.word_splitting or rule
     teacher = settings.teacher and EncoderTeacher(settings.teacher, settings.teacher_layer)
-    table = None
     if settings.word_vectors:
         if start is not None and start[0].config.word_vectors:
             raise InputError("--model has word vectors, and keeps them. Leave out --word_vectors.")
-        table = import_word_vectors(settings.word_vectors, settings.max_word_vectors)
+        check_source(settings.word_vectors)
 
     preprocessing = Preprocessing(
         rule, lower_case, settings.max_train_words, settings.max_sentence_length
@@ -150,10 +153,14 @@ def read_inputs(settings: PretrainingSettings, resumed_digest: str | None = None
             f"{corpus.name} has a line of {corpus.longest_line:,} words, and padded ones may have "
             f"{_LONGEST_PADDED_LINE:,}. Set --max_sentence_length, or use --batching windows."
         )
-    facts = None
-    if table is not None:
+    facts: dict[str, Any] | None = None
+    table = None
+    if settings.word_vectors:
+        how = corpus.distinct(), settings.compact_word_vectors, resumed_vectors
+        table = import_word_vectors(settings.word_vectors, settings.max_word_vectors, *how)
         coverage = table.check_coverage(corpus.distinct(), corpus.name)
         facts = {"name": table.name, "checksum": table.checksum, "coverage": round(coverage, 3)}
+        facts["credits"] = table.credits
     tokenizer = starting_tokenizer(settings, corpus, preprocessing, config, start, table)
     training = EncodedCorpus(corpus, tokenizer)
     model = starting_model(settings, tokenizer, training.target_counts, config, start, table)

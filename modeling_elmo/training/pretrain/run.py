@@ -79,7 +79,9 @@ def run_pretraining(settings: PretrainingSettings) -> TrainingResult:
         settings.early_stopping = stops_early
     # This comes before the process group starts, which would time out on a large corpus.
     inputs = read_inputs(
-        settings, saved["text"] if settings.early_stopping == stops_early else None
+        settings,
+        saved["text"] if settings.early_stopping == stops_early else None,
+        saved.get("word_vectors"),
     )
     for text in filter(None, (inputs.training, inputs.validation)):
         report(text.corpus.description)

@@ -14,7 +14,7 @@ from .recipes import TUNABLE_OPTIONS, shipped_recipes, with_recipe
 
 _SET_BY_THE_RUN = {
     *("format_version", "vocab_size", "vocab_padding", "char_vocab_size", "warm_start"),
-    *("word_vectors", "head_word_vectors", "provenance"),
+    *("word_vectors", "head_word_vectors", "share_word_vectors", "provenance"),
 }
 _MAX_ROWS = 2**20  # The paper's steps had 384.
 

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...convert.word_vectors import principal_axes
+from ...convert.word_vectors.compression import principal_axes
 from ...data.corpus.storage import GAP, Corpus
 from ...distributed import Processes
 from ...model.errors import InputError
