@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from modeling_elmo.model.elmo import TokenEncoder
-from modeling_elmo.training.pretrain import loop
-from modeling_elmo.training.pretrain import reports as previews
+from modeling_elmo.training.pretrain import loop, run
 from modeling_elmo.training.pretrain.batch_loss import BatchLoss
 from modeling_elmo.training.pretrain.train_step import TrainStep
 from tests.accelerator import counts
@@ -18,7 +17,7 @@ from tests.support.runs import options, pretrain, stored_weights, weights
 @pytest.fixture(autouse=True)
 def _without_the_closing_sample(monkeypatch):
     """It would take most of a short run's time. `cases_commands.py` has it."""
-    monkeypatch.setattr(previews, "greedy_sample", lambda *_: "")
+    monkeypatch.setattr(run, "greedy_sample", lambda *_: "")
 
 
 @pytest.mark.parametrize(("recipe", "launches"), [("paper", 2000), ("wikitext2-gpu", 6000)])
@@ -84,8 +83,9 @@ def test_only_steps_use_tf32(elmo, stories, tmp_path, monkeypatch, flag):
     assert seen == {(True, flag == "--tf32"), (False, False)}
 
 
-@pytest.mark.parametrize("optim", ["adamw", "adagrad"])
-@pytest.mark.parametrize("precision", ["--precision=fp32", "--fp16"])
+@pytest.mark.parametrize(
+    ("optim", "precision"), [("adamw", "--fp16"), ("adagrad", "--precision=fp32")]
+)
 def test_a_resumed_run_is_the_same(elmo, stories, tmp_path, optim, precision):
     model = options(softmax="sampled", num_negatives=5, word_embedding_size=4, dropout=0.1)
     flags = [

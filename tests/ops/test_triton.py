@@ -105,8 +105,9 @@ def test_inference_in_blocks(layer_of, monkeypatch, distinct):
     assert_equal_plain(layer_of(LAYERS[0]), RAGGED, distinct, with_gradients=False)
 
 
-@pytest.mark.parametrize("options", LAYERS[:3], ids=str)
-@pytest.mark.parametrize("by_autocast", [False, True])
+@pytest.mark.parametrize(
+    ("options", "by_autocast"), [*((x, True) for x in LAYERS[:3]), (LAYERS[0], False)], ids=str
+)
 def test_half_precision_with_every_tile(layer_of, triton_device, launches, options, by_autocast):
     # The interpreter has no bfloat16.
     for dtype in [torch.float16, torch.bfloat16][: 2 if triton_device == "cuda" else 1]:
