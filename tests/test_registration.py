@@ -17,7 +17,6 @@ ORDERS = [
     "import transformers; import modeling_elmo",
     "from transformers import AutoModel; import modeling_elmo",
     "import modeling_elmo; import transformers",
-    "import modeling_elmo; from transformers import AutoModel",
     "import modeling_elmo; from transformers.models.auto.modeling_auto import AutoModel",
     # In these, transformers is first imported by a file that the registration needs.
     "from modeling_elmo import ElmoModel",

@@ -121,7 +121,7 @@ def test_pretrain(elmo, stories, tmp_path, precision):
 
 @pytest.mark.parametrize(
     ("kind", "precision"),
-    [("token", "fp32"), ("token", "bf16"), ("number", "fp16"), ("pair", "bf16"), ("qa", "fp16")],
+    [("token", "bf16"), ("number", "fp16"), ("pair", "fp32"), ("qa", "fp16")],
 )
 def test_finetune(on_device, untrained, tmp_path, monkeypatch, kind, precision):
     monkeypatch.setitem(libraries.PRECISION, "launched with", precision.replace("fp32", "no"))

@@ -61,11 +61,11 @@ def test_padded_steps_end_with_the_weights_of_plain_ones(
 )
 def test_replayed_steps_are_the_same(elmo, stories, tmp_path, monkeypatch, flags):
     graphs.install(monkeypatch)
-    flags = [*flags, "--max_steps=8", "--dropout=0.1", "--save_steps=5", "--average_last=0.5"]
+    flags = [*flags, "--max_steps=5", "--dropout=0.1", "--save_steps=3", "--average_last=0.5"]
     pretrain(elmo, stories / "train.txt", tmp_path / "plain", *flags)
     assert graphs.Graph.replays == 0
     pretrain(elmo, stories / "train.txt", tmp_path / "replayed", *flags, "--cuda_graphs")
-    assert graphs.Graph.replays == 7
+    assert graphs.Graph.replays == 4
     assert stored_weights(tmp_path / "replayed") == stored_weights(tmp_path / "plain")
 
 

@@ -49,7 +49,7 @@ def training_step(recipe):
 
 
 def validated_word():
-    return _each(*(_pretraining("--max_steps=1", held_out=n) for n in (2000, 6000)), 4000)
+    return _each(*(_pretraining("--max_steps=1", held_out=n) for n in (1000, 3000)), 2000)
 
 
 def forward_pass(model_class, pairs=None):

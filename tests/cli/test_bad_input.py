@@ -46,7 +46,7 @@ def snapshot(folder):
         ([*GOOD, "--train_file", "a.txt", "mine.yaml"], "Put a recipe before the flags"),
         (["convert", "taken/weights.safetensors", "out"], "Give its folder"),
         ([*GOOD, "--word_dropout=1"], "must be below 1"),
-        ([*GOOD, "no-recipe"], "one of the recipes mrpc, paper, starter"),
+        ([*GOOD, "no-recipe"], "one of the recipes english, mrpc, paper, starter"),
         ([*GOOD, "good.txt"], "good.txt is not a recipe"),
         ([*GOOD, "--train_file=latin.txt"], "latin.txt, line 2: this is not UTF-8 text. Save"),
         ([*GOOD, "--validation_file=latin.txt"], "latin.txt, line 2"),

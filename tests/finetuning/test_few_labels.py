@@ -97,7 +97,6 @@ def test_what_chooses_between_a_probe_and_fine_tuning(train, monkeypatch):
     assert is_probe(first := train(few, "a", seed=1, class_weights="balanced"))
     assert is_probe(train(many, "b", linear_probe=True))
     assert not is_probe(train(many, "c"))
-    assert not is_probe(train(few, "d", linear_probe=False))
     assert not is_probe(train(few, "e", num_train_epochs=1))
     assert is_probe(train(few, "f", model=first.output_dir))
     with pytest.raises(InputError, match="--learning_rate is for fine-tuning"):

@@ -67,7 +67,8 @@ def test_a_frozen_bilm_reads_each_text_once_and_stays_as_it_was(frozen, finetune
         assert (
             finetune("text", *["--freeze_bilm"] * frozen, train=list(records("text", 60)))[0] == 0
         )
-    assert sum(rows) == 60 * (1 if frozen else 4) + 40
+    # Calibration reads the seven held-out texts once more.
+    assert sum(rows) == (60 if frozen else 4 * 60 + 7) + 40
     before, after = (AutoModel.from_pretrained(name).state_dict() for name in (untrained, "out"))
     names = [name for name in before if not name.startswith("scalar_mix.")]
     assert all(torch.equal(before[name], after[name]) for name in names) == frozen

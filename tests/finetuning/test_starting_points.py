@@ -19,11 +19,18 @@ BARELY = (
 )
 
 
+@pytest.fixture
+def _uncalibrated(monkeypatch):
+    """Calibration would rescale the last layer, whatever was kept of it."""
+    monkeypatch.setattr("modeling_elmo.training.finetune.run.calibrate", lambda *_: None)
+
+
 def predictions(folder, kind):
     rows = [{"tokens": x["tokens"]} if "tokens" in x else x for x in records(kind, 10, seed=3)]
     return TaskPredictor(folder).predict(rows)
 
 
+@pytest.mark.usefixtures("_uncalibrated")
 @pytest.mark.parametrize("kind", ["token", "text", "number", "qa"])
 def test_a_head_that_fits_is_kept_whole(kind, finetune):
     vectors = f"--word_vectors={write_glove(Path('glove.txt'), ['the', 'cat', 'dog', 'a', '.'])}"
@@ -46,6 +53,7 @@ def test_the_bilms_rate_follows_how_it_was_pretrained(optimizer, rate, elmo, fin
     assert f"tuned at {rate}" in Path("out/README.md").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("_uncalibrated")
 def test_it_says_what_it_does_with_a_head_that_does_not_fit(finetune):
     rows = list(records("text", 40))
     assert finetune("text", "--output_dir=first", "--num_train_epochs=1", train=rows)[0] == 0
