@@ -1,5 +1,5 @@
 # This trains the starter further, with a table of word vectors and a teacher that knows names.
-# On two cores, the teacher's pass takes about 45 minutes and 1 GB of disk, and the steps 90 minutes.
+# After the teacher's pass, which needs 1 GB of disk, it trains at 2,900 words a second on two cores.
 # Data: scripts/builtin/select_text.py writes the --train_file, whose words are already split.
 # Teacher: BERT, fine-tuned on CoNLL-2003, https://huggingface.co/dslim/bert-base-NER
 # Word vectors: python -m spacy download en_core_web_lg
