@@ -1,14 +1,15 @@
 """Puts the CPU kernels in the wheel, compiled for each instruction set.
 
-Without x86-64, Linux, glibc or a compiler, the wheel is pure Python. `ELMO_PREBUILD=0` asks for
-that, and `ELMO_PREBUILD=1` makes it an error.
+They are for x86-64 and 64-bit ARM, on Linux with glibc and on macOS. Elsewhere, or without a
+compiler, the wheel is pure Python. `ELMO_PREBUILD=0` asks for that, and `ELMO_PREBUILD=1` makes it
+an error.
 """
 
 import os
 import platform
 import re
 import runpy
-import sysconfig
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _OLDEST_GLIBC = 17  # 2.17, as in manylinux2014
+_OLDEST_MACOS = "11.0"
 
 
 class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
@@ -43,7 +45,7 @@ class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
         place = kernels.PREBUILT.relative_to(self.root)
         build_data["force_include"].update({str(lib): str(place / lib.name) for lib in libraries})
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-manylinux_2_{_needed_glibc(libraries)}_x86_64"
+        build_data["tag"] = f"py3-none-{_platform_tag(libraries)}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if self._folder is not None:
@@ -51,21 +53,28 @@ class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
 
 
 def _build_all(kernels: Any, folder: Path) -> list[Path]:
-    if sysconfig.get_platform() != "linux-x86_64" or platform.libc_ver()[0] != "glibc":
-        raise kernels.BuildError("they are for x86-64 Linux with glibc")
+    sets = {"x86_64": kernels.X86_SETS, "aarch64": kernels.ARM_SETS, "arm64": kernels.ARM_SETS}
+    has_system = sys.platform == "darwin" or platform.libc_ver()[0] == "glibc"
+    if not (has_system and platform.machine() in sets):
+        raise kernels.BuildError("they are for x86-64 and ARM, on Linux with glibc and on macOS")
+    if sys.platform == "darwin":  # The compiler would otherwise ask for this machine's version.
+        os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", _OLDEST_MACOS)
     if not kernels.has_compiler():
         raise kernels.BuildError(f"{kernels.compiler()[0]} was not found")
 
     def build(features: tuple[str, ...]) -> Path:
         path = folder / kernels.library_name(features)
-        kernels.build(features, path, is_portable=True)
+        kernels.build(features, path)
         return path
 
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(build, kernels.INSTRUCTION_SETS))
+        return list(pool.map(build, sets[platform.machine()]))
 
 
-def _needed_glibc(libraries: list[Path]) -> int:
-    """The minor number of the newest version that any of their symbols names."""
+def _platform_tag(libraries: list[Path]) -> str:
+    """Name the oldest system that can load them. On Linux, their symbols' versions tell it."""
+    if sys.platform == "darwin":
+        major = os.environ["MACOSX_DEPLOYMENT_TARGET"].partition(".")[0]
+        return f"macosx_{max(int(major), 11)}_0_{platform.machine()}"
     versions = re.findall(rb"GLIBC_2\.(\d+)", b"".join(map(Path.read_bytes, libraries)))
-    return max([_OLDEST_GLIBC, *map(int, versions)])
+    return f"manylinux_2_{max([_OLDEST_GLIBC, *map(int, versions)])}_{platform.machine()}"

@@ -25,7 +25,7 @@ from .model.elmo import ElmoModel
 from .model.language_model import ElmoForLanguageModeling
 from .model.softmax import FullSoftmax
 from .model.tokenization import ElmoTokenizer
-from .ops.cpu.features import x86_features
+from .ops.cpu.features import cpu_features
 from .ops.cpu.library import kernel_status, library
 from .ops.cpu.onednn import has_onednn
 from .ops.cross_entropy import score_targets
@@ -85,7 +85,7 @@ def _default_path(device: torch.device) -> str:
 def _hardware(device: torch.device) -> str:
     if device.type == "cpu":
         name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-        features = " ".join(x86_features()) or platform.machine()
+        features = " ".join(cpu_features()) or platform.machine()
         return f"{name} ({features}), threads: {torch.get_num_threads()}"
     if device.type != "cuda":
         return "an accelerator that this package has never run on"

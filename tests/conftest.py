@@ -23,7 +23,7 @@ import torch  # noqa: E402
 from random_checkpoint import write_random_checkpoint  # noqa: E402
 
 from modeling_elmo import ElmoConfig, ElmoModel, ElmoTokenizer  # noqa: E402
-from modeling_elmo.ops.cpu import features  # noqa: E402
+from modeling_elmo.ops.cpu import build, features  # noqa: E402
 from modeling_elmo.ops.cpu import library as cpu_library  # noqa: E402
 from tests.support.models import SMALL, SMALL_BILM_TF, SMALL_FLAGS, story_lines  # noqa: E402
 
@@ -88,14 +88,31 @@ def triton_device():
 
 
 @pytest.fixture(scope="session")
+def program():
+    """Skips the test unless the program that it is called with is installed."""
+    return lambda name: shutil.which(name) or _unavailable(f"needs {name}: see CONTRIBUTING.md")
+
+
+@pytest.fixture(scope="session")
+def node_modules(program):
+    program("node")
+    if not (folder := Path(sys.prefix, "node_modules")).is_dir():
+        packages = "onnxruntime-node @huggingface/tokenizers"
+        _unavailable(f"runs in Node: npm install --ignore-scripts --prefix {sys.prefix} {packages}")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def compiler():
-    if sys.platform != "linux" or not features.x86_features() or not shutil.which("g++"):
-        _unavailable("the CPU kernels need Linux, AVX2 and g++")
+    if sys.platform not in build.SYSTEMS or not (features.cpu_features() and build.has_compiler()):
+        _unavailable("the CPU kernels need Linux or macOS, AVX2 or ARM, and g++ or clang++")
 
 
 @pytest.fixture(params=["own", "avx2", "avx-vnni", "plain avx512"])
 def instructions(request, compiler, monkeypatch):
     """Makes this processor pass for each kind that it can stand in for."""
+    if request.param != "own" and "neon" in features.cpu_features():
+        pytest.skip("needs an x86 processor")
     has = dict(torch.cpu.get_capabilities())
     if request.param == "plain avx512":
         has.update(avx512_vnni=False, avx512_bf16=False)
@@ -103,10 +120,10 @@ def instructions(request, compiler, monkeypatch):
         has.update(avx512_f=False, avx_vnni=has.get("avx_vnni") and request.param == "avx-vnni")
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
-    features.x86_features.cache_clear()
+    features.cpu_features.cache_clear()
     assert cpu_library.library() is not None
     yield
-    features.x86_features.cache_clear()
+    features.cpu_features.cache_clear()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from modeling_elmo.ops.cpu.build import INSTRUCTION_SETS
+from modeling_elmo.ops.cpu.build import X86_SETS
 from tests.support.processes import ROOT, run_python
 
 
@@ -22,7 +22,7 @@ def test_they_run_without_a_compiler(compiler, tmp_path):
     run_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT, ELMO_PREBUILD=1)
     (wheel,) = tmp_path.glob("*.whl")
     tag = re.fullmatch(r".*-py3-none-(manylinux_2_\d+_x86_64)\.whl", wheel.name)[1]
-    assert len(libraries_in(wheel)) == len(INSTRUCTION_SETS)
+    assert len(libraries_in(wheel)) == len(X86_SETS)
     if importlib.util.find_spec("auditwheel") or os.environ.get("ELMO_REQUIRE_REFERENCES"):
         verdict = " ".join(run_python("-m", "auditwheel", "show", wheel).split())
         assert f'is consistent with the following platform tag: "{tag}"' in verdict

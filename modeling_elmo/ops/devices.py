@@ -10,7 +10,8 @@ from transformers import PreTrainedModel
 
 from ..model.errors import InputError
 from ..model.options import PRECISIONS
-from .cpu.features import x86_features
+from .cpu.features import cpu_features
+from .cpu.library import library
 from .cpu.onednn import has_onednn
 from .guards import implementation_of
 from .precision import use_precision
@@ -39,7 +40,9 @@ def check_device(device: Device) -> None:
 def precisions_of(device: torch.device) -> list[str]:
     """Return the precisions that it has hardware for. Any other would be slower than fp32."""
     if device.type == "cpu":
-        has = {"bf16": "avx512bf16" in x86_features(), "int8": True} if has_onednn() else {}
+        has = {"bf16": "avx512bf16" in cpu_features(), "int8": True} if has_onednn() else {}
+        if "dotprod" in cpu_features():  # On ARM, only the compiled kernels have int8.
+            has = {"int8": library() is not None}
     else:
         has_bf16 = device.type != "cuda" or torch.cuda.get_device_capability(device)[0] >= 8
         has = {"bf16": has_bf16, "fp16": True}

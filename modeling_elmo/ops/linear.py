@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .autograd import needs_gradient, run_kernel
-from .cpu.features import has_amx, x86_features
+from .cpu.features import cpu_features, has_amx
 from .cpu.linear import CACHED_FP32, CpuLinear, Matrix
 from .cpu.onednn import has_onednn, onednn_product, packed_product
 from .guards import are_cpu_float32, can_bypass, can_use_cpu_kernels
@@ -58,7 +58,7 @@ def use_low_precision(model: nn.Module) -> None:
         for linear in large:
             linear.forward = packed_product(linear.weight, linear.bias)  # type: ignore[method-assign,assignment]
         return
-    for linear in large:
+    for linear in large if cpu_features() != ("neon",) else ():  # Its int8 is slower than fp32.
         if can_use_cpu_kernels(linear, list(linear.parameters())):
             matrix = Matrix(linear.weight.detach(), "int8")
             matrix.weights.has_one_pass = True
@@ -76,7 +76,7 @@ def encoder_precision() -> str:
     """
     if (precision := current_precision()) != "int8":
         return precision
-    return "bf16" if "avx512bf16" in x86_features() else CACHED_FP32
+    return "bf16" if "avx512bf16" in cpu_features() else CACHED_FP32
 
 
 def _suits_onednn(linear: Any, precision: str, rows: Tensor | None = None) -> bool:

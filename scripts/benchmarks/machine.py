@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from modeling_elmo.ops.cpu.features import x86_features
+from modeling_elmo.ops.cpu.features import cpu_features
 from modeling_elmo.ops.cpu.library import library
 from modeling_elmo.ops.cpu.linear import Matrix
 from modeling_elmo.ops.cpu.onednn import has_onednn, onednn_product
@@ -19,13 +19,14 @@ from modeling_elmo.ops.cpu.onednn import has_onednn, onednn_product
 _PRODUCT_TRIES = 20
 
 
-def describe(device: str = "cpu") -> str:
+def describe(device: str = "cpu", threads: int | None = None) -> str:
     if device != "cpu":
         return f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}"
     name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     kernels = "with" if library() else "without"
     return (
-        f"{name} ({' '.join(x86_features()) or platform.machine()}), {torch.get_num_threads()} "
+        f"{name} ({' '.join(cpu_features()) or platform.machine()}), "
+        f"{threads or torch.get_num_threads()} "
         f"threads, torch {torch.__version__}, {kernels} the compiled kernels"
     )
 
@@ -63,7 +64,7 @@ def product_limit(precision: str) -> float:
             jobs.append(partial(onednn_product(weight, None, precision, 100), x))
         if precision == "bf16":  # without the rounding of the rows, which those include
             jobs.append(partial(torch.mm, x.bfloat16(), weight.bfloat16().T))
-        if precision == "int8" and "avx512vnni" in x86_features():
+        if precision == "int8" and "avx512vnni" in cpu_features():
             jobs.append(partial(torch._int_mm, x.to(torch.int8), weight.to(torch.int8).T))
         fastest = min(seconds(job) for job in jobs for _ in range(_PRODUCT_TRIES))
         best = max(best, 2 * rows * outputs * inputs / fastest)

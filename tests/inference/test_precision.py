@@ -50,7 +50,7 @@ def test_rounded_vectors_do_not_depend_on_their_batch(instructions):
 
 
 def test_a_precision_that_the_processor_lacks_is_refused_before_loading(monkeypatch):
-    monkeypatch.setattr(devices, "x86_features", lambda: ("avx2", "fma"))
+    monkeypatch.setattr(devices, "cpu_features", lambda: ("avx2", "fma"))
     for precision in ("bf16", "fp16"):
         with pytest.raises(InputError, match=f"no fast {precision} on this processor. Use fp32"):
             Embedder("original", precision=precision)

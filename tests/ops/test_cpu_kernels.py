@@ -12,7 +12,7 @@ from modeling_elmo.ops import bilm as fast_bilm
 from modeling_elmo.ops.autograd import run_kernel
 from modeling_elmo.ops.cpu import library as cpu_library
 from modeling_elmo.ops.cpu import lstm as cpu_lstm
-from modeling_elmo.ops.cpu.features import x86_features
+from modeling_elmo.ops.cpu.features import cpu_features
 from modeling_elmo.ops.cpu.linear import Matrix, matmul, sum_rows
 from modeling_elmo.ops.cross_entropy import fused_losses, score_targets
 from modeling_elmo.ops.lstm import clips_of
@@ -34,7 +34,7 @@ TOLERANCES = {"fp32": 2e-6, "bf16": 6e-3, "int8": 3e-2}
 
 
 def forms():
-    return [form for form in TOLERANCES if form != "bf16" or "avx512bf16" in x86_features()]
+    return [form for form in TOLERANCES if form != "bf16" or "avx512bf16" in cpu_features()]
 
 
 @pytest.fixture(params=[1, 3])
@@ -196,7 +196,7 @@ def test_the_lstm(options, with_gradients, threads):
 
 def test_the_lstm_in_blocks_with_a_table_too_small_for_its_words(monkeypatch):
     row_bytes = 16 * LAYERS[0]["cell_size"]
-    monkeypatch.setattr(cpu_lstm, "_BLOCK_BYTES", 5 * row_bytes)
+    monkeypatch.setattr(cpu_lstm, "_BLOCK_WORDS", 5)
     monkeypatch.setattr(cpu_lstm, "_TABLE_BYTES", 3 * row_bytes)
     for distinct in (None, 3, 12, 500):
         assert_equal_plain(lstm_layer(LAYERS[0]), [7, 7, 4, 2, 2, 1, 1], distinct, False)
@@ -232,7 +232,7 @@ def with_resets(layer, batch_sizes, resets):
 
 @pytest.mark.parametrize("options", LAYERS, ids=str)
 def test_the_lstm_with_resets(options, threads, monkeypatch):
-    monkeypatch.setattr(cpu_lstm, "_BLOCK_BYTES", 9 * 16 * options["cell_size"])
+    monkeypatch.setattr(cpu_lstm, "_BLOCK_WORDS", 9)
     for batch_sizes in ([1] * 9, [7, 7, 4, 2, 2, 1], [200, 30]):
         resets = (torch.rand(sum(batch_sizes), 2) < 0.3)[:, 0]
         kernel, operands = with_resets(lstm_layer(options), batch_sizes, resets)

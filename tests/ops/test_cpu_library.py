@@ -36,7 +36,7 @@ def cache(warnings, monkeypatch, tmp_path):
 
 
 def compiled():
-    return cpu_cache.compiled_library(cpu_library.x86_features())
+    return cpu_cache.compiled_library(cpu_library.cpu_features())
 
 
 @pytest.mark.parametrize("command", ["no-such-compiler", "g++ --no-such"])
@@ -106,11 +106,11 @@ def test_it_is_built_once(warnings, monkeypatch):
     assert cpu_library.library() is not None
     status = cpu_library.kernel_status()
     assert str(status).startswith(f"{status.instruction_set}, compiled here (")
-    assert status.instruction_set.startswith("AVX")
+    assert status.instruction_set.startswith(("AVX", "NEON"))
 
 
 def test_a_prebuilt_library_that_does_not_load_is_passed_over(warnings, monkeypatch, tmp_path):
-    (tmp_path / cpu_build.library_name(cpu_library.x86_features())).write_text("damaged")
+    (tmp_path / cpu_build.library_name(cpu_library.cpu_features())).write_text("damaged")
     monkeypatch.setattr(cpu_library, "PREBUILT", tmp_path)
     cpu_library._load.cache_clear()
     assert cpu_library.kernel_status().origin == "compiled here"

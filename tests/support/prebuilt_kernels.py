@@ -39,15 +39,15 @@ for features in cpu_build.INSTRUCTION_SETS:
     if features == ("avx2", "fma", "avxvnni"):
         can_run = torch.cpu.get_capabilities().get("avx_vnni")
     else:
-        can_run = set(features) <= set(cpu_library.x86_features())
+        can_run = set(features) <= set(cpu_library.cpu_features())
     if can_run:
-        own = cpu_library.x86_features
-        cpu_library.x86_features = linear.x86_features = lambda features=features: features
+        own = cpu_library.cpu_features
+        cpu_library.cpu_features = linear.cpu_features = lambda features=features: features
         errors = [
             float((a - b).norm() / b.norm()) for a, b in zip(results(), expected, strict=True)
         ]
         report["sets"].append([cpu_library.kernel_status().origin, *errors])
-        cpu_library.x86_features = linear.x86_features = own
+        cpu_library.cpu_features = linear.cpu_features = own
 
 report["openmp"] = [before, openmp_runtimes()]
 report["torch"] = str(Path(torch.__file__).resolve().parent)

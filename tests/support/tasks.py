@@ -68,3 +68,18 @@ def assert_evaluate_agrees(elmo, folder):
     expected = {name: value for name, value in results(folder, "test").items() if name in found}
     assert len(expected) >= 2
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+
+
+def assert_same_predictions(found, expected, tolerance=1e-4):
+    """Everything is equal, in its type and its order, but for the rounding of numbers."""
+    if isinstance(expected, float):
+        assert abs(found - expected) <= tolerance * max(1, abs(expected))
+    elif isinstance(expected, dict):
+        assert list(found) == list(expected)
+        assert_same_predictions(list(found.values()), list(expected.values()), tolerance)
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), (found, expected)
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_same_predictions(ours, theirs, tolerance)
+    else:
+        assert (found, type(found)) == (expected, type(expected))

@@ -13,7 +13,7 @@ FLAGS = "bf16_products", "no_bf16_products"
 
 @pytest.fixture(autouse=True)
 def _for_every_product(compiler, monkeypatch):
-    monkeypatch.setattr(bf16_products, "x86_features", lambda: ("avx512bf16",))
+    monkeypatch.setattr(bf16_products, "cpu_features", lambda: ("avx512bf16",))
     monkeypatch.setattr(bf16_products, "_MIN_SIDE", 1)
     monkeypatch.setattr(bf16_products, "_MIN_MULTIPLICATIONS", 1)
 
@@ -40,7 +40,7 @@ def test_turning_them_off_gives_the_run_of_another_processor(elmo, stories, tmp_
     text = stories / "train.txt"
     for flag in FLAGS:
         pretrain(elmo, text, tmp_path / flag, "--max_steps=10", f"--{flag}")
-    monkeypatch.setattr(bf16_products, "x86_features", tuple)
+    monkeypatch.setattr(bf16_products, "cpu_features", tuple)
     pretrain(elmo, text, tmp_path / "other", "--max_steps=10")
     rounded, exact, other = (stored_weights(tmp_path / x) for x in (*FLAGS, "other"))
     assert rounded != exact == other

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from torch import Tensor
 
-from .features import x86_features
+from .features import cpu_features
 
 # In a smaller or thinner product, converting the operands costs more than it saves.
 _MIN_MULTIPLICATIONS, _MIN_SIDE = 2**24, 128
@@ -19,7 +19,7 @@ _is_allowed = ContextVar("bf16_products", default=False)
 
 @contextmanager
 def allow_bf16_products(is_allowed: bool) -> Iterator[None]:
-    token = _is_allowed.set(is_allowed and "avx512bf16" in x86_features())
+    token = _is_allowed.set(is_allowed and "avx512bf16" in cpu_features())
     try:
         yield
     finally:

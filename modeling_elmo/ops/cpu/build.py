@@ -9,28 +9,31 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
-Features = tuple[str, ...]  # CPU features, named as in the compiler's -m flags
+Features = tuple[str, ...]  # CPU features, as the compiler names them
 
 _AVX2 = "avx2", "fma"
 _AVX512 = *_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl"
-INSTRUCTION_SETS: dict[Features, str] = {
+X86_SETS: dict[Features, str] = {
     _AVX2: "AVX2",
     (*_AVX2, "avxvnni"): "AVX2 with VNNI",
     _AVX512: "AVX-512",
     (*_AVX512, "avx512vnni"): "AVX-512 with VNNI",
     (*_AVX512, "avx512vnni", "avx512bf16"): "AVX-512 with VNNI and BF16",
 }
+ARM_SETS: dict[Features, str] = {("neon",): "NEON", ("neon", "dotprod"): "NEON with dot products"}
+INSTRUCTION_SETS = X86_SETS | ARM_SETS
+SYSTEMS = ("linux", "darwin")  # as in `sys.platform`
 
 SOURCES = Path(__file__).with_name("csrc")
 PREBUILT = SOURCES / "prebuilt"  # only in a wheel
 
 _FLAGS = (
-    *("-std=c++17", "-O2", "-fopenmp", "-fPIC"),
+    *("-std=c++17", "-O2", "-fopenmp-simd", "-ffp-contract=fast", "-fPIC"),
     *("-fno-strict-aliasing", "-fno-exceptions", "-fvisibility=hidden"),
 )
 
@@ -40,7 +43,8 @@ class BuildError(Exception):
 
 
 def compiler() -> list[str]:
-    return shlex.split(os.environ.get("CXX") or "") or ["g++"]
+    usual = next(filter(shutil.which, ("g++", "clang++")), "g++")
+    return shlex.split(os.environ.get("CXX") or "") or [usual]
 
 
 def has_compiler() -> bool:
@@ -55,33 +59,36 @@ def library_name(features: Features) -> str:
     return f"{features[-1]}-{digest.hexdigest()[:32]}.so"
 
 
-def build(features: Features, path: Path, *, is_portable: bool, seconds: float = 3600) -> None:
-    """Compile the library and write it to `path` atomically.
+def build(features: Features, path: Path, seconds: float = 3600) -> None:
+    """Compile the library to `path`. It needs only the C library, so a wheel carries no other."""
+    if features in ARM_SETS:
+        target = ["-march=armv8.2-a+dotprod" if "dotprod" in features else "-march=armv8-a"]
+    else:
+        target = [f"-m{feature}" for feature in features]
+    libraries = ["-s", "-nodefaultlibs", "-lc", "-lgcc"] if sys.platform == "linux" else []
+    source = SOURCES / "library.cpp"
+    _run_compiler(seconds, *_FLAGS, *target, "-shared", source, *libraries, "-o", path)
 
-    A portable build links only to the C library. It finds OpenMP's functions in the runtime that
-    PyTorch has loaded, so the two share their threads, and a wheel need not carry another runtime.
-    """
-    deadline = time.monotonic() + seconds
-    with tempfile.TemporaryDirectory(dir=path.parent) as build_dir:
-        compiled, linked = Path(build_dir, "library.o"), Path(build_dir, path.name)
-        flags = [*_FLAGS, *(f"-m{feature}" for feature in features)]
-        _run_compiler(deadline, *flags, "-c", SOURCES / "library.cpp", "-o", compiled)
-        libraries = ["-s", "-nodefaultlibs", "-lc"] if is_portable else ["-fopenmp"]
-        _run_compiler(deadline, "-shared", compiled, *libraries, "-o", linked)
-        if not is_portable:  # A wheel has checksums of its own, and its tools rewrite the file.
-            linked.write_bytes((code := linked.read_bytes()) + hashlib.sha256(code).digest())
-        linked.replace(path)
+
+def build_into_cache(features: Features, folder: Path, stem: str, seconds: float) -> Path:
+    """Add the library to the folder atomically, under a name that ends in its checksum."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        build(features, built := Path(scratch, "library.so"), seconds)
+        return built.replace(folder / f"{stem}-{_checksum(built)}.so")
 
 
 def is_whole(path: Path) -> bool:
-    """Check the checksum that ends a cached library. A damaged one can crash as it is loaded."""
+    """Check a cached library against its name. A damaged one can crash as it is loaded."""
     with suppress(OSError):
-        data = path.read_bytes()
-        return hashlib.sha256(data[:-32]).digest() == data[-32:]
+        return path.stem.endswith(_checksum(path))
     return False
 
 
-def _run_compiler(deadline: float, *arguments: str | Path) -> None:
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _run_compiler(seconds: float, *arguments: str | Path) -> None:
     command = [*compiler(), *map(str, arguments)]
     # The compiler starts programs of its own, which only a process group can stop together.
     with subprocess.Popen(
@@ -92,7 +99,7 @@ def _run_compiler(deadline: float, *arguments: str | Path) -> None:
         start_new_session=True,
     ) as process:
         try:
-            output, _ = process.communicate(timeout=deadline - time.monotonic())
+            output, _ = process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired as error:
             advice = "Name another with CXX, or allow more time with ELMO_COMPILE_SECONDS"
             raise BuildError(f"{command[0]} did not finish in time. {advice}") from error

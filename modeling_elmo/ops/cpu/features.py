@@ -1,20 +1,23 @@
 """Detects which vector instructions this processor has."""
 
+import platform
 from functools import cache
 
 import torch
 
 
 @cache
-def x86_features() -> tuple[str, ...]:
-    """Return the usable features as the compiler names them, or nothing if there is no AVX2.
+def cpu_features() -> tuple[str, ...]:
+    """Return the usable features as the compiler names them, or nothing without AVX2 or NEON.
 
-    PyTorch's `ATEN_CPU_CAPABILITY` variable limits them as it limits PyTorch's own kernels.
+    On x86, PyTorch's `ATEN_CPU_CAPABILITY` variable limits them as it limits PyTorch's own kernels.
     """
+    has = torch.cpu.get_capabilities()
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return ("neon", "dotprod") if has.get("dot") else ("neon",)
     level = torch.backends.cpu.get_cpu_capability()
     if level not in ("AVX2", "AVX512"):
         return ()
-    has = torch.cpu.get_capabilities()
     if level == "AVX2":
         is_capped = has.get("avx512_f")
         return "avx2", "fma", *(["avxvnni"] if has.get("avx_vnni") and not is_capped else [])
@@ -23,4 +26,4 @@ def x86_features() -> tuple[str, ...]:
 
 
 def has_amx() -> bool:
-    return "avx512bf16" in x86_features() and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+    return "avx512bf16" in cpu_features() and bool(torch.cpu.get_capabilities().get("amx_bf16"))

@@ -24,17 +24,19 @@ from huggingface_hub import cached_assets_path
 from .build import (
     INSTRUCTION_SETS,
     PREBUILT,
+    SYSTEMS,
     BuildError,
     Features,
-    build,
+    build_into_cache,
     compiler,
     has_compiler,
     is_whole,
     library_name,
 )
-from .features import x86_features
+from .features import cpu_features
 
 _COMPILE_SECONDS = 120.0  # It takes about ten.
+_OPENMP = "GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads"
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -66,6 +68,14 @@ class CrossEntropy(Structure):
     _fields_ = [
         *_fields(c_long, "rows classes top_classes"),
         *_fields(c_void_p, "targets logits target_gaps top_gaps exp_sums"),
+    ]
+
+
+class Crf(Structure):
+    _fields_ = [
+        *_fields(c_long, "tags texts"),
+        *_fields(c_void_p, "bounds transitions transposed scores logits onward"),
+        ("margin", c_float),
     ]
 
 
@@ -127,6 +137,7 @@ _ARGUMENTS: dict[str, list[Any]] = {
     "elmo_product": [POINTER(View), POINTER(Weights), c_void_p, c_void_p, c_void_p],
     "elmo_sum_rows": [POINTER(View), c_void_p, c_void_p],
     "elmo_cross_entropy": [POINTER(CrossEntropy)],
+    "elmo_crf": [POINTER(Crf)],
     "elmo_highway": [POINTER(Highway)],
     "elmo_pooling_workspace": [POINTER(Pooling)],
     "elmo_pool_forward": [POINTER(Pooling)],
@@ -139,7 +150,7 @@ _ARGUMENTS: dict[str, list[Any]] = {
 
 @dataclass(frozen=True)
 class KernelStatus:
-    instruction_set: str | None  # such as "AVX-512 with VNNI", or None below AVX2
+    instruction_set: str | None  # such as "AVX-512 with VNNI", or None if there is none to use
     origin: Literal["wheel", "compiled here", "absent"]
     detail: str  # the library's path, or why it is absent
 
@@ -152,12 +163,12 @@ class KernelStatus:
 
 def library() -> ctypes.CDLL | None:
     """Return the loaded kernels, or None if they are absent and PyTorch's operators are used."""
-    return _load(x86_features())[0]
+    return _load(cpu_features())[0]
 
 
 def kernel_status() -> KernelStatus:
     """Return which kernels run here and their origin. Like any first use, it may compile them."""
-    return _load(x86_features())[1]
+    return _load(cpu_features())[1]
 
 
 def run(name: str, work: int, *arguments: object) -> Any:
@@ -173,14 +184,14 @@ def _load(features: Features) -> tuple[ctypes.CDLL | None, KernelStatus]:
     def absent(why: str) -> tuple[None, KernelStatus]:
         return None, KernelStatus(name, "absent", why)
 
-    if sys.platform != "linux" or not features:
-        return absent("they need Linux and AVX2")
+    if sys.platform not in SYSTEMS or not features:
+        return absent("they need Linux or macOS, and AVX2 or 64-bit ARM")
     reason = "the wheel's are for other sources" if PREBUILT.is_dir() else "none are prebuilt"
     try:
         if (path := PREBUILT / library_name(features)).is_file():
             try:
                 return _open(path), KernelStatus(name, "wheel", str(path))
-            except OSError as error:  # as under a PyTorch without OpenMP
+            except OSError as error:
                 reason = f"the wheel's do not load ({error})"
         path = compiled_library(features)
         return _open(path), KernelStatus(name, "compiled here", str(path))
@@ -197,6 +208,12 @@ def _open(path: Path) -> ctypes.CDLL:
         getattr(loaded, name).argtypes = [c_long, *arguments]
     loaded.elmo_row_workspace.argtypes = [POINTER(Weights)]
     loaded.elmo_row_workspace.restype = loaded.elmo_pooling_workspace.restype = c_long
+    # A lookup in PyTorch's library also searches those that it links to. GNU's, LLVM's and Intel's
+    # OpenMP all have these names.
+    pytorch = ctypes.CDLL(torch._C.__file__)
+    if all(hasattr(pytorch, name) for name in _OPENMP):
+        functions = [ctypes.cast(getattr(pytorch, name), c_void_p) for name in _OPENMP]
+        loaded.elmo_use_openmp((c_void_p * len(functions))(*functions))
     return loaded
 
 
@@ -204,11 +221,10 @@ def compiled_library(features: Features) -> Path:
     """Return the path of a whole library, or raise `BuildError`."""
     # Any compiler's build of these sources will do once the chosen compiler is missing.
     stem = library_name(features).removesuffix(".so")
-    own = f"{stem}-{hashlib.sha256(repr(compiler()).encode()).hexdigest()[:8]}.so"
+    own = f"{stem}-{hashlib.sha256(repr(compiler()).encode()).hexdigest()[:8]}"
     for folder in _folders():
-        if found := next(
-            filter(is_whole, folder.glob(own if has_compiler() else f"{stem}-*")), None
-        ):
+        candidates = folder.glob(f"{own if has_compiler() else stem}-*")
+        if found := next(filter(is_whole, candidates), None):
             return found
         if _is_writable(folder):
             break
@@ -217,8 +233,7 @@ def compiled_library(features: Features) -> Path:
     if not has_compiler():
         advice = "Install it, or a wheel that was built with one"
         raise BuildError(f"the compiler {compiler()[0]} was not found. {advice}")
-    build(features, folder / own, is_portable=False, seconds=_time_limit())
-    return folder / own
+    return build_into_cache(features, folder, own, _time_limit())
 
 
 def _folders() -> Iterator[Path]:

@@ -21,8 +21,8 @@ from .linear import PANEL, Matrix, matmul, sum_rows, view, workspace_for
 from .scratch import CACHE_LINE, scratch
 
 # These limit the memory for the inputs' contribution to the gates, which is held for one block of
-# steps and for a table of the most repeated words.
-_BLOCK_BYTES = 2**24
+# steps and for a table of the most repeated words. A small model's block stays in the cache.
+_BLOCK_WORDS = 256
 _TABLE_BYTES = 2**25
 
 Matrices = tuple[Matrix, Matrix | None]  # the state's weights, and the projection
@@ -66,7 +66,7 @@ class CpuLstm(FusedLstm):
         table, others, gate_rows = self._split_inputs(x.inputs.contiguous(), words, row_bytes)
         capacity = table.shape[0]
         if others is not None:
-            capacity += min(len(others), max(self.batch_sizes[0], _BLOCK_BYTES // row_bytes))
+            capacity += min(len(others), max(self.batch_sizes[0], _BLOCK_WORDS))
         outputs = x.inputs.new_empty(words, size)
         hidden = contiguous_copy(x.hidden)
         cell = contiguous_copy(x.cell)
@@ -146,7 +146,7 @@ class CpuLstm(FusedLstm):
         """
         num_inputs = inputs.shape[0]
         if self.rows is None:
-            if num_inputs * row_bytes <= _BLOCK_BYTES:
+            if num_inputs <= _BLOCK_WORDS:
                 return inputs, None, None
             return inputs[:0], inputs, torch.full((words,), -1, device="cpu")
         rows = np.arange(num_inputs)[self.rows.numpy()]  # raises if a row is out of range
@@ -235,9 +235,9 @@ def run_short_text(
         layers.append(TextLayer(*structs, biases[-1].data_ptr(), *layer_clips.limits()))
 
     if state is None:
-        final_state = [np.zeros((1, 2, depth, width), np.float32) for width in (size, cells)]
+        final_state = [vectors.new_zeros(1, 2, depth, width) for width in (size, cells)]
     else:
-        final_state = [part.detach().numpy().copy() for part in state]
+        final_state = list(map(contiguous_copy, state))
     results = [vectors.new_empty(1, words, 2 * size) for _ in range(depth + 1)]
     row_floats = (
         size,
@@ -251,9 +251,9 @@ def run_short_text(
     job = Text(
         (TextLayer * len(layers))(*layers),
         *(depth, words, has_skips, (c_long * words)(*[1] * words)),
-        *(vectors.data_ptr(), final_state[0].ctypes.data, final_state[1].ctypes.data),
+        *(vectors.data_ptr(), final_state[0].data_ptr(), final_state[1].data_ptr()),
         (c_void_p * len(results))(*(result.data_ptr() for result in results)),
         *(workspace.data_ptr() + 4 * start for start in starts),
     )
     run("elmo_read_text", matrices[1].size, job)
-    return results, [torch.from_numpy(part) for part in final_state]
+    return results, final_state

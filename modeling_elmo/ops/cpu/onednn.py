@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..precision import cached_conversion
 from ..reference_lstm import Product
-from .features import x86_features
+from .features import cpu_features
 
 _USES_WORTH_PACKING = 6
 
@@ -15,7 +15,7 @@ _USES_WORTH_PACKING = 6
 def has_onednn() -> bool:
     # The operators are private, and other processors' builds lack them or differ.
     return (
-        bool(x86_features() and torch.backends.mkldnn.enabled)
+        bool("avx2" in cpu_features() and torch.backends.mkldnn.enabled)
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
         and hasattr(torch.ops.onednn, "qlinear_prepack")
@@ -74,7 +74,7 @@ def _linear_int8(
     packed: Tensor, scales: Tensor, zeros: Tensor, bias: Tensor | None, rows: Tensor
 ) -> Tensor:
     # Without VNNI, pairs of products are added in 16 bits, which only 7-bit rows cannot overflow.
-    zero = 128 if "avx512vnni" in x86_features() else 64  # the rows' zero point
+    zero = 128 if "avx512vnni" in cpu_features() else 64  # the rows' zero point
 
     def multiply(quantized: Tensor, row_scales: Tensor) -> Tensor:
         unsigned = (quantized + zero).to(torch.uint8)

@@ -1,6 +1,7 @@
 // The cross-entropy loss of a softmax, which overwrites the logits with their gradient.
 #pragma once
 
+#include "threads.h"
 #include "vectors.h"
 
 struct CrossEntropy {
@@ -48,8 +49,7 @@ inline float exponentiate(float* values, long count, float peak) {
 
 // The logarithm is left to Python, as the library links only to the C library.
 inline void cross_entropy(const CrossEntropy& job) {
-#pragma omp for schedule(dynamic, 4)
-    for (long row = 0; row < job.rows; row++) {
+    parallel_for(job.rows, [&](long row) {
         float* logits = job.logits + row * job.classes;
         const float top = largest_of(logits, job.top_classes);
         const float other = largest_of(logits + job.top_classes, job.classes - job.top_classes);
@@ -57,5 +57,5 @@ inline void cross_entropy(const CrossEntropy& job) {
         job.target_gaps[row] = peak - logits[job.targets[row]], job.top_gaps[row] = peak - top;
         job.exp_sums[row] = exponentiate(logits, job.classes, peak);
         logits[job.targets[row]] -= job.exp_sums[row];
-    }
+    });
 }

@@ -1,25 +1,29 @@
 // The functions that Python calls. Python owns all memory, and `../library.py` mirrors the structs.
+#include "crf.h"
 #include "cross_entropy.h"
 #include "linear.h"
 #include "lstm.h"
 #include "pooling.h"
 #include "text.h"
 
-// Runs `work` on each of `threads` OpenMP threads.
+// Runs `work` on each of `threads` threads.
 template <class Work>
 static void in_parallel(long threads, Work work) {
-    JobCounter counters[threads];
-    memset(counters, 0, sizeof counters);
-#pragma omp parallel num_threads(threads)
-    {
+    JobCounter* counters = (JobCounter*)__builtin_alloca_with_align(
+        threads * sizeof(JobCounter), 8 * alignof(JobCounter));
+    memset(counters, 0, threads * sizeof(JobCounter));
+    auto on_thread = [&] {
         WithoutDenormals mode;
         Worker worker = {counters};
         work(worker);
-    }
+    };
+    openmp.parallel([](void* f) { (*(decltype(on_thread)*)f)(); }, &on_thread, threads, 0);
 }
 
 #pragma GCC visibility push(default)
 extern "C" {
+
+void elmo_use_openmp(const OpenMp* runtime) { openmp = *runtime; }
 
 long elmo_row_workspace(const Weights* weights) { return row_workspace(*weights); }
 
@@ -46,6 +50,10 @@ void elmo_sum_rows(long threads, const View* rows, const float* factors, float* 
 
 void elmo_cross_entropy(long threads, const CrossEntropy* job) {
     in_parallel(threads, [&](Worker&) { cross_entropy(*job); });
+}
+
+void elmo_crf(long threads, const Crf* job) {
+    in_parallel(threads, [&](Worker&) { decode(*job); });
 }
 
 void elmo_highway(long threads, const Highway* job) {

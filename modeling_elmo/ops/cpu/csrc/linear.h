@@ -80,9 +80,8 @@ inline void highway(Worker& worker, const Highway& job) {
 // Each is multiplied by its factor, unless `factors` is null.
 inline void sum_rows(const View& view, const float* factors, float* out) {
     constexpr long WIDTH = 8 * LANES, RUN = 32;  // short runs keep the rounding error small
-#pragma omp for schedule(static)
-    for (long first = 0; first < view.columns; first += WIDTH) {
-        const long count = view.columns - first;
+    parallel_for(ceil_div(view.columns, WIDTH), [&](long part) {
+        const long first = part * WIDTH, count = view.columns - first;
         Floats totals[8] = {};
         for (long start = 0; start < view.rows; start += RUN) {
             Floats sums[8] = {};
@@ -95,5 +94,5 @@ inline void sum_rows(const View& view, const float* factors, float* out) {
             EACH_OF(8) totals[i] += sums[i];
         }
         EACH_OF(8) store(out + first + i * LANES, totals[i], count - i * LANES);
-    }
+    });
 }

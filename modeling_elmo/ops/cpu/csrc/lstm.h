@@ -156,12 +156,12 @@ struct ClipEpilogue {
 // All threads call this together.
 inline void reset_texts(const Lstm& job, long word, long rows, long C, long P) {
     if (!job.resets || !memchr(job.resets + word, true, rows)) return;
-#pragma omp for schedule(static)
-    for (long row = 0; row < rows; row++)
+    parallel_for(rows, [&](long row) {
         if (job.resets[word + row]) {
             memset(job.hidden + row * P, 0, 4 * P);
             memset(job.cell + row * C, 0, 4 * C);
         }
+    });
 }
 
 // Runs the steps from `first_step` up to `end_step`. The first of them starts at packed `word`.
@@ -174,9 +174,9 @@ inline void run_steps(Worker& worker, const Lstm& job, long first_step, long end
             !job.projection ? outputs : job.cell_outputs + (job.cells_before ? word * C : 0);
         reset_texts(job, word, rows, C, P);
         if (job.hiddens_before) {
-#pragma omp for schedule(static) nowait
-            for (long row = 0; row < rows; row++)
+            own_share(rows, [&](long row) {
                 memcpy(job.hiddens_before + (word + row) * 2 * P, job.hidden + row * P, 4 * P);
+            });
         }
         multiply(worker, {job.hidden, rows, P, P, 1}, *job.state_gates, job.workspace,
                  CellEpilogue{job, C, word, cell_outputs}, step % 2);
@@ -184,9 +184,9 @@ inline void run_steps(Worker& worker, const Lstm& job, long first_step, long end
             multiply(worker, {cell_outputs, rows, C, C, 1}, *job.projection, job.workspace,
                      ClipEpilogue{job.projection_clip, outputs, job.hidden, P}, step % 2);
         } else {
-#pragma omp for schedule(static)
-            for (long row = 0; row < rows; row++)
+            parallel_for(rows, [&](long row) {
                 memcpy(job.hidden + row * P, outputs + row * P, 4 * P);
+            });
         }
     }
 }
@@ -210,10 +210,11 @@ inline void lstm_forward(Worker& worker, const Lstm& job, const LstmInputs& inpu
             others.rows = rows;
         }
         // Once every thread has counted the block's words, one gives them their rows.
-#pragma omp barrier
-#pragma omp single
-        for (long k = first_word, row = table_rows; k < word; k++)
-            if (job.gate_rows[k] < 0) job.gate_rows[k] = row++;
+        openmp.barrier();
+        parallel_for(1, [&](long) {
+            for (long k = first_word, row = table_rows; k < word; k++)
+                if (job.gate_rows[k] < 0) job.gate_rows[k] = row++;
+        });
         fill_gates(others, table_rows);
         run_steps(worker, job, first_step, step, first_word);
         others.data += others.rows * others.row_stride;
@@ -289,8 +290,7 @@ inline void lstm_backward(Worker& worker, const Lstm& job) {
         word -= rows;
         float *d_outputs = job.d_outputs + word * P, *d_gates = job.d_gates + word * 4 * C;
         const CellGradientEpilogue cells = {job, C, word};
-#pragma omp for schedule(static)
-        for (long row = 0; row < rows; row++) {
+        parallel_for(rows, [&](long row) {
             for (long k = 0, at = row * P; k < P; k += LANES) {
                 Floats d_output = load(d_outputs + at + k, P - k);
                 d_output += load(job.hidden + at + k, P - k);
@@ -299,7 +299,7 @@ inline void lstm_backward(Worker& worker, const Lstm& job) {
                 store(d_outputs + at + k, d_output, P - k);
             }
             if (!job.projection) cells.backpropagate(row, 0, P, d_outputs + row * P);
-        }
+        });
         if (job.projection) multiply(worker, {d_outputs, rows, P}, *job.projection, cells);
         multiply(worker, {d_gates, rows, 4 * C}, *job.state_gates,
                  ClipEpilogue{__builtin_inff(), job.hidden, nullptr, P}, step % 2);

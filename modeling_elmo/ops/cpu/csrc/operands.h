@@ -1,6 +1,7 @@
 // The two operands of a product `rows @ weights.T`, packed and quantized as `tiles.h` reads them.
 #pragma once
 
+#include "threads.h"
 #include "vectors.h"
 
 // IN_PLACE is float32 as PyTorch holds it. The others are packed copies.
@@ -9,14 +10,7 @@ enum Format : long { IN_PLACE, FP32, BF16, INT8 };
 // Weights are used one block at a time, which stays in the L2 cache. A block is a panel of outputs
 // by a chunk of inputs. A panel is one or more strips, each as wide as the registers allow.
 constexpr int PANEL = 64, LONGEST_CHUNK = 512;
-constexpr int STRIP_VECTORS = LANES / 4, STRIP = STRIP_VECTORS * LANES;
-
-// Without VNNI, pairs of products are added in 16 bits, which only 7-bit rows cannot overflow.
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-constexpr float ROW_LIMIT = 127;
-#else
-constexpr float ROW_LIMIT = 63;
-#endif
+constexpr int STRIP = STRIP_VECTORS * LANES;
 
 struct View {  // float32 [rows, columns]
     const float* data;
@@ -99,8 +93,7 @@ INLINE float max_of(const float* from, long count, Measure measure) {
         const Ints size = (Ints)measure(load(from + k, count - k));
         peaks = size > peaks ? size : peaks;
     }
-    const int32_t largest =
-        reduce_lanes(peaks, [](__m128i a, __m128i b) { return _mm_max_epi32(a, b); });
+    const int32_t largest = largest_lane(peaks);
     float peak;
     memcpy(&peak, &largest, 4);
     return peak;
@@ -113,16 +106,10 @@ INLINE int32_t quantize_bytes(const float* from, long count, float factor, float
     for (long k = 0; k < count; k += LANES) {
         const Floats shifted = load(from + k, count - k) * factor + (ROUNDER + zero_point);
         const Ints quantized = (Ints)((Bits)shifted << 24) >> 24;
-#ifdef __AVX512F__
-        _mm_storeu_si128((__m128i*)(to + k), _mm512_cvtepi32_epi8((__m512i)quantized));
-#else
-        const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)quantized),
-                                               _mm256_extracti128_si256((__m256i)quantized, 1));
-        _mm_storel_epi64((__m128i*)(to + k), _mm_packs_epi16(halves, halves));
-#endif
+        store_bytes(to + k, quantized);
         sums += quantized;
     }
-    return reduce_lanes(sums, [](__m128i a, __m128i b) { return _mm_add_epi32(a, b); });
+    return sum_of_lanes(sums);
 }
 
 inline RowScale convert_row(Format format, const float* from, long count, float* to) {
@@ -135,14 +122,14 @@ inline RowScale convert_row(Format format, const float* from, long count, float*
     return {};
 }
 
-// The int8 instructions need one unsigned operand. So weights are quantized asymmetrically, over
-// the range from their lowest value to their highest.
+// Weights are quantized asymmetrically, over the range from their lowest value to their highest.
 inline void quantize_weights(const float* from, long count, float* to, float* scale,
                              float* zero_point) {
     const float above = max_of(from, count, [](Floats x) { return x; });
     const float below = max_of(from, count, [](Floats x) { return -x; });
     const float factor = 254 / (above + below);  // one level is spare, to round the zero point
-    *scale = (above + below) / 254, *zero_point = __builtin_ceilf(below * factor - 0.25f);
+    *scale = (above + below) / 254;
+    *zero_point = LOWEST_WEIGHT + __builtin_ceilf(below * factor - 0.25f);
     quantize_bytes(from, count, factor, *zero_point, (char*)to);
 }
 
@@ -181,15 +168,15 @@ inline long row_workspace(const Weights& weights) {
 
 // Does the work of `prepare_rows` for column-major float32.
 inline Rows prepare_transposed(const View& view, long stride, float* workspace) {
-#pragma omp for schedule(static)
-    for (long row = 0; row < view.rows; row += PANEL)
-        for (long k = 0; k < view.columns; k += LANES) {
+    parallel_for(ceil_div(view.rows, PANEL), [&](long block) {
+        for (long k = 0, row = block * PANEL; k < view.columns; k += LANES) {
             const float* from = view.data + row + k * view.column_stride;
             const long rows = minimum(PANEL, view.rows - row);
             EACH_OF(LANES) prefetch(from + (LANES + i) * view.column_stride, rows);
             transpose_rows(from, view.column_stride, view.columns - k, rows,
                            workspace + row * stride + k, stride);
         }
+    });
     return {workspace, view.rows, stride, nullptr};
 }
 
@@ -204,21 +191,20 @@ inline Rows prepare_rows(const View& view, const Weights& weights, float* worksp
         return prepare_transposed(view, stride, workspace);
     const long passes = weights.passes();
     RowScale* scales = (RowScale*)(workspace + passes * view.rows * stride);
-#pragma omp for collapse(2) schedule(static)
-    for (long chunk = 0; chunk < chunks; chunk++)
-        for (long row = 0; row < view.rows; row++) {
-            const long first = chunk * size, count = minimum(size, view.columns - first);
-            float buffer[LONGEST_CHUNK], *to = workspace + row * stride + weights.lanes_for(first);
-            const float* from = chunk_of(view, row, first, count, buffer);
-            if (view.column_stride == 1) prefetch(from + 2 * view.row_stride, count);
-            RowScale* scale = scales + row * chunks + chunk;
-            *scale = convert_row(weights.format, from, count, to);
-            if (passes == 1) continue;
+    parallel_for(chunks * view.rows, [&](long job) {
+        const long chunk = chunks == 1 ? 0 : job / view.rows, row = job - chunk * view.rows;
+        const long first = chunk * size, count = minimum(size, view.columns - first);
+        float buffer[LONGEST_CHUNK], *to = workspace + row * stride + weights.lanes_for(first);
+        const float* from = chunk_of(view, row, first, count, buffer);
+        if (view.column_stride == 1) prefetch(from + 2 * view.row_stride, count);
+        RowScale* scale = scales + row * chunks + chunk;
+        *scale = convert_row(weights.format, from, count, to);
+        if (passes == 1) return;
 #pragma omp simd
-            for (long k = 0; k < count; k++) buffer[k] = from[k] - scale->scale * ((int8_t*)to)[k];
-            to += view.rows * stride;
-            scale[view.rows * chunks] = convert_row(INT8, buffer, count, to);
-        }
+        for (long k = 0; k < count; k++) buffer[k] = from[k] - scale->scale * ((int8_t*)to)[k];
+        to += view.rows * stride;
+        scale[view.rows * chunks] = convert_row(INT8, buffer, count, to);
+    });
     return {workspace, view.rows, stride, scales};
 }
 
@@ -269,8 +255,7 @@ inline void pack_block(const View& source, const Weights& weights, long panel, l
 
 // Packs `source` into `weights`. All threads call this together.
 inline void pack(const View& source, const Weights& weights) {
-    const long panels = weights.panels(), chunks = weights.chunks();
-#pragma omp for collapse(2) schedule(static)
-    for (long panel = 0; panel < panels; panel++)
-        for (long chunk = 0; chunk < chunks; chunk++) pack_block(source, weights, panel, chunk);
+    const long chunks = weights.chunks();
+    parallel_for(weights.panels() * chunks,
+                 [&](long block) { pack_block(source, weights, block / chunks, block % chunks); });
 }

@@ -5,8 +5,6 @@
 // once, and a window only looks its terms up and adds them.
 #pragma once
 
-#include <omp.h>
-
 #include "operands.h"
 
 struct Convolution {
@@ -78,9 +76,8 @@ inline long threads_that_fit(const Pooling& job, long threads) {
 // Lists the characters in use, and rewrites the words as indices into that list. All threads call
 // this together.
 inline PoolingWorkspace index_characters(const Pooling& job) {
-    const PoolingWorkspace workspace(job, omp_get_num_threads(), omp_get_thread_num());
-#pragma omp single
-    {
+    const PoolingWorkspace workspace(job, openmp.thread_count(), openmp.thread_id());
+    parallel_for(1, [&](long) {
         memset(workspace.indices, -1, 4 * job.characters);
         int32_t count = 0, end = workspace.starts[0] = 0;
         for (long word = 0; word < job.words; workspace.starts[++word] = end)
@@ -91,7 +88,7 @@ inline PoolingWorkspace index_characters(const Pooling& job) {
                 workspace.text[end++] = workspace.indices[id];
             }
         workspace.used[0] = count;
-    }
+    });
     return workspace;
 }
 
@@ -104,7 +101,7 @@ struct Bank {
 // Calls `work` for each of this thread's banks, after copying its weights to the workspace.
 template <class Work>
 INLINE void each_bank(const Pooling& job, const PoolingWorkspace& workspace, Work work) {
-    const long threads = omp_get_num_threads(), thread = omp_get_thread_num();
+    const long threads = openmp.thread_count(), thread = openmp.thread_id();
     long bank_index = 0, column = 0;
     for (const Convolution* c = job.convolutions; c < job.convolutions + job.count; c++) {
         for (long first = 0, inputs = job.size * c->width; first < c->filters; first += BANK) {
@@ -253,9 +250,9 @@ inline void pool_backward(const Pooling& job) {
         term_gradients(job, workspace, bank);
         parameter_gradients(job, workspace, bank);
     });
-#pragma omp barrier
-    if (omp_get_thread_num() > 0) return;
-    for (long thread = 0; thread < omp_get_num_threads(); thread++) {
+    openmp.barrier();
+    if (openmp.thread_id() > 0) return;
+    for (long thread = 0; thread < openmp.thread_count(); thread++) {
         const float* d_used = workspace.d_used + thread * workspace.thread_floats;
         for (long used = 1; used <= workspace.used[0]; used++)
             for (long k = 0; k < job.size; k++)

@@ -28,8 +28,7 @@ struct Text {
 inline void write_layer(const Text& job, long direction, const float* from, bool add_skip,
                         float* result) {
     const long P = job.layers->state_gates.inputs;
-#pragma omp for schedule(static)
-    for (long step = 0; step < job.words; step++) {
+    parallel_for(job.words, [&](long step) {
         const long word = direction ? job.words - 1 - step : step;
         const float* row = from + (from == job.vectors ? word : step) * P;
         float *input = job.inputs + step * P, *half = result + (2 * word + direction) * P;
@@ -38,7 +37,7 @@ inline void write_layer(const Text& job, long direction, const float* from, bool
             if (add_skip) value += load(input + k, P - k);
             store(input + k, value, P - k), store(half + k, value, P - k);
         }
-    }
+    });
 }
 
 inline void read_text(Worker& worker, const Text& job) {

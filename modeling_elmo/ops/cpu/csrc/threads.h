@@ -1,8 +1,34 @@
-// Work stealing among threads that may not be equally fast, as on a busy or a virtual machine.
+// Divides work among PyTorch's own threads.
 #pragma once
 
-#include <omp.h>
 #include <stdint.h>
+
+// Python finds these functions in the OpenMP runtime that PyTorch has loaded. So the two share
+// their threads whichever compiler built this, and it links to no runtime. Without one, these
+// defaults run everything on the calling thread.
+struct OpenMp {
+    void (*parallel)(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
+    void (*barrier)();
+    int (*thread_id)();
+    int (*thread_count)();
+};
+inline OpenMp openmp = {[](void (*work)(void*), void* x, unsigned, unsigned) { work(x); }, [] {},
+                        [] { return 0; }, [] { return 1; }};
+
+// Calls `work(index)` for this thread's equal share of the indices below `count`.
+template <class Work>
+inline void own_share(long count, Work work) {
+    const long threads = openmp.thread_count(), thread = openmp.thread_id();
+    for (long k = count * thread / threads, end = count * (thread + 1) / threads; k < end; k++)
+        work(k);
+}
+
+// Does the same, and waits for the other threads. All threads call this together.
+template <class Work>
+inline void parallel_for(long count, Work work) {
+    own_share(count, work);
+    openmp.barrier();
+}
 
 // Counts the jobs taken from one thread's range. The low 32 bits count those that it took from the
 // front, and the high 32 bits those that others stole from the back. There are two counts, so that
@@ -11,10 +37,10 @@ struct alignas(64) JobCounter {
     uint64_t taken[2];
 };
 
-// One thread's state in a parallel region.
+// One thread's state for work stealing. On a busy or virtual machine, threads differ in speed.
 struct Worker {
     JobCounter* counters;  // [threads], shared, and zero at the start
-    long threads = omp_get_num_threads(), thread_id = omp_get_thread_num(), round = 0;
+    long threads = openmp.thread_count(), thread_id = openmp.thread_id(), round = 0;
 
     // Calls `work(job, next_job)` for each job, on some thread. All threads call this together.
     //
@@ -40,6 +66,6 @@ struct Worker {
             }
         }
         if (steals) counters[thread_id].taken[++round % 2] = 0;
-#pragma omp barrier
+        openmp.barrier();
     }
 };

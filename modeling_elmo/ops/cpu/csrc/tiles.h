@@ -12,24 +12,11 @@ constexpr int tile_rows(Format format) {
 // Adds the products in each lane of `x` and `w` to that lane of `sums`, which are int32 for int8.
 template <Format FORMAT>
 INLINE Floats multiply_add(Floats sums, Floats x, Floats w) {
-    if constexpr (FORMAT == INT8) {
-#if defined(__AVX512VNNI__)
-        asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(w), "v"(x));  // GCC's intrinsic adds copies
-#elif defined(__AVXVNNI__)
-        asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(w), "x"(x));
-#else
-        Floats pairs, ones = (Floats)(Ints{} + 0x10001);
-        asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
-            : "+v"(sums), "=&v"(pairs)
-            : "v"(w), "v"(x), "v"(ones));
+    if constexpr (FORMAT == INT8) return dot_int8(sums, x, w);
+#ifdef __AVX512BF16__
+    if constexpr (FORMAT == BF16) return dot_bf16(sums, x, w);
 #endif
-        return sums;
-    } else if constexpr (FORMAT == BF16) {
-        asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(w), "v"(x));
-        return sums;
-    } else {
-        return sums + x * w;
-    }
+    return sums + x * w;
 }
 
 // Prefetches the next weights from memory while those in the cache are in use.
@@ -48,23 +35,6 @@ struct Tile {
     bool is_first;  // overwrites the sums
 };
 
-// Adds up the lanes of each of a strip's registers.
-INLINE void add_across(const Floats (&v)[STRIP_VECTORS], float* sums, bool is_first) {
-#ifdef __AVX512F__
-    __m512 a = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
-    __m512 b = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
-    __m512 four = _mm512_shuffle_ps(a, b, 0x44) + _mm512_shuffle_ps(a, b, 0xee);
-    __m256 two = _mm512_castps512_ps256(four) + _mm512_extractf32x8_ps(four, 1);
-    __m128 total = _mm256_castps256_ps128(two) + _mm256_extractf128_ps(two, 1);
-    _mm_storeu_ps(sums, is_first ? total : total + _mm_loadu_ps(sums));
-#else
-    __m256 two = _mm256_unpacklo_ps(v[0], v[1]) + _mm256_unpackhi_ps(v[0], v[1]);
-    __m128 total = _mm256_castps256_ps128(two) + _mm256_extractf128_ps(two, 1);
-    total += _mm_movehl_ps(total, total);
-    for (int i = 0; i < 2; i++) sums[i] = is_first ? total[i] : total[i] + sums[i];
-#endif
-}
-
 // Computes one tile. With packed weights each lane is an output, and one input is broadcast to all
 // lanes. With unpacked weights each lane is an input, so a register holds one output, and its lanes
 // are added up at the end.
@@ -79,7 +49,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
         Floats weights[VECTORS];
         EACH_OF(VECTORS) {
             weights[i] = load(w + i * (PACKED ? LANES : t.w_stride));
-            asm("" : "+v"(weights[i]));  // or the compiler loads it again for every row
+            IN_REGISTER(weights[i]);  // or the compiler loads it again for every row
         }
         EACH_OF(LINES) __builtin_prefetch(next + 64 * i);
         UNROLLED for (int r = 0; r < ROWS; r++) {
@@ -91,7 +61,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
             } else {
                 row = load(x + r * t.x_stride);
             }
-            asm("" : "+v"(row));
+            IN_REGISTER(row);
             EACH_OF(VECTORS) sums[r][i] = multiply_add<FORMAT>(sums[r][i], row, weights[i]);
         }
         w += PACKED ? STRIP : LANES, next += ahead.pace;
@@ -99,7 +69,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
     ahead.next = next;
 
     // Without this, GCC copies the sums to the stack inside the loop, which halves its speed.
-    UNROLLED for (int r = 0; r < ROWS; r++) EACH_OF(VECTORS) asm volatile("" : "+v"(sums[r][i]));
+    UNROLLED for (int r = 0; r < ROWS; r++) EACH_OF(VECTORS) IN_REGISTER(sums[r][i]);
 
     UNROLLED for (int r = 0; r < ROWS; r++) {
         if constexpr (!PACKED) {
@@ -112,7 +82,7 @@ INLINE void multiply_tile(const Tile& t, Prefetcher& ahead) {
                 sum -= row.sum * load(t.w_scales + PANEL + i * LANES);
                 sums[r][i] = sum * row.scale * load(t.w_scales + i * LANES);
                 // This prevents a fused multiply-add with the sum below, so all tiles round alike.
-                asm("" : "+v"(sums[r][i]));
+                IN_REGISTER(sums[r][i]);
             }
         }
     }
