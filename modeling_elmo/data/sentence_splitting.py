@@ -1,6 +1,7 @@
 """Finds where a document's sentences end, by its punctuation and its lines.
 
 A missed end costs a tagger little, but a false one may cut an entity. So a doubtful one is skipped.
+The ONNX export copies this file, and has it in JavaScript as `sentences.mjs`.
 """
 
 import re
@@ -14,10 +15,13 @@ MAX_SENTENCE_WORDS = 256  # Text without punctuation is cut, so that its parts c
 _UNSPACED_STOPS = "\u3002\uff01\uff1f\uff61"
 _STOPS = f".!?\u2026\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u17d4{_UNSPACED_STOPS}"
 _CLOSERS = "\"')]}\u00bb\u2019\u201d\u300b\u300d\u300f\uff09"
+_STOPS_AND_CLOSERS = _STOPS + _CLOSERS
 _NEWLINE = re.compile("\r\n|[\n\r\x85\u2028]")
 _PARAGRAPH = re.compile("[\f\u2029]")
+_MARK = re.compile(f"[{re.escape(_STOPS_AND_CLOSERS)}\t\n\f\r\x85\u2028\u2029]")
 _LIST_ITEM = re.compile(r"\s*([-*+#>|\u2013\u2022\u25e6]+|\(?(\d{1,3}|[A-Za-z])[.)])\s")
 _STOP_AFTER_WORD = re.compile(rf"\w{{4}}[{_STOPS}]\s|[{_STOPS}][{re.escape(_CLOSERS)}]*\s*$")
+_SEQUENCE = re.compile(r"[-A-Za-z*.\s]*")
 _NARROWEST, _WIDEST = 40, 140  # Text is wrapped at a number of columns between these.
 _FULL = 0.85  # A line of proportional type is full at this fraction of its neighbours' width.
 _NEARBY = 2000  # characters
@@ -26,8 +30,11 @@ _NEARBY = 2000  # characters
 def sentence_offsets(text: str, words: Iterable[tuple[int, int]]) -> Iterator[Offsets]:
     """Group the words' offsets into sentences, holding only one sentence at a time."""
     sentence: Offsets = []
+    mark = -1  # Only a stop, a closer or a break can end a sentence, and the next one is here.
     for word in words:
-        if sentence and _ends_before(text, sentence, *word):
+        if is_after_mark := word[0] > mark:
+            mark = found.start() if (found := _MARK.search(text, word[0])) else len(text)
+        if is_after_mark and sentence and _ends_before(text, sentence, *word):
             yield sentence
             sentence = []
         elif len(sentence) == MAX_SENTENCE_WORDS:
@@ -37,6 +44,11 @@ def sentence_offsets(text: str, words: Iterable[tuple[int, int]]) -> Iterator[Of
         sentence.append(word)
     if sentence:
         yield sentence
+
+
+def is_sequence(text: str) -> bool:
+    """Whether the text has only what a protein or an alignment has, and no sentences."""
+    return _SEQUENCE.fullmatch(text) is not None
 
 
 def has_full_stop(words: Sequence[str]) -> bool:
@@ -52,7 +64,7 @@ def _ends_before(text: str, sentence: Offsets, start: int, end: int) -> bool:
             return True
         if not _is_wrapped(text, last, start, end) if newlines else "\t" in gap:
             return True
-    return text[last - 1] in _STOPS + _CLOSERS and _has_stop(text, sentence, start, end)
+    return text[last - 1] in _STOPS_AND_CLOSERS and _has_stop(text, sentence, start, end)
 
 
 def _has_stop(text: str, sentence: Offsets, start: int, end: int) -> bool:
@@ -60,10 +72,10 @@ def _has_stop(text: str, sentence: Offsets, start: int, end: int) -> bool:
     words, following = [text[a:b] for a, b in sentence[-5:]], text[start:end]
     while words and not words[-1].strip(_CLOSERS):
         words.pop()
-    if len(words) < 2 or words[-1].strip(_STOPS + _CLOSERS):  # "Mr." is no full stop.
+    if len(words) < 2 or words[-1].strip(_STOPS_AND_CLOSERS):  # "Mr." is no full stop.
         return False
     if start == sentence[-1][1]:
-        return words[-1][0] in _UNSPACED_STOPS and following[0] not in _STOPS + _CLOSERS
+        return words[-1][0] in _UNSPACED_STOPS and following[0] not in _STOPS_AND_CLOSERS
     so_far = text[sentence[0][0] : sentence[-1][1]]
     if following[0] in _STOPS or (following[0].islower() and not so_far.islower()):
         return False

@@ -1,6 +1,5 @@
 """Texts as a Python caller passes them in, and their words."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
@@ -8,11 +7,9 @@ from itertools import accumulate, chain
 from ..model.errors import InputError
 from ..model.words import Rule, lazy_offsets, split_words, warn_if_protein, word_offsets
 from .formats.records import Text
-from .sentence_splitting import Offsets, sentence_offsets
+from .sentence_splitting import Offsets, is_sequence, sentence_offsets
 
 SentenceInput = str | Sequence[str]
-
-_SEQUENCE = re.compile(r"[-A-Za-z*.\s]*")
 
 
 class SplitText:
@@ -23,7 +20,8 @@ class SplitText:
         self._given, self._rule = given, rule
         self.is_raw = isinstance(given, str)
         if offsets is not None:
-            self.offsets = offsets
+            self.offsets, self.text = offsets, str(given)
+            self.words = [self.text[start:end] for start, end in offsets]
 
     def __len__(self) -> int:
         return len(self.words)
@@ -74,11 +72,6 @@ class SplitText:
             return word_offsets(given, self._rule)
         starts = accumulate((len(word + self._separator) for word in given), initial=0)
         return [(start, start + len(word)) for start, word in zip(starts, given, strict=False)]
-
-
-def is_sequence(text: str) -> bool:
-    """Whether the text has only what a protein or an alignment has, and no sentences."""
-    return _SEQUENCE.fullmatch(text) is not None
 
 
 def check_text_list(texts: object, name: str) -> None:

@@ -1,12 +1,14 @@
 """`TaskPredictor` applies a fine-tuned model to new text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.modeling_outputs import TokenClassifierOutput
 
 from ..data.batching import BATCH_WORDS, count_positions, stream_in_batches
 from ..data.formats.columns import ColumnError, Columns
@@ -18,10 +20,12 @@ from ..model.errors import InputError
 from ..model.options import label_names, problem_type_of
 from ..model.words import rule_of, word_splitter
 from ..ops.devices import Device, check_device, check_precision, computing_in, guard_forks
+from ..ops.tagger import can_pack
 from ..tasks import TASKS, task_class, task_classes
 from ..tasks.base import Prediction, Task, Texts
 from .batcher import Batcher
 from .tensors import encode_examples
+from .word_cache import CachingTagger
 
 Part = tuple[Texts, Prediction]
 
@@ -115,15 +119,24 @@ class TaskPredictor:
 
     def _predict_parts(self, examples: Iterable[Texts]) -> Iterator[Iterator[Part]]:
         """Yield each example's parts, such as a document's sentences, as they are predicted."""
+        tagger = cache(self._caching_tagger)
 
         def run(batch: list[tuple[int, Texts]]) -> Iterable[tuple[int, Part]]:
             numbers, texts = zip(*batch, strict=True)
-            return zip(numbers, zip(texts, self._predict_batch(texts), strict=True), strict=True)
+            # The model itself is quicker for one short text, and reads a long one in windows.
+            found = self._predict_batch(texts, tagger() if len(texts) > 1 else None)
+            return zip(numbers, zip(texts, found, strict=True), strict=True)
 
         parts = ((n, x) for n, texts in enumerate(examples) for x in self._task.parts(texts))
         sizes = self._batch_words, _BATCHES_AHEAD
         results = stream_in_batches(run, parts, lambda x: count_positions(*x[1]), *sizes)
         return ((part for _, part in own) for _, own in groupby(results, itemgetter(0)))
+
+    def _caching_tagger(self) -> CachingTagger | None:
+        with computing_in(self._precision, self._model):
+            if can_pack(self._model):
+                return CachingTagger(self._model, self._tokenizer, self._batch_words)
+        return None
 
     def _texts(self, example: Any, index: int) -> Texts:
         layout = self._task.layout
@@ -143,8 +156,10 @@ class TaskPredictor:
             raise InputError(f"Example {index}: {too_long}")
         return [SplitText(text, self._rule) for text in texts]
 
-    def _predict_batch(self, batch: Sequence[Texts]) -> list[Prediction]:
-        output = self._run(batch)
+    def _predict_batch(
+        self, batch: Sequence[Texts], tagger: CachingTagger | None = None
+    ) -> list[Prediction]:
+        output = self._run(batch, tagger)
         predictions = self._task.decode(output, batch)
         if self._has_probabilities:
             rows = self._task.class_scores(output.logits.float()).tolist()
@@ -155,7 +170,12 @@ class TaskPredictor:
         return predictions
 
     @torch.no_grad()
-    def _run(self, batch: Sequence[Texts]) -> Any:
+    def _run(self, batch: Sequence[Texts], tagger: CachingTagger | None = None) -> Any:
+        if tagger is not None:
+            with computing_in(self._precision, self._model):
+                logits: Any = tagger.logits([text.words for (text,) in batch])
+            if logits is not None:
+                return TokenClassifierOutput(logits=logits)
         words = [[text.words for text in texts] for texts in batch]
         inputs = encode_examples(self._tokenizer, words, self._model.device)
         if count_positions(*batch[0]) > self._batch_words:

@@ -122,7 +122,7 @@ def lazy_offsets(text: str, rule: Rule) -> Iterator[tuple[int, int]]:
     splitter, first, size = word_splitter(rule), 0, _PART_CHARACTERS
     while True:
         found = splitter.pre_tokenize_str(without_surrogates(text[first : first + size]))
-        spans = [(first + start, first + end) for _, (start, end) in found]
+        spans = [(first + a, first + b) for _, (a, b) in found] if first else [x[1] for x in found]
         if first + size >= len(text):
             yield from spans
             return

@@ -29,8 +29,11 @@ FAST_PATHS: dict[str, Callable[..., Any]] = {
 }
 # The fast paths stand in for code in these files, and equal the version that has this checksum. Any
 # other version runs as it is written, so nobody's change to the equations is silently ignored.
-REPLACED_FILES = ("elmo.py", "layers.py", "packing.py", "softmax.py")
-CHECKSUM = "14a2dc63"
+REPLACED_FILES = (
+    *("elmo.py", "layers.py", "packing.py", "softmax.py"),
+    *("task_model.py", "token_classification.py"),
+)
+CHECKSUM = "c87b205b"
 
 
 def accelerated(method: Method) -> Method:

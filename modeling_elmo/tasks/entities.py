@@ -25,13 +25,13 @@ def are_entity_tags(names: Sequence[str]) -> bool:
 def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
     """Return each entity's start, end and type. As in conlleval, a stray I tag starts an entity."""
     found: list[tuple[int, int, str]] = []
-    open_kind = None
+    open_kind, stop = None, 0
     for place, tag in enumerate(tags):
-        part, kind = match.groups() if (match := ENTITY_TAG.fullmatch(tag)) else ("O", None)
-        if kind is not None:
-            start = found.pop()[0] if part in "IMEL" and kind == open_kind else place
-            found.append((start, place + 1, kind))
-        open_kind = kind if part in "BIM" else None
+        if tag != "O" and (match := ENTITY_TAG.fullmatch(tag)):
+            part, kind = match.groups()
+            goes_on = part in "IMEL" and kind == open_kind and place == stop
+            found.append((found.pop()[0] if goes_on else place, stop := place + 1, kind))
+            open_kind = kind if part in "BIM" else None
     return found
 
 

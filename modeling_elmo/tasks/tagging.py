@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +17,8 @@ from ..data.labelled.examples import NO_TAG, Example, checked_label, checked_tex
 from ..data.labelled.labels import LabelRules, without_missing_tags
 from ..data.labelled.proteins import masked, residue_tags
 from ..data.labelled.spans import Span
-from ..data.sentences import SplitText, is_sequence
+from ..data.sentence_splitting import is_sequence
+from ..data.sentences import SplitText
 from ..model.conventions import Conventions
 from ..model.language_model import IGNORED_LABEL
 from ..model.options import REGRESSION, SINGLE_LABEL
@@ -188,21 +190,19 @@ class Tagging(WordTask):
 
     def decode(self, output: Any, batch: Sequence[Texts]) -> list[Prediction]:
         logits, names = output.logits.float().cpu(), self.labels.names  # [batch, positions, tags]
-        best, chances = logits.argmax(dim=2).tolist(), logits.softmax(dim=2).amax(dim=2).tolist()
+        # NumPy is several times faster than PyTorch along so short an axis.
+        values = logits.detach().numpy()
+        best = values.argmax(axis=2)
+        peaks = np.take_along_axis(values, best[..., None], axis=2)
+        chances = 1 / np.einsum("bpt->bp", np.exp(values - peaks))
         results = []
-        for (text,), numbers, scores in zip(batch, best, chances, strict=True):
-            inner = slice(1, 1 + len(text))
-            tags, scores = [names[number] for number in numbers[inner]], scores[inner]
-            result: Prediction = {"words": text.words, "tags": tags, "scores": scores}
+        rows = zip(batch, np.array(names, object)[best].tolist(), chances.tolist(), strict=True)
+        for (text,), tags, scores in rows:
+            inner = slice(1, 1 + len(words := text.words))
+            tags, scores = tags[inner], scores[inner]
+            result: Prediction = {"words": words, "tags": tags, "scores": scores}
             if self._has_entities:
-                result["entities"] = [
-                    {
-                        "label": kind,
-                        **dict(zip(("text", "start", "end"), text.span(first, stop), strict=True)),
-                        "score": sum(scores[first:stop]) / (stop - first),
-                    }
-                    for first, stop, kind in entities(tags)
-                ]
+                result["entities"] = [_entity(text, scores, *span) for span in entities(tags)]
             results.append(result)
         return results
 
@@ -252,6 +252,11 @@ class Tagging(WordTask):
         return super().word_columns(prediction) | {
             "score": list(map(rounded, prediction["scores"]))
         }
+
+
+def _entity(text: SplitText, scores: list[float], first: int, stop: int, kind: str) -> Prediction:
+    (written, start, end), score = text.span(first, stop), sum(scores[first:stop]) / (stop - first)
+    return {"label": kind, "text": written, "start": start, "end": end, "score": score}
 
 
 def word_tensors(targets: Sequence[Any], encode: Any, dtype: torch.dtype) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...model.errors import InputError
 
@@ -38,7 +39,7 @@ class Layout:
     labels_words: bool = False  # Whether each word has a label, and not the whole example.
     has_label_sets: bool = True  # Whether the label of a whole example may be several names.
 
-    @property
+    @cached_property
     def num_texts(self) -> int:
         return len(_alternatives(self.texts[0])[0])
 
