@@ -96,11 +96,16 @@ class ExportSettings(Settings):
     )
     format: str = setting("The format to write.", required=True, choices=["bilm-tf", "onnx"])
     head: bool = setting("Put a task's head in the ONNX graph.", True)
+    precision: str = setting(
+        "The precision of the ONNX graph's LSTMs.", "fp32", choices=["fp32", "int8"]
+    )
     task: str | None = setting(TASK_HELP, choices=list(TASKS))
     revision: str | None = setting("The branch, tag or commit of a model on the Hub.")
 
 
 def export(settings: ExportSettings) -> None:
+    if settings.precision != "fp32" and settings.format != "onnx":
+        raise InputError("--precision is for --format onnx. Leave it out.")
     notes, result = (_export_onnx if settings.format == "onnx" else _export_bilm_tf)(settings)
     for note in notes:
         print(f"elmo export: note: {note}", file=sys.stderr)
@@ -121,10 +126,11 @@ def _export_bilm_tf(settings: ExportSettings) -> tuple[list[str], str]:
 
 
 def _export_onnx(settings: ExportSettings) -> tuple[list[str], str]:
-    """Write the graph, and if the output is a folder also what makes its inputs."""
+    """Write the graph, and if the output is a folder also the programs that run it."""
     require_extra("onnx", "onnx", "--format onnx")
     from .. import output_folder
-    from ..convert.onnx.export import export_onnx, write_spelling
+    from ..convert.onnx.export import export_onnx
+    from ..convert.onnx.runner_files import write_runners
     from ..hub.provenance import History
     from ..inference.task_predictor import has_task, task_of
     from ..loading import TASK_HEAD, load
@@ -142,11 +148,11 @@ def _export_onnx(settings: ExportSettings) -> tuple[list[str], str]:
     task = task_of(model, settings.task) if has_task(model) or settings.task else None
     path = out if is_file else out / "model.onnx"
     with staging_new_files(path.parent, last=path.name) as temporary:
-        export_onnx(model, temporary / path.name, task)
+        export_onnx(model, temporary / path.name, task, settings.precision == "int8")
         if not is_file:
             model.config.save_pretrained(temporary)  # AutoTokenizer reads the model's type from it.
             tokenizer.save_pretrained(temporary)
-            write_spelling(model.config, tokenizer, task, temporary)
+            write_runners(model.config, tokenizer, task, temporary)
     notes = []
     if task is None:
         notes.append("the graph gives vectors, and has no softmax or task head.")

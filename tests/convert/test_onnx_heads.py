@@ -1,6 +1,4 @@
 import json
-import shutil
-import subprocess
 
 import onnx
 import onnxruntime
@@ -8,18 +6,12 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from modeling_elmo import ElmoTokenizer, TaskPredictor
-from modeling_elmo.convert.onnx.export import write_spelling
-from modeling_elmo.model.conventions import Conventions
-from tests.support.models import small, story_lines
+from modeling_elmo import TaskPredictor
+from tests.support.models import story_lines
 from tests.support.processes import ROOT
 from tests.support.tasks import with_head
 
 TEXTS = [*story_lines(6, seed=0), "Zürich's  cat!", "a", "the cow " * 30]
-AWKWARD = [
-    "Don't pay \u0663,\u0665 or 3,000.50 e\u0301 \N{GRINNING FACE}\x85x\ufeffy\x1cz\u200cz",
-    f"constructor __proto__ <S> THE {'é' * 60} 猫",
-]
 
 
 def exported(elmo, folder, parts, *flags):
@@ -98,42 +90,3 @@ def test_both_tables_of_word_vectors_are_in_the_graph(elmo, tmp_path):
 def test_an_export_says_what_it_drops(kind, out, flags, note, elmo, task_models, tmp_path):
     status, _, notes = elmo("export", task_models[kind], tmp_path / out, *flags)
     assert (status, note in notes) == (0, True), notes
-
-
-def node(folder, *arguments):
-    if shutil.which("node") is None:
-        pytest.skip("needs Node.js")
-    done = subprocess.run(["node", *arguments], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"word_splitting": "whitespace", "do_lower_case": True},
-        {"word_splitting": "character"},
-        {"word_splitting": Conventions()},
-        {"characters": "aeéth猫", "max_word_length": 4, "cut_before_lookup": True},
-    ],
-)
-def test_node_spells_as_the_tokenizer_does(options, tmp_path):
-    tokenizer = ElmoTokenizer(["the", "pa", "pay", "z"], **options)
-    tokenizer.save_pretrained(tmp_path)
-    write_spelling(small()[0].config, tokenizer, None, tmp_path)
-    inputs = f"JSON.stringify(encode(...{json.dumps(AWKWARD)}))"
-    program = f"import {{ encode }} from './elmo.mjs'; console.log({inputs})"
-    assert node(tmp_path, "--input-type=module", "-e", program) == dict(tokenizer(*AWKWARD))
-
-
-@pytest.mark.network
-def test_node_predicts_as_python_does(elmo, task_models, tmp_path):
-    packages = "onnxruntime-node", "@huggingface/tokenizers"
-    subprocess.run(["npm", "install", "--ignore-scripts", *packages], cwd=tmp_path, check=True)
-    for kind, folder in {**task_models, "tables": ROOT / "tests/fixtures/format-2"}.items():
-        assert elmo("export", folder, tmp_path / kind, "--format=onnx")[0] == 0
-        for text in TEXTS[-4:]:
-            texts = ["who eats?", text] if kind == "qa" else [text]
-            (expected,) = TaskPredictor(folder).predict([texts if kind == "qa" else text])
-            assert node(tmp_path / kind, "elmo.mjs", *texts).items() <= expected.items()

@@ -2,6 +2,7 @@
 
 import json
 import random
+import runpy
 import shutil
 import subprocess
 
@@ -9,7 +10,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from modeling_elmo import ElmoTokenizer, InputError
-from modeling_elmo.convert.onnx.export import write_spelling
+from modeling_elmo.convert.onnx.runner_files import write_runners
 from modeling_elmo.data.formats.raw_text import located
 from modeling_elmo.data.word_conventions import learn_conventions
 from modeling_elmo.model import words as rules
@@ -139,10 +140,13 @@ def test_every_reader_of_a_saved_tokenizer_splits_alike(tmp_path):
         assert found == expected
     fixed = ElmoTokenizer.from_pretrained(tmp_path, word_splitting="whitespace")
     assert fixed.splitting_rule == "whitespace"
+    write_runners(small()[0].config, tokenizer, None, tmp_path)
+    spelling = json.loads((tmp_path / "spelling.json").read_text())
+    own = runpy.run_path(str(tmp_path / "elmo_onnx.py"))["Tokenizer"](tmp_path, spelling)
+    assert [[text[a:b] for a, b in own.offsets(text)] for text in texts] == expected
     if shutil.which("node") is None:
         pytest.skip("needs Node.js")
-    write_spelling(small()[0].config, tokenizer, None, tmp_path)
-    words = f"{json.dumps(texts)}.map((text) => split(text).map(([word]) => word))"
+    words = f"{json.dumps(texts)}.map(split)"
     (tmp_path / "a.mjs").write_text(
         f"import {{split}} from './elmo.mjs'; console.log(JSON.stringify({words}))"
     )

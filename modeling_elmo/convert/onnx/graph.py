@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
@@ -16,7 +15,8 @@ ValueSpecs = dict[str, tuple[int, list[int | str | None]]]  # name -> (type, sha
 class Graph:
     """A graph whose values are referred to by name. It shares constants and names with `outer`."""
 
-    def __init__(self, outer: "Graph | None" = None) -> None:
+    def __init__(self, outer: "Graph | None" = None, int8: bool = False) -> None:
+        self.int8: bool = int8 if outer is None else outer.int8  # for the LSTMs' products
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = [] if outer is None else outer._constants
         self._numbers: count[int] = count() if outer is None else outer._numbers
@@ -38,8 +38,8 @@ class Graph:
     def constant(self, value: Any) -> str:
         """Add a constant and return its name. Numbers become float32 or int64. Bytes stay bytes."""
         if isinstance(value, Tensor):
-            value = (value if value.dtype == torch.uint8 else value.float()).detach().cpu().numpy()
-        if (array := np.asarray(value)).dtype != np.uint8:
+            value = (value.float() if value.is_floating_point() else value).detach().cpu().numpy()
+        if (array := np.asarray(value)).dtype not in (np.uint8, np.int8):
             array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self._constants.append(numpy_helper.from_array(array, self.name("constant")))
         return self._constants[-1].name

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import TensorProto
 from torch import Tensor, nn
@@ -34,6 +35,27 @@ def linear(graph: Graph, layer: Any, inputs: str) -> str:
     return product if layer.bias is None else graph("Add", product, layer.bias)
 
 
+def _lstm_linear(graph: Graph, layer: Any, inputs: str, is_projection: bool = False) -> str:
+    """In int8, each row has a scale of its own, so that a text does not depend on its batch.
+
+    ONNX's usual dynamic quantisation has one scale for the whole batch.
+    """
+    if not graph.int8:
+        return linear(graph, layer, inputs)
+    # On x86 without VNNI, signed weights overflow unless they have only 7 bits. That is too few for
+    # a projection, whose terms largely cancel, so it gets unsigned ones, which are slower.
+    middle = np.uint8(128)
+    scales = layer.weight.abs().amax(dim=1).clamp(min=1e-30) / (127 if is_projection else 63)
+    steps = (layer.weight.T / scales).round()
+    weights = ((steps + 128).byte(), middle) if is_projection else (steps.char(), np.int8(0))
+    peaks = graph("ReduceMax", graph("Abs", inputs), axes=[-1])
+    row_scales = graph("Div", graph("Max", peaks, 1e-30), 127.0)
+    rows = graph("QuantizeLinear", graph("Div", inputs, row_scales), 1.0, middle)
+    sums = graph("Cast", graph("MatMulInteger", rows, weights[0], middle, weights[1]), to=FLOAT)
+    product = graph("Mul", graph("Mul", sums, scales), row_scales)
+    return product if layer.bias is None else graph("Add", product, layer.bias)
+
+
 def token_vectors(graph: Graph, model: ElmoModel) -> str:
     encoder, features = model.token_encoder, []
     if encoder.word_embedding is not None:
@@ -41,6 +63,12 @@ def token_vectors(graph: Graph, model: ElmoModel) -> str:
     if (cnn := encoder.char_cnn) is not None:
         length = model.config.max_word_length
         words = graph("Reshape", graph("Slice", "char_ids", [0], [length], [2]), [-1, length])
+        # Each spelling is encoded once, and with no more filler than one window holds.
+        words, _, rows = graph.add_node(3, "Unique", words, axis=0, sorted=0)
+        is_spelled = graph("Not", graph("Or", *(graph("Equal", words, n) for n in (0, cnn.filler))))
+        ends = graph("Where", is_spelled, list(range(1, length + 1)), 0)
+        needed = graph("Add", graph("ReduceMax", ends, keepdims=0), [cnn.widest_filter])
+        words = graph("Slice", words, [0], needed, [1])
         embedded = graph("Gather", cnn.embedding.weight, words)  # [words, characters, width]
         characters = graph("Transpose", embedded, perm=[0, 2, 1])
         maps = [graph("Conv", characters, conv.weight, conv.bias) for conv in cnn.convolutions]
@@ -52,7 +80,7 @@ def token_vectors(graph: Graph, model: ElmoModel) -> str:
             change = graph("Sub", graph("Relu", linear(graph, highway.transform, hidden)), hidden)
             hidden = graph("Add", hidden, graph("Mul", gate, change))
         shape = graph("Concat", graph("Shape", "attention_mask"), [cnn.output_size], axis=0)
-        features.append(graph("Reshape", hidden, shape))
+        features.append(graph("Reshape", graph("Gather", hidden, rows), shape))
         if (table := encoder.frozen_vectors) is not None:
             features.append(word_vectors(graph, table, length))
     joined = graph("Concat", *features, axis=2)
@@ -78,7 +106,7 @@ def _stack(
             "Scan",
             *(graph("Expand", part, rows) for part in start),
             *in_text,
-            linear(graph, layer.input_gates, inputs),
+            _lstm_linear(graph, layer.input_gates, inputs),
             mask,
             *is_second,
             body=_step(Graph(graph), layer, start if is_second else None),
@@ -110,14 +138,15 @@ def _step(graph: Graph, layer: Any, restart: list[Tensor] | None) -> onnx.GraphP
         hidden, cell = (
             graph("Where", is_new, *x) for x in zip(restart, (hidden, cell), strict=True)
         )
-    gates = graph("Add", input_gates, linear(graph, layer.state_gates, hidden))
+    gates = graph("Add", input_gates, _lstm_linear(graph, layer.state_gates, hidden))
     input_gate, forget_gate, candidate, output_gate = graph.add_node(4, "Split", gates, axis=1)
     kept = graph("Mul", graph("Sigmoid", forget_gate), cell)
     written = graph("Mul", graph("Sigmoid", input_gate), graph("Tanh", candidate))
     new_cell = clip(graph("Add", kept, written), layer.cell_clip)
     new_hidden = graph("Mul", graph("Sigmoid", output_gate), graph("Tanh", new_cell))
     if layer.projection is not None:
-        new_hidden = clip(linear(graph, layer.projection, new_hidden), layer.projection_clip)
+        projected = _lstm_linear(graph, layer.projection, new_hidden, is_projection=True)
+        new_hidden = clip(projected, layer.projection_clip)
 
     def floats(width: int) -> tuple[int, list[int | str | None]]:
         return FLOAT, [None, width]

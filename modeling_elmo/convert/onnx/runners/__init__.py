@@ -1,0 +1,1 @@
+"""The programs that an export copies beside its graph. They run without this package."""
