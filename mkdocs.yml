@@ -12,6 +12,7 @@ nav:
       - Embedding: docs/embedding.md
       - Fine-tuning: docs/finetuning.md
       - Predicting and evaluating: docs/prediction.md
+      - Serving without PyTorch: docs/serving.md
       - Annotation tools and spaCy: docs/annotations.md
       - Input files: docs/files.md
       - Pretraining: docs/pretraining.md

@@ -40,6 +40,9 @@ def run_examples(page):
 def test_the_python_examples_run(page, published, task_models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(task_models["crf"], "tagger")
+    if page == "docs/serving.md":
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        assert cli.main(["export", "tagger", "served", "--format=onnx"]) == 0
     assert run_examples(page)
 
 

@@ -1,22 +1,20 @@
 """Each tutorial's commands run in order, as they are written, and give a model that works."""
 
 import csv
-import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import example_data
-import onnxruntime
 import pytest
-from transformers import AutoTokenizer
 
 from tests.support.processes import ROOT
 
 
 @pytest.fixture
 def follow(elmo, tmp_path, monkeypatch):
-    """Installing is left out, and so is Node, which has tests of its own."""
+    """Installing is left out."""
     monkeypatch.chdir(tmp_path)
 
     def run(page):
@@ -38,13 +36,8 @@ def test_the_tagger(follow):
     assert ">Castle Road</mark>" in Path("found.html").read_text("utf-8")
     assert entities == "DISH: falafel; PLACE: Castle Road; TIME: nine; DISH: paella"
     assert entities in (ROOT / "docs/tutorial.md").read_text("utf-8")
-    batch = AutoTokenizer.from_pretrained("served")(
-        ["Send tacos to the office."], return_tensors="np"
-    )
-    inputs = {name: batch[name] for name in ("char_ids", "attention_mask")}
-    (logits,) = onnxruntime.InferenceSession("served/model.onnx").run(["logits"], inputs)
-    labels = json.loads(Path("served/spelling.json").read_text())["labels"]
-    assert labels[logits[0, 2].argmax()] == "B-DISH"
+    served = runpy.run_path("served/elmo_onnx.py")["Model"]("served")
+    assert served.predict(["Send tacos to the office."])[0]["tags"][1] == "B-DISH"
 
 
 def test_the_protein_classifier(follow):

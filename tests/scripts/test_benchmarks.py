@@ -26,7 +26,7 @@ import vocabulary_scale
 
 from modeling_elmo.data.labelled.examples import Example
 from modeling_elmo.model.options import PRESETS
-from tests.support.models import SMALL_FLAGS
+from tests.support.models import SMALL_FLAGS, story_lines
 from tests.support.tasks import records, write_records
 from tests.support.teachers import save, tiny_bert
 
@@ -39,7 +39,7 @@ def _forked_workers(monkeypatch):
     if sys.platform == "linux":
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["modeling_elmo.model.auto_classes", "datasets"])
-        for module in (corpus_scale, embedding_memory, inference):
+        for module in (corpus_scale, embedding_memory, inference, predicting):
             monkeypatch.setattr(module, "get_context", lambda _: context)
 
 
@@ -168,6 +168,8 @@ def test_proteins(tmp_path, capsys):
     assert float(scores["composition, linear"]) > float(scores["the commonest class"]) == 0.5
 
 
-def test_predicting(task_models, stories, capsys):
-    predicting.main([str(stories / "valid.txt"), f"--model={task_models['crf']}", "--rounds=2"])
-    assert re.search(r"(?m)^\| fp32 \| [\d,]+ \| [\d,]+ \| \d+\.\d\d \|$", capsys.readouterr().out)
+def test_predicting(task_models, tmp_path, capsys):
+    (tmp_path / "a.txt").write_text("\n".join(story_lines(70, seed=0)))
+    predicting.main([str(tmp_path / "a.txt"), f"--models={task_models['crf']}", "--onnx"])
+    ratios = re.findall(r"(?m)^\| .* \| [1-9][\d,]* \| ([\d.]+) \|$", capsys.readouterr().out)
+    assert (len(ratios), ratios[0]) == (5, "1.00")
