@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -42,6 +42,7 @@ _SEQUENCE = re.compile(  # Short words in capitals often have the rare letters B
 ASSUMED_RULE = "word_splitting_is_assumed"
 _PART_CHARACTERS = 65_536  # The splitter needs hundreds of bytes for each word of its input.
 _SUFFIX = re.compile("['\u2019].")
+_CHARACTER_SET = re.compile(r"\[[^]]*]|\\[pPx]\{\w+}|\\[sd]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -74,6 +75,22 @@ def word_splitter(rule: Rule) -> Split:
 @lru_cache(maxsize=16)
 def pattern_splitter(pattern: str) -> Split:
     return Split(Regex(pattern), behavior="removed", invert=True)
+
+
+@lru_cache(maxsize=16)
+def _ascii_splitter(pattern: str) -> re.Pattern[str]:
+    """Return the same expression for ASCII text, which Python's `re` splits several times faster.
+
+    `re` has no Unicode categories, so each set of characters is replaced by its ASCII members.
+    """
+
+    @cache
+    def members(characters: str) -> str:
+        splitter = Split(Regex(characters), behavior="removed", invert=True)
+        found = splitter.pre_tokenize_str("".join(map(chr, range(128))))
+        return f"[{''.join(re.escape(text) for text, _ in found)}\u0100]"  # It may not be empty.
+
+    return re.compile(_CHARACTER_SET.sub(lambda match: members(match[0]), pattern))
 
 
 def split_words(text: str, rule: Rule) -> list[str]:
@@ -118,11 +135,18 @@ def lazy_words(text: str, rule: Rule) -> Iterator[str]:
 
 
 def lazy_offsets(text: str, rule: Rule) -> Iterator[tuple[int, int]]:
+    # A long dictionary would take `re` too long to compile.
+    if text.isascii() and not getattr(rule, "dictionary", None):
+        return map(re.Match.span, _ascii_splitter(pattern_of(rule)).finditer(text))
+    return _unicode_offsets(text, rule)
+
+
+def _unicode_offsets(text: str, rule: Rule) -> Iterator[tuple[int, int]]:
     """Split the text a part at a time."""
     splitter, first, size = word_splitter(rule), 0, _PART_CHARACTERS
     while True:
         found = splitter.pre_tokenize_str(without_surrogates(text[first : first + size]))
-        spans = [(first + a, first + b) for _, (a, b) in found] if first else [x[1] for x in found]
+        spans = [(first + start, first + end) for _, (start, end) in found]
         if first + size >= len(text):
             yield from spans
             return

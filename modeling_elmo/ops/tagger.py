@@ -8,7 +8,6 @@ In shapes, P is the projection size, and H is the width of the head's first line
 """
 
 import inspect
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -102,41 +101,51 @@ class PackedTagger:
         """
         batch, positions = word_rows.shape
         mask = torch.from_numpy(np.arange(positions) < lengths[:, None])
-        order, rows = pack(mask, None, 2, words.device), word_rows.flatten()
-        tokens, sizes = words[:, : self._size].contiguous(), order.batch_sizes
-        values = words[:, self._size :].index_select(0, rows)  # [batch * positions, H]
-        for direction, places in enumerate(order.positions):
-            # Every text starts with the same marker, so that step is taken once for all of them.
-            if direction not in self._openings:
-                marker = rows[places[:1]]
-                self._openings[direction] = self._read_bilm(direction, tokens, marker, [1], None)
-            opening, start = self._openings[direction]
-            share, _ = self._read_bilm(direction, tokens, rows[places[batch:]], sizes[1:], start)
-            _add_rows(values, places[:batch], opening)
-            _add_rows(values, places[batch:], share)
+        order = pack(mask, None, 2, words.device)
+        # Values are kept in the forward order. Reversing each text takes it to the backward order,
+        # and back again.
+        forward, backward = order.positions
+        numbers = torch.arange(len(forward), device=words.device)
+        reverse = numbers.new_empty(mask.numel()).index_copy_(0, forward, numbers)[backward]
+        rows, sizes = word_rows.flatten()[order.positions], order.batch_sizes
+        tokens = words[:, : self._size].contiguous()
+        shares = [self._share(n, tokens, rows[n], sizes) for n in range(2)]
+        values = shares[0].add_(words[:, self._size :].index_select(0, rows[0]))  # [positions, H]
+        values += shares[1].index_select(0, reverse)
         following = zip(self._bilstms, self._linears[1:], self._halves[1:], strict=True)
         for bilstm, linear, halves in following:
-            inputs, values = values, linear.bias.repeat(len(values), 1)
-            for stack, half, places in zip(_stacks(bilstm), halves, order.positions, strict=True):
-                outputs, _ = _read(stack, inputs.index_select(0, places), None, sizes, None)
-                _add_rows(values, places, half(outputs[-1]))
+            ahead, _ = _read(bilstm.forward_stack, values, None, sizes, None)
+            behind, _ = _read(
+                bilstm.backward_stack, values.index_select(0, reverse), None, sizes, None
+            )
+            values = halves[0](ahead[-1], linear.bias)
+            values += halves[1](behind[-1]).index_select(0, reverse)
+        values = values.new_zeros(mask.numel(), values.shape[1]).index_copy_(0, forward, values)
         if self._transitions is not None:  # The chain leaves the markers out.
             firsts = np.arange(batch) * positions
             bounds = np.stack([firsts + 1, firsts + lengths - 1], axis=1)
             values = crf_logits(values, bounds, self._transitions, MARGIN)
         return values.view(batch, positions, -1)
 
-    def _read_bilm(self, direction: int, *arguments: Any) -> tuple[Tensor, list[LayerState]]:
-        """Return one direction's share of the head's first layer, [words, H], and its state."""
-        layers, end = _read(_stacks(self._model.elmo.bilm)[direction], *arguments)
+    def _share(self, direction: int, tokens: Tensor, rows: Tensor, sizes: list[int]) -> Tensor:
+        """Return one direction's share of the head's first layer, [positions, H], in its order."""
+        bilm, half, batch = self._model.elmo.bilm, self._halves[0][direction], sizes[0]
+        stack = bilm.backward_stack if direction else bilm.forward_stack
+        # Every text starts with the same marker, so that step is taken once for all of them.
+        if direction not in self._openings:
+            layers, end = _read(stack, tokens, rows[:1], [1], None)
+            self._openings[direction] = half(self._mixed(layers)), end
+        share = tokens.new_empty(len(rows), half.width)
+        share[:batch], start = self._openings[direction]
+        layers, _ = _read(stack, tokens, rows[batch:], sizes[1:], start)
+        half(self._mixed(layers), out=share[batch:])
+        return share
+
+    def _mixed(self, layers: list[Tensor]) -> Tensor:
         mix = layers[0].mul_(self._shares[1])
         for layer, share in zip(layers[1:], self._shares[2:], strict=True):
             mix.add_(layer, alpha=share)
-        return self._halves[0][direction](mix), end
-
-
-def _stacks(bilm: Any) -> Sequence[Any]:
-    return bilm.forward_stack, bilm.backward_stack
+        return mix
 
 
 def _read(
@@ -162,8 +171,3 @@ def _read(
         ends.append(end)
         inputs, rows = outputs, None
     return layers, ends
-
-
-def _add_rows(total: Tensor, places: Tensor, rows: Tensor) -> None:
-    # `index_add_` calls an operator for each row, which takes longer than the row's product.
-    total.index_copy_(0, places, total.index_select(0, places).add_(rows))
