@@ -10,7 +10,7 @@ A model whose word vectors come from a Hub model needs `tokenizers` too.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,12 +136,13 @@ class Model:
         options.intra_op_num_threads = threads or 0
         path = str(Path(folder, "model.onnx"))
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        self._outputs, self._decode = {
+        by_head: dict[str | None, tuple[list[str], Callable[..., Prediction]]] = {
             None: (["pooler_output"], self._vector),
             "token-classification": (["logits"], self._tags),
             "text-classification": (["logits"], self._label),
             "question-answering": (["start_logits", "end_logits"], self._answer),
-        }[self._head]
+        }
+        self._outputs, self._decode = by_head[self._head]
 
     def predict(self, examples: Iterable[Any]) -> list[Prediction]:
         """Return a dictionary for each example, or raise `ValueError` for a bad one.
