@@ -28,7 +28,9 @@ nav:
       - Measurements: docs/measurements.md
       - API: docs/api.md
       - Model card: model_card.md
-      - The starter: modeling_elmo/starter/README.md
+  - Built-in models:
+      - english: modeling_elmo/english/README.md
+      - starter: modeling_elmo/starter/README.md
   - Development:
       - Changelog: CHANGELOG.md
       - Contributing: CONTRIBUTING.md

@@ -17,7 +17,7 @@ from .convert.allennlp import STATE_DICT_EXTENSIONS, Choices, read_allennlp
 from .convert.archives import extracted_archive
 from .convert.bilm_tf.reader import BilmTfFiles, read_bilm_tf, reads_residues
 from .convert.bilm_tf.training_checkpoints import dumped_weights, index_file
-from .convert.catalogue import CATALOGUE, NAMES, name_at
+from .convert.catalogue import BUILT_IN, CATALOGUE, NAMES, name_at
 from .convert.downloads import cached_download, is_url, public_url
 from .convert.manylangs import read_manylangs
 from .convert.weight_files import ModelAndTokenizer
@@ -258,8 +258,16 @@ def _reject_choices(choices: Choices, name: str) -> None:
 
 
 def _exists(name: str) -> bool:
-    """Treat an empty folder as absent: it may be an output folder named like a catalogue entry."""
-    return os.path.exists(name) and not (os.path.isdir(name) and not os.listdir(name))
+    """Whether a local file or folder stands in the way of a catalogue name.
+
+    An empty folder does not: it may be an output folder. Nor does a folder of texts that is called
+    `english`, say.
+    """
+    if not os.path.isdir(name):
+        return os.path.exists(name)
+    if name.lower() in BUILT_IN:
+        return discovery.has_checkpoint_files(Path(name))
+    return bool(os.listdir(name))
 
 
 def _local_path(location: Location, stack: ExitStack) -> Path:

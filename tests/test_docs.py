@@ -14,6 +14,7 @@ import pytest
 from transformers import AutoModelForTokenClassification
 
 from modeling_elmo.cli import main as cli
+from modeling_elmo.convert.catalogue import BUILT_IN
 from tests.support.models import SMALL_FLAGS, story_lines
 from tests.support.processes import ROOT
 from tests.support.tasks import TAGS, records
@@ -21,7 +22,9 @@ from tests.support.teachers import save, tiny_bert, write_glove
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/starter/*.md")])
+    for path in sorted(
+        [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("modeling_elmo/*/README.md")]
+    )
 }
 OTHER_PROGRAMS_FLAGS = {"--ignore", "--mixed_precision", "--text_file"}
 
@@ -108,10 +111,12 @@ def test_the_commands_run(words, elmo, trained, task_models, published, tmp_path
     monkeypatch.chdir(tmp_path)
     command, words = words[0], list(words)
     if command == "pretrain":
-        words += ["--max_steps=2", *SMALL_FLAGS["--model" in words or "wikitext2-fast" in words :]]
+        has_own_size = "--model" in words or words[1] in ("wikitext2-fast", "english")
+        words += ["--max_steps=2", *SMALL_FLAGS[has_own_size:]]
         words += [] if "--train_file" in words else ["--train_file", "train.txt"]
-    if words[:2] == ["pretrain", "starter"]:
+    if command == "pretrain" and words[1] in BUILT_IN:
         words.append(f"--teacher={save('bert', *tiny_bert())}")
+        words += ["--word_vectors=bert"] * (words[1] == "english")
     words += ["--preset=tiny"] * (command == "env")
     words += ["--num_train_epochs=1"] * (command == "finetune")
     for before, word in itertools.pairwise(words):
@@ -123,7 +128,7 @@ def test_the_commands_run(words, elmo, trained, task_models, published, tmp_path
             save(word, *tiny_bert(AutoModelForTokenClassification, id2label=dict(enumerate(TAGS))))
         elif before in ("--teacher", "--word_vectors"):
             save(word, *tiny_bert())
-        elif before in ("--model", "export") and word != "starter":
+        elif before in ("--model", "export") and word not in BUILT_IN:
             shutil.copytree(task_models["crf"] if word == "tagger" else trained, word)
         elif command == "predict" and word == words[2]:
             continue

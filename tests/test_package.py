@@ -4,9 +4,11 @@ import ast
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
+from modeling_elmo.convert.catalogue import BUILT_IN
 from modeling_elmo.tasks import TASKS
 from tests.support.models import SMALL_FLAGS
 from tests.support.processes import ROOT, run_python
@@ -49,8 +51,14 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     assert 1 < figures["forward_perplexity"] < 20
 
     offline = {**outside, "HF_HUB_OFFLINE": "1"}
-    run_python(elmo, "embed", text, "vectors.hdf5", "--model=starter", **offline)
+    run_python(elmo, "embed", text, "vectors.hdf5", "--model=english", **offline)
     assert (tmp_path / "vectors.hdf5").is_file()
+    for name, folder in BUILT_IN.items():
+        sizes = (
+            {x.name: x.stat().st_size for x in each.iterdir()}
+            for each in (Path(folder), site / "modeling_elmo" / name)
+        )
+        assert next(sizes) == next(sizes)
     (metadata,) = site.glob("*.dist-info/METADATA")
     assert "License-Expression: Apache-2.0 AND CC-BY-SA-4.0" in metadata.read_text("utf-8")
 
@@ -82,7 +90,7 @@ def test_deleting_ops_changes_only_the_speed(trained, tmp_path):
         "loss = model(**batch, labels=batch['input_ids']).loss.item()\n"
         "print(loss, 'modeling_elmo.ops' in sys.modules)"
     )
-    without_ops = shutil.ignore_patterns("ops")
+    without_ops = shutil.ignore_patterns("ops", *BUILT_IN)
     shutil.copytree(ROOT / "modeling_elmo", tmp_path / "plain/modeling_elmo", ignore=without_ops)
     fast, plain = (
         run_python("-c", script, trained, cwd=cwd).split() for cwd in (tmp_path, tmp_path / "plain")

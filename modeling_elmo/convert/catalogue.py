@@ -1,16 +1,18 @@
-"""Published checkpoints by name, and the model that comes with the package."""
+"""Published checkpoints by name, and the models that come with the package."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-# It is a string because some loaders, such as that of sentence-transformers, take no `Path`.
-STARTER_PATH = str(Path(__file__).parents[1] / "starter")
-"""The folder of the small English model that comes with the package, for `from_pretrained`.
+# These are strings because some loaders, such as that of sentence-transformers, take no `Path`.
+ENGLISH_PATH = str(Path(__file__).parents[1] / "english")
+"""The folder of `"english"`, the built-in model to start from, for `from_pretrained`.
 
-Its weights are licensed under CC BY-SA 4.0. The package's own classes and commands also know it as
-`"starter"`.
+Like the starter, it is licensed under CC BY-SA 4.0.
 """
+STARTER_PATH = str(Path(__file__).parents[1] / "starter")
+"""The folder of `"starter"`, the built-in model that reads only characters."""
+BUILT_IN = {"english": ENGLISH_PATH, "starter": STARTER_PATH}
 
 _ALLENNLP = "https://allennlp.s3.amazonaws.com/models/elmo"
 _GERMAN = (
@@ -57,6 +59,7 @@ def _nlpl(number: int, input: str, preparation: str | None = None) -> dict[str, 
 
 
 CATALOGUE = {
+    **{name: Entry((path,), "English, cut by its own rule") for name, path in BUILT_IN.items()},
     "small": Entry(_official_pair("2x1024_128_2048cnn_1xhighway"), _ENGLISH),
     "medium": Entry(_official_pair("2x2048_256_2048cnn_1xhighway"), _ENGLISH),
     "original": Entry(_official_pair(_ORIGINAL), _ENGLISH),
@@ -76,7 +79,6 @@ CATALOGUE = {
     ),
     "german": Entry(_pair(f"{_GERMAN}/"), f"tokens of the German Wikipedia {_NO_DETAILS}"),
     "seqvec": Entry((_SEQVEC,), "proteins, with each residue as a word"),
-    "starter": Entry((STARTER_PATH,), "English in its own letter case, cut by its own rule"),
     **{k: v for n in range(136, 180) for k, v in _nlpl(n, f"tokens {_UDPIPE}").items()},
     **_nlpl(160, f"Japanese words {_UDPIPE}", _SEGMENT),
     **_nlpl(179, f"words in traditional Chinese characters, {_UDPIPE}", _SEGMENT),
@@ -95,6 +97,11 @@ NAMES = ", ".join([*(name for name in CATALOGUE if not name.startswith("nlpl-"))
 
 # A checksum is listed only if the file's publisher gives one.
 MD5 = {f"{_GERMAN}/weights.hdf5": "f3ab3a68caae6d42bac47c230b3a65bf"}
+
+
+def built_in_or_given(name: str) -> str:
+    """Return what transformers should load for this name. A local model folder comes first."""
+    return name if Path(name, "config.json").exists() else BUILT_IN.get(name.lower(), name)
 
 
 def name_at(addresses: Iterable[object]) -> str | None:

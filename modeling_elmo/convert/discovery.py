@@ -40,6 +40,13 @@ def allennlp_file(files: Listing) -> Path | None:
     return next((files[name] for name in _ALLENNLP if name in files), None)
 
 
+def has_checkpoint_files(root: Path) -> bool:
+    """Whether the folder holds a checkpoint, or what may be a part of one."""
+    patterns = [*_OPTIONS, *_WEIGHTS, *_ALLENNLP, *_MANYLANGS, "config.json", "*.safetensors"]
+    levels = (root.glob("*/" * depth + "*") for depth in range(_MAX_DEPTH + 1))
+    return any(_has({path.name.lower(): path}, patterns) for level in levels for path in level)
+
+
 def checkpoint_folder(root: Path) -> Path:
     """Return `root` if it holds a checkpoint, or else the one nearest subfolder that does."""
     level = [root]

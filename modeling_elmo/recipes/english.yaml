@@ -1,5 +1,5 @@
 # This trains the starter further, with a table of word vectors and a teacher that knows names.
-# After the teacher's pass, which needs 1 GB of disk, it trains at 2,900 words a second on two cores.
+# After the teacher's pass, which needs 1 GB of disk, it trains at 4,000 words a second on two cores.
 # Data: scripts/builtin/select_text.py writes the --train_file, whose words are already split.
 # Teacher: BERT, fine-tuned on CoNLL-2003, https://huggingface.co/dslim/bert-base-NER
 # Word vectors: python -m spacy download en_core_web_lg
@@ -15,7 +15,7 @@ compact_word_vectors: true
 teacher: dslim/bert-base-NER
 teacher_weight: 30
 
-max_steps: 4600
+max_steps: 4000
 batch_size: 96
 window_length: 32
 # The teacher reads each line alone, and so does a task.

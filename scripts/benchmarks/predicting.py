@@ -1,6 +1,6 @@
 """Times the whole way from raw text to entities, beside the peers, with a sentence on each line.
 
-    python scripts/benchmarks/predicting.py news.txt --models tagger english-ner --threads 1 \\
+    python scripts/benchmarks/predicting.py news.txt --models tagger --threads 1 \\
         --spacy en_core_web_sm --transformer dslim/bert-base-NER --earlier ../earlier-clone
 
 The contenders take turns, each in a process of its own. Every round has new lines, so no cache can

@@ -18,25 +18,29 @@ from modeling_elmo import evaluate
 from modeling_elmo.console import markdown_table
 from modeling_elmo.data.formats.text import read_lines
 from modeling_elmo.data.labelled.examples import Example
-from modeling_elmo.tasks.entities import entities
 from modeling_elmo.tasks.examples import read_examples
+from modeling_elmo.tasks.spans import spans_of
 
 Labelled = tuple[str, list[tuple[int, int, str]]]  # a text and its spans
 
 _NO_SPACE_BEFORE = re.compile(r"[.,;:!?%)\]]+|(?i:n't|'(s|re|ve|ll|d|m)?)")
 
 
-def typed(example: Example) -> Labelled:
+def as_typed(words: Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
+    """Return the text, and each word's place in it."""
     text, offsets, is_quoted, previous = "", [], False, "("
-    for word in example.texts[0]:
+    for word in words:
         opens = previous in ("(", "[", "$") or (previous == '"' and is_quoted)
         closes = _NO_SPACE_BEFORE.fullmatch(word) or (word == '"' and is_quoted)
         text += word if opens or closes else f" {word}"
         offsets.append((len(text) - len(word), len(text)))
         is_quoted, previous = is_quoted != (word == '"'), word
-    return text, [
-        (offsets[a][0], offsets[b - 1][1], kind) for a, b, kind in entities(example.label)
-    ]
+    return text, offsets
+
+
+def typed(example: Example) -> Labelled:
+    text, offsets = as_typed(example.texts[0])
+    return text, [*spans_of(example.label, offsets)]
 
 
 def joined(sentences: Sequence[Labelled], has_lines: bool) -> Labelled:

@@ -108,6 +108,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--metric", default="f1")
     add("--seeds", type=int, nargs="+", default=[1, 2, 3])
     add("--shares", type=float, nargs="*", default=[0.01, 0.03, 0.1, 0.3], help="of the labels")
+    add("--only", nargs="+", metavar="CONTENDER", help='such as "layer 0" "all layers"')
     arguments, flags = parser.parse_known_args(argv)
     flags += [
         f"--{name}={getattr(arguments, name)}" for name in ("task", "validation_file", "test_file")
@@ -117,7 +118,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     scores: Scores = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, own in contenders(arguments.model, Path(scratch)).items():
+        every = contenders(arguments.model, Path(scratch))
+        for name, own in ((name, every[name]) for name in arguments.only or every):
             for share in [1.0, *(arguments.shares if name in (WITHOUT, ALL) else ())]:
                 for seed in arguments.seeds:
                     key = repr(

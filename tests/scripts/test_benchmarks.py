@@ -8,6 +8,7 @@ import sys
 
 import corpus_scale
 import embedding_memory
+import entities
 import example_data
 import few_labels
 import finetune_transformer
@@ -122,6 +123,17 @@ def test_typed_text_keeps_its_entities():
     text, spans = raw_text.joined([raw_text.typed(Example(1, [words], tags))] * 2, has_lines=True)
     assert text == '"Ada\'s (New York)," he said. ' * 2
     assert [text[start:end] for start, end, _ in spans] == ["Ada", "New York"] * 2
+
+
+def test_only_three_kinds_of_entities_are_scored_and_by_their_characters(tmp_path):
+    rows = "@Ada B-person", "'s O", "Dutch B-product", "( O", "Oslo B-location", ") O"
+    (tmp_path / "a.conll").write_text("\n".join(rows))
+    sentences = entities.read(tmp_path / "a.conll")
+    assert sentences[0].text == "@Ada's Dutch (Oslo)"
+    assert (
+        entities.score(lambda _: [[(1, 4, "PER"), (14, 18, "GPE"), (7, 9, "MISC")]], sentences) == 1
+    )
+    assert entities.score(lambda _: [[(1, 6, "PER"), (14, 18, "LOC")]], sentences) == 0.5
 
 
 def test_raw_text(task_models, tmp_path, capsys):

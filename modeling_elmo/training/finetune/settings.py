@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from ...convert.catalogue import built_in_or_given
 from ...data.batching import BATCH_WORDS
 from ...data.formats.detection import FORMATS
 from ...model.errors import InputError
@@ -57,7 +58,7 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         choices=SPLITTING_RULES,
     )
 
-    teacher: str | None = teaching("A fine-tuned model to distil: a Hub id or a folder.")
+    teacher: str | None = teaching("A fine-tuned model to distil: a name, a Hub id or a folder.")
     unlabelled_file: Data | None = teaching("Raw text for the teacher to label.")
     unlabelled_format: str | None = teaching(
         "Its format, if it is not to be detected.", choices=FORMATS
@@ -121,6 +122,7 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         if unknown := sorted(self.config_overrides.keys() - _OVERRIDABLE):
             known = ", ".join(sorted(_OVERRIDABLE))
             raise InputError(f"--config_overrides cannot set {unknown[0]!r}. It sets {known}.")
+        self.teacher = self.teacher and built_in_or_given(self.teacher)
         self.teacher_labels = {str(old): str(new) for old, new in self.teacher_labels.items()}
         if isinstance(given := self.class_weights, dict):
             self.class_weights = {str(name): float(weight) for name, weight in given.items()}

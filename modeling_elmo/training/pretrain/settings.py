@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from ...convert.catalogue import built_in_or_given
 from ...model.errors import InputError
 from ...model.options import HEAD_OPTIONS, IMPLEMENTATIONS, PRESETS, SOFTMAXES, check_implementation
 from ...model.words import SPLITTING_RULES
@@ -186,6 +187,7 @@ class PretrainingSettings(TrainingSettings, FileSettings):
             raise InputError("--teacher_layer is for --teacher. Give that too, or leave it out.")
         if self.revision and not self.model:
             raise InputError("--revision is for --model. For a dataset, give --dataset_revision.")
+        self.teacher = self.teacher and built_in_or_given(self.teacher)
 
     def training_settings(self) -> dict[str, Any]:
         """Return the settings that decide which steps the run takes, as checkpoints store them."""

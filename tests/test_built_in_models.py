@@ -1,0 +1,122 @@
+"""The models that come with the package."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import package_model
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from model_credits import CREDITS
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+
+from modeling_elmo import (
+    ENGLISH_PATH,
+    STARTER_PATH,
+    Embedder,
+    InputError,
+    Predictor,
+)
+from modeling_elmo.convert.catalogue import BUILT_IN
+from modeling_elmo.loading import load
+from tests.support.models import assert_same_vectors
+from tests.support.runs import with_recipe
+from tests.support.tasks import records, write_records
+
+# A built-in model's name always means the same weights, so these never change.
+CHECKSUMS = {"english": "0be536dd0e189a00", "starter": "690f725081f5be81"}
+
+
+def config_of(name):
+    return json.loads(Path(BUILT_IN[name], "config.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_its_weights_are_the_released_ones_and_its_card_has_its_credits(name):
+    shards = sorted(Path(BUILT_IN[name]).glob("*.safetensors"))
+    assert (
+        hashlib.sha256(b"".join(map(Path.read_bytes, shards))).hexdigest()[:16] == CHECKSUMS[name]
+    )
+    assert config_of(name)["provenance"]["credits"] == CREDITS[name]
+    card = ModelCard.load(Path(BUILT_IN[name], "README.md"))
+    assert card.data.license == "cc-by-sa-4.0"
+    assert [x["name"] for x in CREDITS[name] if x["role"] == "teacher"][-1] in card.text
+
+
+def test_they_are_small():
+    def size(*folders):
+        return sum(path.lstat().st_size for folder in folders for path in Path(folder).iterdir())
+
+    assert size(STARTER_PATH) <= 12_000_000
+    assert size(ENGLISH_PATH) <= 25_000_000
+
+
+@pytest.mark.parametrize("name", ["starter", "english"])
+def test_it_is_its_recipes_model(name):
+    config = config_of(name)
+    recipe = with_recipe(name, {"train_file": (Path("a"),), "output_dir": Path("b")})
+    assert recipe.config_options().items() <= config.items()
+    assert bool(config.get("word_vectors")) == bool(recipe.word_vectors)
+    sections = {title: dict(facts) for title, facts in config["provenance"]["sections"]}
+    assert sections["training"]["steps"] == recipe.max_steps
+    assert sections["teacher"]["name"] == recipe.teacher
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_its_name_and_its_path_give_the_same_float32_vectors(name):
+    batch = AutoTokenizer.from_pretrained(BUILT_IN[name])(["The bank closed."], return_tensors="pt")
+    vectors = AutoModel.from_pretrained(BUILT_IN[name])(**batch).last_hidden_state
+    assert vectors.dtype == torch.float32
+    assert_same_vectors(Embedder(name).embed(["The bank closed."])[0], vectors[0, 1:-1])
+
+
+@pytest.mark.parametrize("name", ["starter", "english"])
+def test_it_knows_english(name):
+    good, bad = Predictor(name).score(["The dogs are barking.", "The dogs is barking."])
+    assert good.forward_total < bad.forward_total
+    assert good.backward_total < bad.backward_total
+
+
+def test_a_local_model_comes_first_but_a_folder_of_texts_does_not(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "english").mkdir()
+    (folder / "letter.txt").write_text("Dear Ada")
+    assert load("english")[0].config.word_vectors
+    shutil.copy(trained / "model.safetensors", folder)
+    with pytest.raises(InputError):  # Half of a user's model must not give way to another.
+        load("english")
+    shutil.copytree(trained, folder, dirs_exist_ok=True)
+    assert not load("english")[0].config.word_vectors
+
+
+@pytest.mark.parametrize("path", [STARTER_PATH, ENGLISH_PATH])
+def test_a_copy_has_code_and_a_true_card(path, tmp_path):
+    AutoModelForCausalLM.from_pretrained(path).save_pretrained(tmp_path)
+    assert "auto_map" in json.loads((tmp_path / "config.json").read_text("utf-8"))
+    assert (tmp_path / "auto_classes.py").is_file()
+    card = (tmp_path / "README.md").read_text("utf-8")
+    assert "CC BY-SA 4.0" in card
+    assert "have changed" not in card
+
+
+def test_a_model_trained_from_it_names_its_licence_and_a_low_rate(elmo, tmp_path):
+    file = write_records(tmp_path / "x.jsonl", records("token", 20))
+    flags = "--task=token", "--model=starter", "--num_train_epochs=1", f"--train_file={file}"
+    assert elmo("finetune", *flags, "--output_dir", tmp_path / "out")[0] == 0
+    card = (tmp_path / "out/README.md").read_text("utf-8")
+    assert ModelCard(card).data.license == "cc-by-sa-4.0"
+    for credit in ("CC BY-SA 4.0", "Wikipedia's authors", "OpenStax", "Princeton", "apache-2.0"):
+        assert card.count(credit) >= 1
+    assert card.count("OpenStax") == 1
+    assert "tuned at 0.0004" in card
+
+
+def test_packaging_halves_a_model_and_changes_it_little(trained, tmp_path):
+    package_model.main(["starter", str(trained), f"--output_dir={tmp_path}"])
+    before, after = (folder / "model.safetensors" for folder in (trained, tmp_path))
+    assert after.stat().st_size < 0.7 * before.stat().st_size
+    (exact,), (rounded,) = (Embedder(x).embed(["the cat wants"]) for x in (trained, tmp_path))
+    assert rounded == pytest.approx(exact, abs=0.02)
+    assert not list(tmp_path.glob("*.py"))
