@@ -10,7 +10,7 @@ A model whose word vectors come from a Hub model needs `tokenizers` too.
 
 import json
 import re
-from collections.abc import Callable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
