@@ -65,7 +65,10 @@ def test_a_catalogue_name(server, elmo, published, tmp_path, monkeypatch):
     monkeypatch.setitem(catalogue.CATALOGUE, "local", catalogue.Entry(server.pair))
     assert elmo("convert", "Local", tmp_path / "out")[0] == 0
     assert_same_vectors(imported_layers(tmp_path / "out"), imported_layers(published))
-    assert "not a catalogue name (small, medium" in elmo("convert", "orignal", tmp_path / "x")[2]
+    assert (
+        "not a catalogue name (english, starter, small, medium"
+        in elmo("convert", "orignal", tmp_path / "x")[2]
+    )
 
 
 @pytest.mark.parametrize(
