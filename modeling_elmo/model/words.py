@@ -86,8 +86,7 @@ def _ascii_splitter(pattern: str) -> re.Pattern[str]:
 
     @cache
     def members(characters: str) -> str:
-        splitter = Split(Regex(characters), behavior="removed", invert=True)
-        found = splitter.pre_tokenize_str("".join(map(chr, range(128))))
+        found = pattern_splitter(characters).pre_tokenize_str("".join(map(chr, range(128))))
         return f"[{''.join(re.escape(text) for text, _ in found)}\u0100]"  # It may not be empty.
 
     return re.compile(_CHARACTER_SET.sub(lambda match: members(match[0]), pattern))
