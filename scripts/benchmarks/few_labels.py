@@ -2,8 +2,8 @@
 
     python scripts/benchmarks/few_labels.py starter train.tsv test.tsv
 
-Both learn from the same random draws of the training file, and the peer reads the same frozen
-model's mean vectors. Confidence is the mean probability of the predicted label.
+Both learn from the same random draws of the training file, in its order. The peer reads the same
+frozen model's mean vectors. Confidence is the mean probability of the predicted label.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         return np.stack([vectors.mean(axis=0) for vectors in embedder.embed(sentences)])
 
     def run(count: int, seed: int) -> tuple[float, float, float]:
-        drawn = random.Random(seed).sample(train, count)
+        drawn = [train[n] for n in sorted(random.Random(seed).sample(range(len(train)), count))]
         with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()):
             finetune(task="text", model=given.model, train_file=drawn, output_dir=folder)
             found = TaskPredictor(folder).predict(texts)

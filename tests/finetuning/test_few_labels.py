@@ -161,3 +161,14 @@ def test_every_labels_probability(elmo, task_models, tmp_path, kind):
     assert "no place for" in elmo("predict", file, tmp_path / "out.html", *flags)[2]
     with pytest.raises(InputError, match="is for a classifier"):
         TaskPredictor(task_models["crf"], probabilities=True)
+
+
+def test_folds_keep_neighbours_and_equal_texts_together_and_spread_each_label():
+    texts, targets = [*range(59), 0], [0] * 20 + [1, 2] * 19 + [3, 0]
+    split = Mock(examples=[Mock(texts=[text]) for text in texts], targets=targets)
+    folds = linear_probe._folds(split).tolist()
+    assert folds[:20] == [n // 2 for n in range(20)]
+    assert folds[-1] == folds[0]
+    for own in (folds[20:58:2], folds[21:58:2]):
+        assert own == sorted(own)
+        assert set(own) == set(range(10))

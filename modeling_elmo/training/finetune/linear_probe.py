@@ -5,8 +5,8 @@ out is too small to choose an epoch. Here cross-validation chooses the L2 penalt
 temperature, and gives the scores, so every example is both learned from and scored.
 """
 
-import random
 from collections import defaultdict
+from itertools import cycle, islice
 from typing import Any
 
 import torch
@@ -23,7 +23,7 @@ _FOLDS = 10
 _PENALTIES = 0.2, 0.05, 0.01, 0.002
 # The logits grow as the penalty falls. On development sets, a factor near this times the penalty's
 # square root calibrated them.
-_USUAL_SCALE = 1.25
+_USUAL_SCALE = 1.5
 
 
 def is_linear_probe(config: Any) -> bool:
@@ -35,7 +35,6 @@ def fit_linear_probe(
     training: LabelledBatches,
     validation: LabelledBatches | None,
     class_weights: Tensor,
-    seed: int,
 ) -> Outcome:
     """Set the head's last layer. Without `validation`, the scores are cross-validated."""
     split, width = training.split, model.classifier.encoder.width
@@ -48,7 +47,7 @@ def fit_linear_probe(
     mean = vectors.mean(dim=0)
     length = (vectors - mean).square().sum(dim=1).mean().sqrt().clamp(min=1e-6)
     vectors = (vectors - mean) / length
-    labels, folds = training.labels(), _folds(split, random.Random(seed))
+    labels, folds = training.labels(), _folds(split)
 
     # Each fold's classifier leaves that fold out, and one more learns from all of the examples.
     count = int(folds.max()) + 1
@@ -75,16 +74,21 @@ def fit_linear_probe(
     return Outcome(metrics, summary, {"biLM": "frozen", "L2 penalty": penalty}, summary)
 
 
-def _folds(split: Split, draw: random.Random) -> Tensor:
-    """Return each example's fold. Labels are spread evenly, and equal texts stay together."""
-    groups = defaultdict(list)
+def _folds(split: Split) -> Tensor:
+    """Return each example's fold. Labels are spread evenly, and equal texts stay together.
+
+    So do neighbours in the file. They are often from one document, and learning from some of them
+    would make the others look easier than new text is.
+    """
+    groups, by_label = defaultdict(list), defaultdict(list)
     for number, example in enumerate(split.examples):
         groups[repr(example.texts)].append(number)
-    ordered = draw.sample(list(groups.values()), len(groups))
-    ordered.sort(key=lambda group: split.targets[group[0]])
-    folds = torch.zeros(len(split.examples), dtype=torch.long)
-    for place, group in enumerate(ordered):
-        folds[group] = place % _FOLDS
+    for group in groups.values():
+        by_label[split.targets[group[0]]].append(group)
+    folds, turns = torch.zeros(len(split.examples), dtype=torch.long), cycle(range(_FOLDS))
+    for own in by_label.values():
+        for group, fold in zip(own, sorted(islice(turns, len(own))), strict=True):
+            folds[group] = fold
     return folds
 
 

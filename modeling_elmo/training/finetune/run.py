@@ -169,9 +169,7 @@ def _run(
         def finish() -> TrainingResult:
             if is_probe:
                 model.to(trainer_arguments.device)  # type: ignore[arg-type]
-                outcome = fit_linear_probe(
-                    model, training, batches.get("eval"), class_weights, settings.seed
-                )
+                outcome = fit_linear_probe(model, training, batches.get("eval"), class_weights)
             else:
                 outcome = Outcome.of_epochs(progress, settings, model.config)
                 # A teacher's best guesses would make the model surer than the teacher is.
