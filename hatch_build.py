@@ -1,14 +1,15 @@
-"""Puts the CPU kernels in the wheel, compiled for each instruction set.
+"""Completes the wheel with the files that built-in models share, and with the CPU kernels.
 
-They are for x86-64 and 64-bit ARM, on Linux with glibc and on macOS. Elsewhere, or without a
-compiler, the wheel is pure Python. `ELMO_PREBUILD=0` asks for that, and `ELMO_PREBUILD=1` makes it
-an error.
+The kernels are compiled for each instruction set of x86-64 or 64-bit ARM, on Linux with glibc and
+on macOS. Elsewhere, or without a compiler, the wheel is pure Python. `ELMO_PREBUILD=0` asks for
+that, and `ELMO_PREBUILD=1` makes it an error.
 """
 
 import os
 import platform
 import re
 import runpy
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -22,10 +23,11 @@ _OLDEST_GLIBC = 17  # 2.17, as in manylinux2014
 _OLDEST_MACOS = "11.0"
 
 
-class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
+class BuildHook(BuildHookInterface):  # type: ignore[type-arg]
     _folder: "tempfile.TemporaryDirectory[str] | None" = None
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        _copy_linked_files(Path(self.root, "modeling_elmo/english-ner"))
         setting = os.environ.get("ELMO_PREBUILD", "")
         if setting not in ("", "0", "1"):
             raise ValueError(f"ELMO_PREBUILD is {setting!r}, but must be 0 or 1.")
@@ -50,6 +52,14 @@ class PrebuiltKernels(BuildHookInterface):  # type: ignore[type-arg]
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if self._folder is not None:
             self._folder.cleanup()
+
+
+def _copy_linked_files(folder: Path) -> None:
+    """Git for Windows checks out a link as a text file that names its target, so replace that."""
+    for path in folder.iterdir():
+        target = f"../english/{path.name}"
+        if path.stat().st_size == len(target) and path.read_bytes() == target.encode():
+            shutil.copyfile(folder / target, path)
 
 
 def _build_all(kernels: Any, folder: Path) -> list[Path]:

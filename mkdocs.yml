@@ -30,6 +30,7 @@ nav:
       - Model card: model_card.md
   - Built-in models:
       - english: modeling_elmo/english/README.md
+      - english-ner: modeling_elmo/english-ner/README.md
       - starter: modeling_elmo/starter/README.md
   - Development:
       - Changelog: CHANGELOG.md

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
-    from .convert.catalogue import ENGLISH_PATH, STARTER_PATH
+    from .convert.catalogue import ENGLISH_NER_PATH, ENGLISH_PATH, STARTER_PATH
     from .inference.embedder import Embedder
     from .inference.evaluation import evaluate
     from .inference.predictor import Predictor
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.4.0"
 __all__ = [
+    "ENGLISH_NER_PATH",
     "ENGLISH_PATH",
     "STARTER_PATH",
     "ElmoConfig",
@@ -52,6 +53,7 @@ __all__ = [
     "pretrain",
 ]
 _MODULES = {
+    "ENGLISH_NER_PATH": ".convert.catalogue",
     "ENGLISH_PATH": ".convert.catalogue",
     "ElmoConfig": ".model.configuration",
     "ElmoForLanguageModeling": ".model.language_model",

@@ -1,4 +1,4 @@
-"""Set up the environment, and show that a word's vector depends on its sentence."""
+"""Set up the environment, and find the entities in a few sentences."""
 
 import argparse
 import subprocess
@@ -17,11 +17,11 @@ if __name__ == "__main__":
     if (text := arguments.text) is not None and not Path(text).is_file():
         sys.exit(f"{text} is not a file. Check the path.")
     trains = arguments.train or text is not None
-    demo = Path(__file__).with_name("demo.py" if trains else "neighbours.py")
+    demo = Path(__file__).with_name("demo.py" if trains else "find_entities.py")
     try:
         python = prepare()
         # A demo is silent for as long as PyTorch takes to import.
-        then = "training a tiny model for about a minute" if trains else "the starter model"
+        then = "training a tiny model for about a minute" if trains else "the english-ner model"
         print(f"Loading PyTorch, then {then}.", flush=True)
         sys.exit(subprocess.call([python, demo, *([] if text is None else [text])]))
     except KeyboardInterrupt:

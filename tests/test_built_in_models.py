@@ -13,11 +13,14 @@ from model_credits import CREDITS
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from modeling_elmo import (
+    ENGLISH_NER_PATH,
     ENGLISH_PATH,
     STARTER_PATH,
     Embedder,
     InputError,
     Predictor,
+    TaskPredictor,
+    finetune,
 )
 from modeling_elmo.convert.catalogue import BUILT_IN
 from modeling_elmo.loading import load
@@ -26,7 +29,11 @@ from tests.support.runs import with_recipe
 from tests.support.tasks import records, write_records
 
 # A built-in model's name always means the same weights, so these never change.
-CHECKSUMS = {"english": "0be536dd0e189a00", "starter": "690f725081f5be81"}
+CHECKSUMS = {
+    "english": "0be536dd0e189a00",
+    "english-ner": "75acefbacb136e73",
+    "starter": "690f725081f5be81",
+}
 
 
 def config_of(name):
@@ -50,7 +57,7 @@ def test_they_are_small():
         return sum(path.lstat().st_size for folder in folders for path in Path(folder).iterdir())
 
     assert size(STARTER_PATH) <= 12_000_000
-    assert size(ENGLISH_PATH) <= 25_000_000
+    assert size(ENGLISH_PATH, ENGLISH_NER_PATH) <= 35_000_000
 
 
 @pytest.mark.parametrize("name", ["starter", "english"])
@@ -79,6 +86,29 @@ def test_it_knows_english(name):
     assert good.backward_total < bad.backward_total
 
 
+def test_english_ner_finds_each_kind_in_any_letter_case():
+    text = "Dr. Maria Santos didn't join Toyota. She teaches Italian in the U.S. now."
+    expected = {"Maria Santos": "PER", "Toyota": "ORG", "Italian": "MISC", "U.S.": "LOC"}
+    for found in TaskPredictor("english-ner").predict([text, text.lower(), text.upper()]):
+        assert {text[x["start"] : x["end"]]: x["label"] for x in found["entities"]} == expected
+
+
+def test_english_ner_can_be_tuned_further_and_can_teach(tmp_path):
+    texts = [f"Ada Lovelace sold {n} kites in Paris." for n in range(12)]
+    examples = [(text, [(0, 12, "PER"), (len(text) - 6, len(text) - 1, "CITY")]) for text in texts]
+    once = {"task": "token", "num_train_epochs": 1}
+    tuned = finetune(**once, model="english-ner", train_file=examples, output_dir=tmp_path / "a")
+    assert TaskPredictor(tuned).predict(["Grace Hopper left."])[0]["tags"][:2] == ["B-PER", "I-PER"]
+    (tmp_path / "raw.txt").write_text("\n".join(texts))
+    teaching = {"teacher": "english-ner", "unlabelled_file": tmp_path / "raw.txt"}
+    taught = finetune(**once, **teaching, model="starter", output_dir=tmp_path / "b")
+    assert "B-MISC" in TaskPredictor(taught).labels
+    for folder in ("a", "b"):
+        card = (tmp_path / folder / "README.md").read_text("utf-8")
+        assert (card.count("Broad Twitter Corpus"), card.count("OpenStax")) == (1, 1)
+        assert ENGLISH_NER_PATH not in card + (tmp_path / folder / "config.json").read_text("utf-8")
+
+
 def test_a_local_model_comes_first_but_a_folder_of_texts_does_not(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "english").mkdir()
@@ -101,16 +131,17 @@ def test_a_copy_has_code_and_a_true_card(path, tmp_path):
     assert "have changed" not in card
 
 
-def test_a_model_trained_from_it_names_its_licence_and_a_low_rate(elmo, tmp_path):
+@pytest.mark.parametrize(("name", "rate"), [("starter", "0.0004"), ("english", "0.0001")])
+def test_a_model_trained_from_it_names_its_licence_and_a_low_rate(name, rate, elmo, tmp_path):
     file = write_records(tmp_path / "x.jsonl", records("token", 20))
-    flags = "--task=token", "--model=starter", "--num_train_epochs=1", f"--train_file={file}"
+    flags = "--task=token", f"--model={name}", "--num_train_epochs=1", f"--train_file={file}"
     assert elmo("finetune", *flags, "--output_dir", tmp_path / "out")[0] == 0
     card = (tmp_path / "out/README.md").read_text("utf-8")
     assert ModelCard(card).data.license == "cc-by-sa-4.0"
     for credit in ("CC BY-SA 4.0", "Wikipedia's authors", "OpenStax", "Princeton", "apache-2.0"):
         assert card.count(credit) >= 1
     assert card.count("OpenStax") == 1
-    assert "tuned at 0.0004" in card
+    assert f"tuned at {rate}" in card
 
 
 def test_packaging_halves_a_model_and_changes_it_little(trained, tmp_path):

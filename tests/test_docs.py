@@ -8,8 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import find_entities
 import fsspec
-import neighbours
 import pytest
 from transformers import AutoModelForTokenClassification
 
@@ -149,7 +149,7 @@ def test_each_page_starts_with_an_example(page):
 
 
 def test_the_readme_shows_what_the_demo_prints(capsys):
-    neighbours.main()
+    find_entities.main()
     (shown,) = re.findall(r"```text\n(.*?)```", PAGES["README.md"], re.DOTALL)
     assert set(shown.splitlines()) <= set(capsys.readouterr().out.splitlines())
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -51,9 +52,10 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
     assert 1 < figures["forward_perplexity"] < 20
 
     offline = {**outside, "HF_HUB_OFFLINE": "1"}
-    run_python(elmo, "embed", text, "vectors.hdf5", "--model=english", **offline)
-    assert (tmp_path / "vectors.hdf5").is_file()
-    for name, folder in BUILT_IN.items():
+    text.write_text("Ada Lovelace wrote.")
+    found = run_python(elmo, "predict", text, "-", "--model=english-ner", **offline)
+    assert json.loads(found)["tags"] == ["B-PER", "I-PER", "O", "O"]
+    for name, folder in BUILT_IN.items():  # Links in the clone are real files in the wheel.
         sizes = (
             {x.name: x.stat().st_size for x in each.iterdir()}
             for each in (Path(folder), site / "modeling_elmo" / name)
@@ -61,6 +63,14 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout(stories, tmp_path):
         assert next(sizes) == next(sizes)
     (metadata,) = site.glob("*.dist-info/METADATA")
     assert "License-Expression: Apache-2.0 AND CC-BY-SA-4.0" in metadata.read_text("utf-8")
+
+
+def test_a_clone_without_links_gets_the_files_that_models_share(tmp_path):
+    for name, content in (("english", "the table"), ("english-ner", "../english/table")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "table").write_text(content)
+    runpy.run_path(str(ROOT / "hatch_build.py"))["_copy_linked_files"](tmp_path / "english-ner")
+    assert (tmp_path / "english-ner/table").read_text() == "the table"
 
 
 def test_imports_point_one_way():

@@ -8,11 +8,13 @@ from pathlib import Path
 ENGLISH_PATH = str(Path(__file__).parents[1] / "english")
 """The folder of `"english"`, the built-in model to start from, for `from_pretrained`.
 
-Like the starter, it is licensed under CC BY-SA 4.0.
+Like the other built-in models, it is licensed under CC BY-SA 4.0.
 """
+ENGLISH_NER_PATH = str(Path(__file__).parents[1] / "english-ner")
+"""The folder of `"english-ner"`, the built-in entity tagger, for `from_pretrained`."""
 STARTER_PATH = str(Path(__file__).parents[1] / "starter")
 """The folder of `"starter"`, the built-in model that reads only characters."""
-BUILT_IN = {"english": ENGLISH_PATH, "starter": STARTER_PATH}
+BUILT_IN = {"english": ENGLISH_PATH, "english-ner": ENGLISH_NER_PATH, "starter": STARTER_PATH}
 
 _ALLENNLP = "https://allennlp.s3.amazonaws.com/models/elmo"
 _GERMAN = (

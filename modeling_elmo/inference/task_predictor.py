@@ -36,8 +36,8 @@ class TaskPredictor:
     """Tags words, labels texts or pairs, or answers questions, as the model was trained to.
 
     Args:
-        source: The folder or Hub id of a fine-tuned model, or such a model and its tokenizer as a
-            pair. That model is put in evaluation mode, and is not copied.
+        source: "english-ner", the folder or Hub id of a fine-tuned model, or such a model and its
+            tokenizer as a pair. It is put in evaluation mode, and is not copied.
         device: A PyTorch device. None leaves the model where it is, which is the CPU once loaded.
         precision: As for `Embedder`.
         task: The `--task` of a model that `finetune` did not train, if it is not the head's usual
@@ -52,13 +52,10 @@ class TaskPredictor:
         labels: The names of the model's labels or tags.
 
     Examples:
-        >>> from modeling_elmo import STARTER_PATH, ElmoForTokenClassification, ElmoTokenizer
         >>> from modeling_elmo import TaskPredictor
-        >>> untrained = ElmoForTokenClassification.from_pretrained(STARTER_PATH, num_labels=3)
-        >>> predictor = TaskPredictor((untrained, ElmoTokenizer.from_pretrained(STARTER_PATH)))
-        >>> (result,) = predictor.predict(["Zürich is calm."])
-        >>> result["words"], len(result["tags"])
-        (['Zürich', 'is', 'calm', '.'], 4)
+        >>> (result,) = TaskPredictor("english-ner").predict(["Ada Lovelace lived in London."])
+        >>> [(entity["text"], entity["label"]) for entity in result["entities"]]
+        [('Ada Lovelace', 'PER'), ('London', 'LOC')]
     """
 
     def __init__(

@@ -66,7 +66,7 @@ def test_a_catalogue_name(server, elmo, published, tmp_path, monkeypatch):
     assert elmo("convert", "Local", tmp_path / "out")[0] == 0
     assert_same_vectors(imported_layers(tmp_path / "out"), imported_layers(published))
     assert (
-        "not a catalogue name (english, starter, small, medium"
+        "not a catalogue name (english, english-ner, starter, small, medium"
         in elmo("convert", "orignal", tmp_path / "x")[2]
     )
 

@@ -72,7 +72,7 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
     )
     learning_rate: float = training("The head's peak learning rate.", 2e-3, least=1e-12)
     bilm_learning_rate: float | None = training(
-        "The biLM's. The default is 0.0004 or 0.002, and less for a wide model.", least=1e-12
+        "The biLM's. The default is 0.0001 to 0.002, by how it was pretrained.", least=1e-12
     )
     warmup_steps: float = training(
         "The warm-up's steps or, below 1, its fraction of the run.", 0.05, least=0
@@ -159,4 +159,6 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         # The higher learning rate erases what was distilled, and Muon's models diverge with it.
         history = History.of(config)
         rate = 4e-4 if history.had_teacher or history.had_muon else 2e-3
+        if history.had_teacher and config.share_word_vectors:
+            rate = 1e-4  # Such a model, as `english` is, knows more names that it could forget.
         return self.bilm_learning_rate or rate * min(1, 128 / config.projection_size)
