@@ -53,6 +53,7 @@ def import_checkpoint(
     mix: int | None = None,
     mix_layer_norm: bool | None = None,
     with_softmax: bool = True,
+    with_head: bool = False,
     word_splitting: str | None = None,
 ) -> ModelAndTokenizer:
     """Read a checkpoint of bilm-tf (NLPL, SeqVec), AllenNLP or ELMoForManyLangs.
@@ -69,6 +70,7 @@ def import_checkpoint(
         mix: Which mix of such a model to take, from 0, if it has several.
         mix_layer_norm: Whether that mix had `do_layer_norm`. By default its config.json says.
         with_softmax: False leaves any softmax out.
+        with_head: True keeps the head of a fine-tuned model, which then has its task's class.
         word_splitting: The tokenizer's rule for raw text. A protein model needs "character", which
             is the default only if its files show what it is.
 
@@ -87,7 +89,7 @@ def import_checkpoint(
     choices = Choices(os.fspath(options_file) if options_file else None, mix, mix_layer_norm)
     if word_splitting is not None:
         word_splitter(word_splitting)  # Reject an unknown rule before a long download.
-    heads = SOFTMAX if with_softmax else ()
+    heads = (*(SOFTMAX if with_softmax else ()), *(TASK_HEAD if with_head else ()))
     model, tokenizer = _import(locations, extras, heads, revision, choices)
     if word_splitting is not None:
         tokenizer = tokenizer.with_word_splitting(word_splitting)

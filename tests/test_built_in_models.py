@@ -109,6 +109,28 @@ def test_english_ner_can_be_tuned_further_and_can_teach(tmp_path):
         assert ENGLISH_NER_PATH not in card + (tmp_path / folder / "config.json").read_text("utf-8")
 
 
+def test_a_new_type_does_not_take_over_one_that_the_examples_lack(tmp_path):
+    drugs = "aspirin", "ibuprofen", "Prozac", "insulin", "codeine", "Lipitor"
+    examples = [
+        (f"{name} takes {drug} daily.", [(0, 7, "PER"), (14, 14 + len(drug), "DRUG")])
+        for name in ("Ann Lee", "Raj Rao", "Ken Ito", "Eva Fox")
+        for drug in drugs
+    ]
+    tuned = finetune(task="token", model="english-ner", train_file=examples, output_dir=tmp_path)
+    (found,) = TaskPredictor(tuned).predict(["The Canadian nurse Jo Kim takes morphine daily."])
+    expected = [("Canadian", "MISC"), ("Jo Kim", "PER"), ("morphine", "DRUG")]
+    assert [(x["text"], x["label"]) for x in found["entities"]] == expected
+
+
+def test_converting_a_tagger_keeps_its_head(elmo, tmp_path):
+    assert elmo("convert", "english-ner", tmp_path)[0] == 0
+    texts = ["Ada Lovelace wrote from London to AT&T."]
+    (found,) = TaskPredictor(tmp_path).predict(texts)
+    assert [found] == TaskPredictor("english-ner").predict(texts)
+    assert [x["text"] for x in found["entities"]] == ["Ada Lovelace", "London", "AT&T"]
+    assert ModelCard.load(tmp_path / "README.md").data.pipeline_tag == "token-classification"
+
+
 def test_a_local_model_comes_first_but_a_folder_of_texts_does_not(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "english").mkdir()

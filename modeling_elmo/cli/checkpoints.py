@@ -67,6 +67,7 @@ def convert(settings: ConvertSettings) -> None:
         mix=settings.mix,
         mix_layer_norm=settings.mix_layer_norm,
         with_softmax=not settings.no_softmax,
+        with_head=True,
         word_splitting=settings.word_splitting,
     )
     if text:

@@ -66,5 +66,5 @@ def predict(settings: PredictSettings) -> None:
         source, columns, keeps_spaces=True, needs_all_columns=True, left_out=[settings.output]
     )
     count = predict_file(predictor, file, output, kind, settings.overwrite)
-    where, noun = output or "The output", "documents" if file.format == "document" else "examples"
-    print(f"{where} has predictions for {count:,} {noun}", file=sys.stderr)
+    where, noun = output or "The output", "document" if file.format == "document" else "example"
+    print(f"{where} has predictions for {count:,} {noun}{'s' * (count != 1)}", file=sys.stderr)

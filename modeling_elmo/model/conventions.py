@@ -63,7 +63,10 @@ _SYMBOL = (
     rf"[\x{{1f1e6}}-\x{{1f1ff}}]{{2}}|"
     rf"{_VISIBLE}{_MODIFIERS}(?:\x{{200d}}\p{{S}}{_MODIFIERS}){{0,8}}"
 )
-_INITIALS = {"a.a.": rf"(?:{_LETTER}{{1,2}}\.){{2,9}}{_END}", "a.": rf"{_LETTER}\.{_END}"}
+_INITIALS = {
+    "a.a.": rf"(?:{_LETTER}{{1,2}}\.){{2,9}}{_END}",
+    "a.": rf"(?<!&){_LETTER}\.{_END}",  # The end of "AT&T." is no initial.
+}
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,10 @@ def are_entity_tags(names: Sequence[str]) -> bool:
     return any(name.startswith(("B-", "I-")) for name in names)
 
 
+def are_bio(names: Sequence[str]) -> bool:
+    return all(name == "O" or name.startswith(("B-", "I-")) for name in names)
+
+
 def entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
     """Return each entity's start, end and type. As in conlleval, a stray I tag starts an entity."""
     found: list[tuple[int, int, str]] = []

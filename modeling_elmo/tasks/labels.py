@@ -38,8 +38,8 @@ class LabelEncoder:
             known = ", ".join(repr(known[:20]) for known in self.names[:8])
             raise LineError(
                 line,
-                f"the label {name[:60]!r} is not among the training file's ({known}"
-                f"{', ...' * (len(self.names) > 8)}). Fix it, or add examples of it there.",
+                f"the label {name[:60]!r} is not among the model's ({known}"
+                f"{', ...' * (len(self.names) > 8)}). Fix it, or train on examples of it.",
             )
         return self._numbers[name]
 

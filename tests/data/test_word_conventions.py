@@ -54,6 +54,7 @@ def random_texts(count):
             "Mr. Li left the U.K. now.",
             "Mr. Li left the U.K. now .",
         ),
+        ("J. Li left AT&T today .", "K. Wu left H&M.", "K. Wu left H&M ."),
         ("Mr. Berg left .", "MR. LI, mr. li", "MR. LI , mr. li"),
         ("the U . S . and the U . K . won", "the U.N. won", "the U . N . won"),
         ("On Sat. he sat and sat", "On Sat. he sat.", "On Sat. he sat ."),

@@ -9,11 +9,13 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
-from modeling_elmo import output_folder
+from modeling_elmo import TaskPredictor, output_folder
 from modeling_elmo.data.labelled.examples import Example
+from modeling_elmo.training.finetune import inputs
 from modeling_elmo.training.finetune.checkpoints import FinetuningFolder
 from modeling_elmo.training.finetune.inputs import hold_out
 from modeling_elmo.training.finetune.loop import BestEpochCallback
+from modeling_elmo.training.finetune.settings import FinetuningSettings
 from modeling_elmo.training.finetune.trainer import TaskTrainer
 from tests.support.hub import local_hub
 from tests.support.processes import run_python
@@ -49,6 +51,26 @@ def test_a_stopped_run_ends_as_it_would_have(kind, more, step, saved, finetune, 
     assert (status, f"Resuming from out/checkpoint-{saved}." in output) == (0, True)
     whole, resumed = ({p.name: p.read_bytes() for p in Path(x).iterdir()} for x in ("whole", "out"))
     assert resumed == whole
+
+
+def test_a_run_that_began_without_its_starting_taggers_types_goes_on(finetune, monkeypatch):
+    rows = list(records("token", 40))
+    assert finetune("token", "--output_dir=first", "--num_train_epochs=1", train=rows)[0] == 0
+    rows = [{**x, "tags": [tag.replace("pet", "beast") for tag in x["tags"]]} for x in rows]
+    flags = "token", "--model=first", "--num_train_epochs=2", "--save_steps=2", "--no_augmentation"
+    flags += "--no_raw_text", "--word_splitting=punctuation"
+    with monkeypatch.context() as patch:  # This is how release 0.3.0 began it.
+        stop_at(patch, 3)
+        patch.setattr(inputs, "are_bio", lambda _: False)
+        settings = FinetuningSettings.training_settings
+        patch.setattr(
+            FinetuningSettings,
+            "training_settings",
+            lambda self: {k: x for k, x in settings(self).items() if k != "--augmentation"},
+        )
+        assert finetune(*flags, train=rows, test=rows)[0] == 130
+    assert "Resuming from" in finetune(*flags, train=rows, test=rows)[1]
+    assert set(TaskPredictor("out").labels) == {"O", "B-beast", "I-beast"}
 
 
 def test_a_run_that_read_its_cells_trimmed_goes_on(finetune, monkeypatch):

@@ -25,6 +25,7 @@ from ...settings import Data
 from ...tasks import task_class
 from ...tasks.base import Task
 from ...tasks.classification import Classification
+from ...tasks.entities import are_bio
 from ...tasks.examples import Split, read_examples
 from ...tasks.labels import as_number
 from ..teachers.labels import TeacherLabels
@@ -109,11 +110,18 @@ class TaskData:
             examples = [*examples, *self._files["eval"][1]]
         return learned_rule(examples, models_rule)
 
-    def adopt_labels(self, names: list[str], problem_type: str) -> None:
-        """Take a starting head's labels, in their order, if the examples have no others."""
-        is_same_kind = self._files and self.task.problem_type == problem_type
-        if is_same_kind and set(self.task.labels.names) <= set(names):
-            self.task = self.task.from_examples(self._first_file[1], names)
+    def adopt_labels(self, names: list[str], problem_type: str, may_add: bool) -> None:
+        """Take a starting head's labels, in their order, if the examples have no others.
+
+        An entity tagger keeps its types beside new ones too. It would still find the entities of a
+        type that it had lost, and would have to give them a wrong one.
+        """
+        if not self._files or self.task.problem_type != problem_type:
+            return
+        own = self.task.labels.names
+        adds_types = may_add and self._layout.labels_words and are_bio(names) and are_bio(own)
+        if adds_types or set(own) <= set(names):
+            self.task = self.task.from_examples(self._first_file[1], [*names, *own])
 
     def prepare(self, rule: Rule, stack: ExitStack) -> None:
         """Split the texts into words by `rule`, and make every check that needs no long work."""

@@ -81,7 +81,7 @@ def _run(
     folder = FinetuningFolder(settings.output_dir, settings.cache_dir)
     processes.on_main(folder.check)
     resumed = processes.on_main(folder.saved_run)
-    # A run that release 0.3.0 began must go on with the words that it had.
+    # A run that release 0.3.0 began must go on with the words and the labels that it had.
     if is_earlier_run := bool(resumed) and "--augmentation" not in resumed:
         settings = replace(settings, augmentation=False, raw_text=False)
     data = TaskData(settings)
@@ -101,7 +101,8 @@ def _run(
     if not start.reads_vocabulary:  # It lists the words of the pretraining text.
         tokenizer = tokenizer.without_vocabulary()
     if keeps_head:
-        data.adopt_labels(label_names(start.config), problem_type_of(start.config))
+        labels = label_names(start.config), problem_type_of(start.config)
+        data.adopt_labels(*labels, may_add=not is_earlier_run)
     if settings.word_vectors:
         check_source(settings.word_vectors)
     if start.config.head_word_vectors and not keeps_head:
