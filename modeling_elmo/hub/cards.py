@@ -45,6 +45,12 @@ _EXAMPLES = {
     "token-classification": ("pipeline", _TOKEN_EXAMPLE),
     "question-answering": ("AutoModelForQuestionAnswering", _QA_EXAMPLE),
 }
+_SUMMARIES = {
+    "feature-extraction": "Contextual word vectors from",
+    "text-classification": "A model that labels or scores texts, built on",
+    "token-classification": "A model that labels or scores each word, built on",
+    "question-answering": "A model that finds a question's answer in a passage, built on",
+}
 _TEMPLATE = Path(__file__).with_name("card_template.md")
 
 Curves = Mapping[str, Sequence[Sequence[float]]]  # (step, loss) pairs for each key of `_COLOURS`
@@ -67,6 +73,7 @@ def write_card(model: PreTrainedModel, folder: Path, repo_id: str | None = None)
     metadata.license = metadata.license or required_license(model.config)
     metadata.tags = list(dict.fromkeys([*(metadata.tags or []), *_TAGS]))
     fields = {
+        "summary": _SUMMARIES[task],
         "name": json.dumps(repo_id or _NO_NAME),
         "imports": imports,
         "example": example.format(width=model.config.hidden_size),

@@ -85,7 +85,9 @@ def test_a_new_head_starts_well_and_is_saved_whole(kind, trained, tmp_path):
     again, report = auto_class(kind).from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
     torch.testing.assert_close(scores(again, batch), scores(model, batch))
-    assert f"pipeline_tag: {model.pipeline_tag}" in (tmp_path / "README.md").read_text()
+    card = (tmp_path / "README.md").read_text()
+    assert f"pipeline_tag: {model.pipeline_tag}" in card
+    assert "\n# ELMo\n\nA model that " in card
 
 
 def test_other_labels_need_a_new_head(tmp_path):
