@@ -166,6 +166,14 @@ def test_a_model_trained_from_it_names_its_licence_and_a_low_rate(name, rate, el
     assert f"tuned at {rate}" in card
 
 
+def test_a_tagger_with_a_teacher_tunes_english_faster(elmo, task_models, tmp_path):
+    (text := tmp_path / "raw.txt").write_text("".join(f"the cat saw {n} .\n" for n in range(20)))
+    flags = "--task=token", "--model=english", "--num_train_epochs=1", f"--unlabelled_file={text}"
+    teacher = f"--teacher={task_models['crf']}"
+    assert elmo("finetune", *flags, teacher, "--output_dir", tmp_path / "out")[0] == 0
+    assert "tuned at 0.0003" in (tmp_path / "out/README.md").read_text("utf-8")
+
+
 def test_packaging_halves_a_model_and_changes_it_little(trained, tmp_path):
     package_model.main(["starter", str(trained), f"--output_dir={tmp_path}"])
     before, after = (folder / "model.safetensors" for folder in (trained, tmp_path))

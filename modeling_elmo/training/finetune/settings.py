@@ -160,5 +160,7 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         history = History.of(config)
         rate = 4e-4 if history.had_teacher or history.had_muon else 2e-3
         if history.had_teacher and config.share_word_vectors:
-            rate = 1e-4  # Such a model, as `english` is, knows more names that it could forget.
+            # Such a model, as `english` is, knows more names that it could forget. A tagger that
+            # has a teacher keeps meeting them in the raw text.
+            rate = 3e-4 if self.teacher and self.task == "token" else 1e-4
         return self.bilm_learning_rate or rate * min(1, 128 / config.projection_size)
