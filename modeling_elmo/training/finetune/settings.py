@@ -11,7 +11,7 @@ from ...model.errors import InputError
 from ...model.options import HEAD_OPTIONS, PROBLEM_TYPES
 from ...model.words import SPLITTING_RULES
 from ...settings import Data, LabelledFileSettings, flags_of
-from ...tasks import TASKS
+from ...tasks import TASKS, task_class
 from ..settings import TrainingSettings, data, hardware, output, starting, teaching, training
 
 if TYPE_CHECKING:
@@ -162,5 +162,5 @@ class FinetuningSettings(TrainingSettings, LabelledFileSettings):
         if history.had_teacher and config.share_word_vectors:
             # Such a model, as `english` is, knows more names that it could forget. A tagger that
             # has a teacher keeps meeting them in the raw text.
-            rate = 3e-4 if self.teacher and self.task == "token" else 1e-4
+            rate = 3e-4 if self.teacher and task_class(self.task).layout.labels_words else 1e-4
         return self.bilm_learning_rate or rate * min(1, 128 / config.projection_size)
